@@ -1,0 +1,3 @@
+#include <tenon/plugin_abi.h>
+
+int32_t tenon_plugin_abi_version(void) { return TENON_ABI_VERSION; }

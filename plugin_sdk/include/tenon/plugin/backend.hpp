@@ -1,0 +1,71 @@
+// The two classes that a plugin derives from. Any of their functions may throw.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <tenon/plugin/context.hpp>
+#include <vector>
+
+namespace tenon::plugin {
+
+/// See TenonPattern for the grammar and the fields.
+struct Pattern {
+  std::string name;
+  std::string expression;
+  std::vector<DType> dtypes = {};
+  int64_t priority = 0;
+  double tolerance = 0;
+};
+
+struct Description {
+  std::string text;
+  /// Differs whenever blobs or stored constants could.
+  std::string fingerprint = {};
+  /// One delegate serves every shape of its region: see ExecuteContext::graph().
+  bool dynamic_shapes = false;
+  /// One delegate may execute on several threads at once.
+  bool reentrant = false;
+  /// For one region, after which runs queue; 0 for no limit.
+  uint64_t max_delegates = 0;
+};
+
+struct Compiled {
+  std::string blob;
+  std::string tag = {};
+};
+
+/// One region, ready to run. Used by one thread at a time unless the backend is reentrant.
+class Delegate {
+ public:
+  Delegate() = default;
+  Delegate(const Delegate&) = delete;
+  Delegate& operator=(const Delegate&) = delete;
+  virtual ~Delegate() = default;
+
+  virtual Status execute(const ExecuteContext& context) = 0;
+  /// The memory that it holds outside the constant store.
+  virtual size_t kept_bytes() const { return 0; }
+};
+
+/// One opened device, called from many threads at once. Its constructor takes an OpenContext or
+/// nothing. A derived class may also declare:
+///
+///     static Verdict is_available(const OpenContext&);
+///     Result<Compiled> compile(const CompileContext&);
+///     Verdict accepts_blob(std::string_view tag);
+class Backend {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  virtual Description describe() const { return {}; }
+  virtual std::vector<Pattern> patterns() const = 0;
+  virtual Verdict check(const Match& /*match*/, const CompileContext& /*context*/) const {
+    return accept();
+  }
+  virtual Result<std::unique_ptr<Delegate>> init(const BackendInitContext& context) = 0;
+};
+
+}  // namespace tenon::plugin
