@@ -1,0 +1,51 @@
+// One graph of a program, bound to backends and ready to run.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <tenon/method_meta.hpp>
+#include <tenon/options.hpp>
+#include <tenon/tensor.hpp>
+
+namespace tenon {
+
+using NamedTensors = std::map<std::string, Tensor, std::less<>>;
+
+/// A backend that a method may place nodes on.
+struct BackendVersion {
+  std::string id;
+  std::string version;
+};
+
+class MethodState;
+
+/// A handle: copies share one method. Any number of threads may run it at once.
+class TENON_API Method {
+ public:
+  const MethodMeta& meta() const;
+  /// In the order that they are offered nodes.
+  std::vector<BackendVersion> backends() const;
+
+  /// Inputs are in the order of meta().inputs(). Outputs own their memory, and can be fed back.
+  Result<std::vector<Tensor>> run(std::span<const Tensor> inputs) const;
+  Result<std::vector<Tensor>> run(const NamedTensors& inputs) const;
+  /// Writes into each of `outputs` that has a type, which must then have the output's type and
+  /// shape and overlap no other tensor of the call. A default-constructed one is allocated.
+  Status run(std::span<const Tensor> inputs, std::span<Tensor> outputs) const;
+
+  /// Does ahead of time the planning that the first run at these input shapes would do.
+  Status prepare(std::span<const Shape> shapes) const;
+
+  /// Changes a `run`-stage option, for runs that start later. Other stages are refused by name.
+  Status set_option(std::string_view backend_id, std::string_view key, OptionValue value) const;
+  Result<OptionValue> get_option(std::string_view backend_id, std::string_view key) const;
+
+ private:
+  friend struct Access;
+  explicit Method(std::shared_ptr<MethodState> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<MethodState> state_;
+};
+
+}  // namespace tenon

@@ -1,0 +1,6 @@
+// All of Tenon's C++ API.
+#pragma once
+
+#include <tenon/host.hpp>     // IWYU pragma: export
+#include <tenon/module.hpp>   // IWYU pragma: export
+#include <tenon/program.hpp>  // IWYU pragma: export

@@ -1,0 +1,17 @@
+#include "base/hash.hpp"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/text.hpp"
+
+namespace tenon {
+
+std::string Digest::hex() const { return formatted("{:016x}{:016x}", high, low); }
+
+Digest digest_of(const void* bytes, size_t size) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes, size);
+  return {hash.low64, hash.high64};
+}
+
+}  // namespace tenon

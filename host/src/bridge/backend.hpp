@@ -1,0 +1,128 @@
+// A backend as the rest of the host sees it, whether it runs in this process or in a worker.
+// Errors carry the plugin's own message, made printable; the caller adds backend and region.
+#pragma once
+
+#include <tenon/plugin_abi.h>
+
+#include <functional>
+#include <tenon/dtype.hpp>
+
+#include "bridge/option_view.hpp"
+#include "services/constant_store.hpp"
+
+namespace tenon {
+
+struct Services;
+
+struct PatternSpec {
+  std::string name;
+  std::string expression;
+  std::vector<DType> dtypes = {};
+  int64_t priority = 0;
+  double tolerance = 0;
+};
+
+/// What `describe` and `patterns` said.
+struct BackendTraits {
+  std::string description;
+  std::string fingerprint;
+  bool dynamic_shapes = false;
+  bool reentrant = false;
+  uint64_t max_delegates = 0;
+  /// Whether the plugin has these two optional calls.
+  bool compiles = false;
+  bool judges_blobs = false;
+  std::vector<PatternSpec> patterns;
+};
+
+struct OpenRequest {
+  std::string backend_id;
+  std::string folder;
+  /// The open stage's.
+  OptionViewPtr options;
+  std::shared_ptr<Services> services;
+  bool compile_only = false;
+};
+
+/// Empty for yes, else the reason for no.
+using Refusal = std::optional<std::string>;
+
+struct Blob {
+  /// Aligned to kAlignment.
+  SharedBytes bytes;
+  std::string tag;
+};
+
+struct InitRequest {
+  /// Keeps the graph and its constants alive.
+  std::shared_ptr<const TenonGraph> graph;
+  OptionViewPtr options;
+  std::string model_name = {};
+  std::string method_name = {};
+  std::optional<Blob> blob = {};
+  size_t threads = 1;
+  /// May offer a constant-store entry that a program saved, which spares filling it.
+  std::function<std::optional<SharedBytes>(const Digest& key)> find_saved = {};
+  /// May be told the constants from which an entry was just filled.
+  std::function<void(std::span<const uint64_t> ids)> on_filled = {};
+};
+
+/// Memory for one execute. Both throw on failure.
+class RunMemory {
+ public:
+  virtual void* scratch(size_t size) = 0;
+  virtual void* allocate_output(size_t index, std::span<const int64_t> dims) = 0;
+
+ protected:
+  ~RunMemory() = default;
+};
+
+struct ExecuteRequest {
+  std::span<const TenonTensor> inputs;
+  std::span<const TenonTensor> outputs;
+  const TenonGraph& graph;
+  uint64_t shape_id;
+  const OptionView& options;
+  size_t threads;
+  RunMemory& memory;
+};
+
+/// Keeps its backend open.
+class Delegate {
+ public:
+  Delegate() = default;
+  Delegate(const Delegate&) = delete;
+  Delegate& operator=(const Delegate&) = delete;
+  virtual ~Delegate() = default;
+
+  /// BackendLost or TimedOut, with Backend::usable() then false, means that the run may be done
+  /// again elsewhere.
+  virtual Status execute(const ExecuteRequest& request) = 0;
+  /// Outside the constant store.
+  virtual size_t kept_bytes() const = 0;
+  /// The constant-store entries that it holds.
+  virtual std::vector<StoredConstantPtr> stored_constants() const = 0;
+};
+
+/// One opened device. Safe to call from any thread.
+class Backend : public std::enable_shared_from_this<Backend> {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  virtual const BackendTraits& traits() const = 0;
+  /// False once its device is lost, and while its worker waits to restart. Cheap: each run asks.
+  virtual bool usable() const = 0;
+
+  /// A check that fails is a refusal too.
+  virtual Refusal check(const TenonGraph& match, const OptionView& options) = 0;
+  /// Only if traits().compiles.
+  virtual Result<Blob> compile(const TenonGraph& region, const OptionView& options) = 0;
+  /// Only if traits().judges_blobs.
+  virtual Refusal accepts_blob(const std::string& tag) = 0;
+  virtual Result<std::unique_ptr<Delegate>> init(const InitRequest& request) = 0;
+};
+
+}  // namespace tenon

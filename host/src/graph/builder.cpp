@@ -1,0 +1,62 @@
+#include "graph/builder.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "graph/operators.hpp"
+
+namespace tenon {
+namespace {
+
+// A small constant that expands into a huge one is cheaper to expand in each run than to keep.
+bool is_worth_folding(const Graph& graph, const Node& node) {
+  constexpr size_t kFreeBytes = size_t{16} << 20U;
+  constexpr size_t kGrowth = 8;
+  size_t allowed = kFreeBytes;
+  for (const ValueId id : node.inputs) {
+    if (id == kNone) continue;
+    if (!graph.value(id).constant) return false;
+    allowed += kGrowth * graph.value(id).constant->bytes.size();
+  }
+  return is_foldable(node) && std::ranges::all_of(node.outputs, [&](ValueId id) {
+           if (id == kNone) return true;
+           const Value& value = graph.value(id);
+           if (!value.shape || !value.is_static()) return true;
+           const Result<size_t> size = byte_size(value.dtype, *value.shape);
+           return size && *size <= allowed;
+         });
+}
+
+}  // namespace
+
+Status GraphBuilder::add(Node node) {
+  TENON_TRY(infer(graph_, node));
+  if (std::ranges::all_of(node.outputs,
+                          [&](ValueId id) { return id == kNone || graph_.value(id).constant; })) {
+    return {};
+  }
+  if (is_worth_folding(graph_, node)) {
+    const Result<bool> folded = fold(node);
+    TENON_TRY(folded);
+    if (*folded) return {};
+  }
+  graph_.nodes.push_back(std::move(node));
+  return {};
+}
+
+Result<bool> GraphBuilder::fold(const Node& node) {
+  const auto constants = evaluator_.evaluate(graph_, node);
+  TENON_TRY(constants);
+  if (constants->empty()) return has_decomposition(node) ? decompose(*this, node) : false;
+  const bool per_shape = std::ranges::any_of(
+      node.inputs, [&](ValueId id) { return id != kNone && graph_.value(id).per_shape; });
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    if (node.outputs[i] == kNone) continue;
+    Value& value = graph_.value(node.outputs[i]);
+    value.set_constant((*constants)[i]);
+    value.per_shape = per_shape;
+  }
+  return true;
+}
+
+}  // namespace tenon

@@ -1,0 +1,38 @@
+// Appends nodes to a graph whose shapes are known, folding what is constant.
+#pragma once
+
+#include "graph/graph.hpp"
+
+namespace tenon {
+
+/// Computes constant nodes. The host computes nothing but shapes, so this runs the fallback.
+class Evaluator {
+ public:
+  Evaluator() = default;
+  Evaluator(const Evaluator&) = delete;
+  Evaluator& operator=(const Evaluator&) = delete;
+  virtual ~Evaluator() = default;
+
+  /// For an inferred node whose inputs are all constant: a constant for each output, null where it
+  /// is omitted. Empty if the node is not taken whole.
+  virtual Result<std::vector<ConstantPtr>> evaluate(const Graph& graph, const Node& node) = 0;
+};
+
+class GraphBuilder {
+ public:
+  GraphBuilder(Graph& graph, Evaluator& evaluator) : graph_(graph), evaluator_(evaluator) {}
+
+  Graph& graph() { return graph_; }
+
+  /// Infers a normalised node whose output values exist, then appends it, or makes its outputs
+  /// constant instead. References into the graph's nodes and values do not survive this.
+  Status add(Node node);
+
+ private:
+  Result<bool> fold(const Node& node);
+
+  Graph& graph_;
+  Evaluator& evaluator_;
+};
+
+}  // namespace tenon

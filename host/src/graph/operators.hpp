@@ -1,0 +1,44 @@
+// What the host knows of each operator: its form, its shape rule, and its parts.
+#pragma once
+
+#include "graph/graph.hpp"
+
+namespace tenon {
+
+class GraphBuilder;
+
+/// Whether the operator is in the table. Others are offered to backends as they stand.
+bool is_known_operator(const Node& node);
+
+/// If, Loop and Scan, which the host runs itself.
+bool is_control_flow(const Node& node);
+
+/// False for random and unknown operators, control flow, QuantizeLinear and DequantizeLinear.
+bool is_foldable(const Node& node);
+
+/// Bit i is set if the contents of input i decide an output's shape, as Reshape's second does.
+/// The planner makes such inputs constant first, so backends never see them vary.
+uint32_t shape_input_mask(const Node& node);
+
+/// Checks the counts of inputs and outputs and the attributes' types, and fills in the defaults
+/// that need no shapes. Does nothing to an unknown operator. Errors name the node.
+Status normalise(Node& node);
+
+/// For a normalised node whose inputs are static and whose shape inputs are constant: checks them,
+/// sets its outputs' types and shapes, resolves auto_pad, and fills in the remaining defaults.
+/// After this a kernel may trust every shape, type and attribute.
+///
+/// Dimensions that depend on data are left kUnknownDim. Shape and Size make their output a
+/// per-shape constant. Control flow gets unknown outputs, and an unknown operator keeps what the
+/// file declared. Errors name the node.
+Status infer(Graph& graph, Node& node);
+
+/// Whether decompose() may have parts for it.
+bool has_decomposition(const Node& node);
+
+/// Adds the parts of an inferred node, which must not live in the builder's graph.nodes. They
+/// produce its own output values and carry its origins. False, with nothing added, if this case
+/// has no parts.
+Result<bool> decompose(GraphBuilder& builder, const Node& node);
+
+}  // namespace tenon

@@ -1,0 +1,106 @@
+#include "platform/files.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+
+#include "base/error.hpp"
+
+namespace tenon {
+namespace {
+
+// A named deleter, so that release_mapped_pages can recognise a mapping by its owner.
+struct Unmap {
+  size_t size;
+  void operator()(void* start) const { munmap(start, size); }
+};
+
+}  // namespace
+
+FileDescriptor::~FileDescriptor() {
+  if (fd_ >= 0) close(fd_);
+}
+
+Error system_failure(const std::filesystem::path& path, std::string_view action) {
+  const int number = errno;
+  return make_error(number == ENOENT ? ErrorCode::NotFound : ErrorCode::Failed, "{}: cannot {}: {}",
+                    printable(path.native()), action, std::generic_category().message(number));
+}
+
+Result<SharedBytes> map_file(const std::filesystem::path& path) {
+  const FileDescriptor fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat facts = {};
+  if (!fd || fstat(fd.get(), &facts) != 0) return system_failure(path, "read");
+  if (!S_ISREG(facts.st_mode)) {
+    return make_error(ErrorCode::InvalidArgument, "{}: expected a file, but it is {}",
+                      printable(path.native()),
+                      S_ISDIR(facts.st_mode) ? "a folder" : "a pipe, socket or device");
+  }
+  const auto size = static_cast<size_t>(facts.st_size);
+  if (size == 0) return SharedBytes{};
+  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fd.get(), 0);
+  if (start == MAP_FAILED) return system_failure(path, "map");
+  return SharedBytes{{static_cast<const std::byte*>(start), size},
+                     std::shared_ptr<void>(start, Unmap{size})};
+}
+
+void release_mapped_pages(const SharedBytes& part) {
+  if (std::get_deleter<Unmap>(part.owner) == nullptr) return;
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const auto address = reinterpret_cast<uintptr_t>(part.data());
+  const size_t skipped = round_up(address, page) - address;
+  if (part.size() < skipped + page) return;
+  madvise(const_cast<std::byte*>(part.data()) + skipped, (part.size() - skipped) / page * page,
+          MADV_DONTNEED);
+}
+
+Result<std::unique_ptr<AtomicFile>> AtomicFile::create(const std::filesystem::path& target) {
+  static std::atomic<uint64_t> serial = 0;
+  while (true) {
+    auto temporary = target.parent_path() / formatted("{}{}-{}", kPrefix, getpid(), serial++);
+    FileDescriptor fd(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    if (fd) return std::make_unique<AtomicFile>(target, std::move(temporary), std::move(fd));
+    if (errno != EEXIST) return system_failure(target, "write");
+  }
+}
+
+AtomicFile::AtomicFile(std::filesystem::path target, std::filesystem::path temporary,
+                       FileDescriptor fd)
+    : target_(std::move(target)), temporary_(std::move(temporary)), fd_(std::move(fd)) {}
+
+AtomicFile::~AtomicFile() {
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+Status AtomicFile::write(const void* data, size_t size) {
+  const auto* next = static_cast<const char*>(data);
+  while (size > 0) {
+    const ssize_t written = ::write(fd_.get(), next, size);
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) return system_failure(target_, "write");
+    next += written;
+    size -= static_cast<size_t>(written);
+  }
+  return {};
+}
+
+Status AtomicFile::commit(bool durable) {
+  if ((durable && fsync(fd_.get()) != 0) || rename(temporary_.c_str(), target_.c_str()) != 0) {
+    return system_failure(target_, "write");
+  }
+  temporary_.clear();
+  return {};
+}
+
+Status write_file(const std::filesystem::path& target, std::string_view bytes) {
+  const auto file = AtomicFile::create(target);
+  TENON_TRY(file);
+  TENON_TRY(file.get()->write(bytes.data(), bytes.size()));
+  return file.get()->commit();
+}
+
+}  // namespace tenon
