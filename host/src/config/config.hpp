@@ -79,14 +79,24 @@ struct ConfigData;
 /// Immutable, and cheap to copy.
 class Config {
  public:
+  /// As with no file and no overrides.
+  Config();
+
   /// Reads `options.config_file`, if it is not empty. Fails only if that is not JSON at all: other
   /// faults wait for check(), so that all are reported at once.
   static Result<Config> read(const HostOptions& options);
+  /// The same from memory, as if `bytes` were in `options.config_file`.
+  static Result<Config> parse(std::string_view bytes, const HostOptions& options);
   /// Every fault of the file and the overrides, as one InvalidConfig error. Warnings go to `log`.
   /// Only settings() may be used before this has passed.
   Status check(std::span<const ManifestPtr> installed, const Logger& log) const;
+  /// Warns of what `use`, `prefer` and `place` name in any section but is not installed. A load
+  /// reports these for its own sections, so check() does not.
+  void warn_of_missing_backends(std::span<const ManifestPtr> installed, const Logger& log) const;
 
   const HostSettings& settings() const;
+  /// One for each section: the top level, each model and each of its methods.
+  std::vector<Scope> scopes() const;
   BackendOrder order(const Scope& scope) const;
   BackendSettings backend(const Manifest& manifest, const Scope& scope) const;
   /// Gives the notice for a model that matches no section of a non-empty `models`.
@@ -100,6 +110,8 @@ class Config {
                     const LoadBackendOptionsMap& caller, const Logger& log) const;
 
  private:
+  explicit Config(std::shared_ptr<const ConfigData> data) : data_(std::move(data)) {}
+
   std::shared_ptr<const ConfigData> data_;
 };
 

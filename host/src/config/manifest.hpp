@@ -12,6 +12,11 @@ int compare_versions(std::string_view a, std::string_view b);
 /// "2" and "2.1" match "2.1.0". An empty pin matches every version.
 bool version_matches(std::string_view version, std::string_view pin);
 
+/// Letters, digits, "_" and "-": an id names files, and ends at the "." of `--set` or a pin's "@".
+bool is_backend_id(std::string_view text);
+/// Numbers with dots between, then optionally "-rc.1" or "+build".
+bool is_version(std::string_view text);
+
 struct Requirements {
   std::vector<std::string> arch;
   std::vector<std::string> cpu_features;
@@ -53,5 +58,7 @@ struct ManifestFile {
 
 /// Never blocks on a FIFO, and reads no more than the size limit.
 ManifestFile read_manifest(const std::filesystem::path& path);
+/// The same from memory, as if `bytes` were at `path`.
+ManifestFile parse_manifest(std::string_view bytes, const std::filesystem::path& path);
 
 }  // namespace tenon

@@ -23,10 +23,17 @@ using OptionSet = std::vector<EffectiveOption>;
 /// names the backend, the key and what is allowed.
 Result<OptionValue> check_option(const Manifest& manifest, std::string_view key, OptionValue value);
 
+/// The same for one declaration. The error's text goes on from a subject: "must be at least 1...".
+Result<OptionValue> conform_value(const OptionSpec& spec, OptionValue value);
+/// Reads text from a command line as `type`. What is not of that type stays a string.
+OptionValue value_from_text(OptionType type, std::string_view text);
+
 /// As JSON spells it.
 std::string option_text(const OptionValue& value);
 /// As a manifest spells them.
 std::string_view stage_name(OptionStage stage);
 std::string_view type_name(OptionType type);
+/// For messages: "an int".
+std::string_view type_phrase(OptionType type);
 
 }  // namespace tenon
