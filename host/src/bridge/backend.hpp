@@ -71,7 +71,7 @@ struct InitRequest {
 class RunMemory {
  public:
   virtual void* scratch(size_t size) = 0;
-  virtual void* allocate_output(size_t index, std::span<const int64_t> dims) = 0;
+  virtual void* allocate_output(size_t index, DType dtype, std::span<const int64_t> dims) = 0;
 
  protected:
   ~RunMemory() = default;

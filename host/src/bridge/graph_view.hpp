@@ -36,6 +36,10 @@ class GraphView {
   /// For check: one match, whose outputs are its root's.
   void assign(const Graph& graph, const Match& match);
 
+  /// Gives its graph-sized working memory to a view that is yet to be assigned, so that many views
+  /// of one graph stay linear. This one cannot be assigned again.
+  void hand_on_index(GraphView& next);
+
   const TenonGraph& raw() const { return raw_; }
   /// For each of the view's values, its id in the graph.
   std::span<const ValueId> value_ids() const { return value_ids_; }

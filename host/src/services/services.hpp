@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/logger.hpp"
+#include "services/fork_watch.hpp"
 #include "services/threads.hpp"
 #include "services/tracer.hpp"
 
@@ -13,6 +14,7 @@ struct Services {
   Logger log;
   Tracer tracer;
   ThreadBudget threads;
+  ForkWatch forks;
 };
 
 }  // namespace tenon

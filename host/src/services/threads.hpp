@@ -27,7 +27,8 @@ class ThreadBudget {
   };
 
   void set_total(int total) { total_ = total; }
-  int total() const { return total_; }
+  /// 1 in a forked child, where OpenMP would wait for threads that did not come along.
+  int total() const;
 
  private:
   std::atomic<int> total_ = 1;
@@ -38,7 +39,8 @@ class ThreadBudget {
 /// The ABI's parallel_for over `count` threads. It must not move while a backend holds it.
 class ThreadTeam {
  public:
-  explicit ThreadTeam(size_t count);
+  /// With a `budget`, each loop takes its own lease; otherwise the caller holds one.
+  explicit ThreadTeam(size_t count, ThreadBudget* budget = nullptr);
   ThreadTeam(const ThreadTeam&) = delete;
   ThreadTeam& operator=(const ThreadTeam&) = delete;
   ~ThreadTeam() = default;
@@ -47,6 +49,7 @@ class ThreadTeam {
 
  private:
   TenonThreads raw_;
+  ThreadBudget* budget_;
 };
 
 }  // namespace tenon

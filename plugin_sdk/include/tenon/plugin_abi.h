@@ -414,9 +414,11 @@ typedef struct TenonExecuteContext {
   /* Uninitialised memory for this call, aligned to 64 bytes; null if there is none to be had. Call
    * it, and allocate_output, from the thread that called execute. */
   void* (*scratch)(void* self, size_t size);
-  /* Gives an output of unknown shape its shape and its memory. Required, once, for each. */
-  TenonCode (*allocate_output)(void* self, size_t index, const int64_t* dims, int32_t rank,
-                               void** data, const TenonSink* error);
+  /* Gives an output of unknown shape its shape and its memory. Required, once, for each. `dtype`
+   * may be TENON_UNDEFINED, unless the graph leaves the type open too, as it does for an operator
+   * of another domain whose output the model does not declare. */
+  TenonCode (*allocate_output)(void* self, size_t index, TenonDType dtype, const int64_t* dims,
+                               int32_t rank, void** data, const TenonSink* error);
 } TenonExecuteContext;
 
 /* ---- The two function tables ---- */

@@ -111,13 +111,15 @@ class ExecuteContext {
     return static_cast<T*>(bytes);
   }
 
-  /// Gives an output whose shape depends on data its shape, and returns its memory.
-  Result<void*> allocate_output(size_t index, Shape shape) const {
+  /// Gives an output whose shape depends on data its shape, and returns its memory. `dtype` is
+  /// needed only where the graph leaves the type open.
+  Result<void*> allocate_output(size_t index, Shape shape, DType dtype = DType::Undefined) const {
     std::string message;
     const TenonSink error = detail::string_sink(message);
     void* data = nullptr;
-    const TenonCode code = raw_->allocate_output(raw_->self, index, shape.data(),
-                                                 static_cast<int32_t>(shape.size()), &data, &error);
+    const TenonCode code =
+        raw_->allocate_output(raw_->self, index, static_cast<TenonDType>(dtype), shape.data(),
+                              static_cast<int32_t>(shape.size()), &data, &error);
     if (code != TENON_OK) return fail(message, static_cast<Code>(code));
     return data;
   }

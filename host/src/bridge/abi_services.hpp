@@ -1,0 +1,74 @@
+// The host's services behind the ABI's function pointers. None lets an exception out, and none may
+// move while a plugin holds it.
+#pragma once
+
+#include "bridge/backend.hpp"
+#include "services/services.hpp"
+
+namespace tenon {
+
+/// Collects what a plugin writes.
+class TextSink {
+ public:
+  TextSink();
+  TextSink(const TextSink&) = delete;
+  TextSink& operator=(const TextSink&) = delete;
+  ~TextSink() = default;
+
+  const TenonSink* raw() const { return &raw_; }
+  /// Throws if some of it found no memory.
+  const std::string& text() const;
+  /// The text as the message of a call that returned `code`.
+  Error as_error(TenonCode code) const;
+
+ private:
+  TenonSink raw_;
+  std::string text_;
+  bool complete_ = true;
+};
+
+/// Writes the exception being handled to a plugin's sink, and returns its code.
+TenonCode report_current_error(const TenonSink* sink) noexcept;
+
+/// One backend's log and trace, under its id.
+class BackendChannels {
+ public:
+  BackendChannels(std::string id, std::shared_ptr<Services> services);
+  BackendChannels(const BackendChannels&) = delete;
+  BackendChannels& operator=(const BackendChannels&) = delete;
+  ~BackendChannels() = default;
+
+  Services& services() const { return *services_; }
+  const TenonLogger* logger() const { return &logger_; }
+  const TenonTracer* tracer() const { return &tracer_; }
+
+ private:
+  std::string id_;
+  std::shared_ptr<Services> services_;
+  TenonLogger logger_;
+  TenonTracer tracer_;
+};
+
+/// The constant store for one call of init. It collects what the new delegate must hold.
+class StoreSession {
+ public:
+  StoreSession(ConstantStore& store, const InitRequest& request);
+  StoreSession(const StoreSession&) = delete;
+  StoreSession& operator=(const StoreSession&) = delete;
+  ~StoreSession() = default;
+
+  const TenonConstantStore* raw() const { return &raw_; }
+  std::vector<StoredConstantPtr> take_entries() { return std::move(entries_); }
+
+ private:
+  const void* get(const char* layout, std::span<const uint64_t> ids, size_t size, TenonFill fill,
+                  void* user);
+
+  ConstantStore& store_;
+  const InitRequest& request_;
+  TenonConstantStore raw_;
+  std::mutex mutex_;
+  std::vector<StoredConstantPtr> entries_;
+};
+
+}  // namespace tenon

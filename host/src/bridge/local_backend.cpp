@@ -1,0 +1,312 @@
+#include "bridge/local_backend.hpp"
+
+#include <cstring>
+
+#include "base/error.hpp"
+#include "bridge/abi_services.hpp"
+
+namespace tenon {
+namespace {
+
+// `call` takes the error sink. A plugin that breaks the ABI by throwing is still survived.
+template <class Call>
+Status call_plugin(const Call& call) {
+  const TextSink error;
+  try {
+    if (const TenonCode code = call(error.raw())) return error.as_error(code);
+    return {};
+  } catch (const std::exception& exception) {
+    return make_error(ErrorCode::Failed, "exception: {}", printable(exception.what()));
+  } catch (...) {
+    return make_error(ErrorCode::Failed, "an exception of unknown type");
+  }
+}
+
+Refusal refusal_of(const Status& status) {
+  return status ? Refusal() : Refusal(status.error().message);
+}
+
+TenonOpenContext open_context(const OpenRequest& request, const BackendChannels& channels) {
+  return {sizeof(TenonOpenContext), request.backend_id.c_str(),
+          request.folder.c_str(),   &request.options->raw(),
+          channels.logger(),        request.compile_only ? uint64_t{TENON_OPEN_COMPILE_ONLY} : 0};
+}
+
+class PatternCollector {
+ public:
+  static void add(void* self, const TenonPattern* pattern) {
+    auto& me = *static_cast<PatternCollector*>(self);
+    if (me.status) me.status = guarded([&] { return me.copy(pattern); });
+  }
+
+  std::vector<PatternSpec> patterns;
+  Status status;
+
+ private:
+  Status copy(const TenonPattern* pattern) {
+    if (pattern == nullptr || !TENON_HAS(TenonPattern, pattern, tolerance) ||
+        pattern->name == nullptr || pattern->expression == nullptr ||
+        (pattern->dtypes == nullptr && pattern->dtype_count > 0)) {
+      return make_error(ErrorCode::Failed, "pattern {} lacks its size, name or expression",
+                        patterns.size());
+    }
+    PatternSpec spec{pattern->name, pattern->expression, {}, pattern->priority, pattern->tolerance};
+    for (size_t i = 0; i < pattern->dtype_count; ++i) {
+      spec.dtypes.push_back(static_cast<DType>(pattern->dtypes[i]));
+    }
+    patterns.push_back(std::move(spec));
+    return {};
+  }
+};
+
+class LocalBackend final : public Backend {
+ public:
+  LocalBackend(const TenonPluginApi& api, const OpenRequest& request)
+      : api_(api), channels_(request.backend_id, request.services) {}
+
+  ~LocalBackend() override {
+    if (opened_ && api_.close != nullptr)
+      finish("close threw an exception", [&] { api_.close(handle_); });
+  }
+
+  Status open(const OpenRequest& request) {
+    if (api_.open != nullptr) {
+      const TenonOpenContext context = open_context(request, channels_);
+      TENON_TRY(call([&](const TenonSink* error) { return api_.open(&context, &handle_, error); }));
+    }
+    opened_ = true;
+    traits_.compiles = api_.compile != nullptr;
+    traits_.judges_blobs = api_.accepts_blob != nullptr;
+    if (const Status status = describe(); !status) return at_place("describe", status.error());
+    if (const Status status = read_patterns(); !status) return at_place("patterns", status.error());
+    return {};
+  }
+
+  const BackendTraits& traits() const override { return traits_; }
+  bool usable() const override { return !lost_; }
+
+  Refusal check(const TenonGraph& match, const OptionView& options) override {
+    if (api_.check == nullptr) return {};
+    const TenonCompileContext context = {sizeof(context), &match, &options.raw()};
+    return refusal_of(
+        call([&](const TenonSink* why) { return api_.check(handle_, &context, why); }));
+  }
+
+  Result<Blob> compile(const TenonGraph& region, const OptionView& options) override {
+    const TenonCompileContext context = {sizeof(context), &region, &options.raw()};
+    const TextSink blob;
+    const TextSink tag;
+    TENON_TRY(call([&](const TenonSink* error) {
+      return api_.compile(handle_, &context, blob.raw(), tag.raw(), error);
+    }));
+    return guarded([&]() -> Result<Blob> {
+      return Blob{copy_bytes(blob.text().data(), blob.text().size()), tag.text()};
+    });
+  }
+
+  Refusal accepts_blob(const std::string& tag) override {
+    return refusal_of(
+        call([&](const TenonSink* why) { return api_.accepts_blob(handle_, tag.c_str(), why); }));
+  }
+
+  Result<std::unique_ptr<Delegate>> init(const InitRequest& request) override;
+
+ private:
+  friend class LocalDelegate;
+
+  template <class Call>
+  Status call(const Call& plugin_call) {
+    if (lost_) return make_error(ErrorCode::BackendLost, "its device was lost earlier");
+    Status status = call_plugin(plugin_call);
+    if (!status && status.error().code == ErrorCode::BackendLost) lost_ = true;
+    return status;
+  }
+
+  // For close and destroy, which have no way to fail but to throw.
+  template <class Call>
+  void finish(const char* complaint, const Call& plugin_call) const noexcept {
+    try {
+      plugin_call();
+    } catch (...) {
+      const TenonLogger* logger = channels_.logger();
+      logger->log(logger->self, TENON_LOG_WARNING, complaint);
+    }
+  }
+
+  Status describe() {
+    if (api_.describe == nullptr) return {};
+    const TextSink text;
+    const TextSink fingerprint;
+    TenonDescription out = {sizeof(out), text.raw(), fingerprint.raw(), 0, 0};
+    TENON_TRY(call([&](const TenonSink* error) { return api_.describe(handle_, &out, error); }));
+    traits_.description = printable(text.text());
+    traits_.fingerprint = fingerprint.text();
+    traits_.dynamic_shapes = (out.flags & TENON_BACKEND_DYNAMIC_SHAPES) != 0;
+    traits_.reentrant = (out.flags & TENON_BACKEND_REENTRANT) != 0;
+    traits_.max_delegates = out.max_delegates;
+    return {};
+  }
+
+  Status read_patterns() {
+    PatternCollector collector;
+    const TenonPatternSink sink = {sizeof(sink), &collector, PatternCollector::add};
+    TENON_TRY(call([&](const TenonSink* error) { return api_.patterns(handle_, &sink, error); }));
+    traits_.patterns = std::move(collector.patterns);
+    return collector.status;
+  }
+
+  TenonPluginApi api_;
+  BackendChannels channels_;
+  ConstantStore store_;
+  BackendTraits traits_;
+  TenonBackend* handle_ = nullptr;
+  bool opened_ = false;
+  std::atomic<bool> lost_ = false;
+};
+
+void* give_scratch(void* self, size_t size) {
+  try {
+    return static_cast<RunMemory*>(self)->scratch(size);
+  } catch (const std::exception&) {
+    return nullptr;
+  }
+}
+
+TenonCode give_output(void* self, size_t index, TenonDType dtype, const int64_t* dims, int32_t rank,
+                      void** data, const TenonSink* error) {
+  try {
+    if (rank < 0) raise(ErrorCode::InvalidArgument, "an output's rank cannot be {}", rank);
+    *data = static_cast<RunMemory*>(self)->allocate_output(index, static_cast<DType>(dtype),
+                                                           {dims, static_cast<size_t>(rank)});
+    return TENON_OK;
+  } catch (const std::exception&) {
+    return report_current_error(error);
+  }
+}
+
+class LocalDelegate final : public Delegate {
+ public:
+  LocalDelegate(std::shared_ptr<LocalBackend> backend, const InitRequest& request)
+      : backend_(std::move(backend)),
+        graph_(request.graph),
+        options_(request.options),
+        blob_(request.blob ? request.blob->bytes : SharedBytes()) {}
+
+  ~LocalDelegate() override {
+    const auto destroy = backend_->api_.destroy;
+    if (!made_ || destroy == nullptr) return;
+    backend_->finish("destroy threw an exception", [&] { destroy(backend_->handle_, handle_); });
+  }
+
+  Status init(const InitRequest& request) {
+    LocalBackend& backend = *backend_;
+    StoreSession store(backend.store_, request);
+    const ThreadTeam team(request.threads, &backend.channels_.services().threads);
+    const TenonInitContext context = {.struct_size = sizeof(context),
+                                      .graph = graph_.get(),
+                                      .options = &options_->raw(),
+                                      .model_name = request.model_name.c_str(),
+                                      .method_name = request.method_name.c_str(),
+                                      .blob = blob_.data(),
+                                      .blob_size = blob_.size(),
+                                      .constants = store.raw(),
+                                      .tracer = backend.channels_.tracer(),
+                                      .threads = team.raw()};
+    TENON_TRY(backend.call([&](const TenonSink* error) {
+      return backend.api_.init(backend.handle_, &context, &handle_, &kept_bytes_, error);
+    }));
+    made_ = true;
+    entries_ = store.take_entries();
+    return {};
+  }
+
+  Status execute(const ExecuteRequest& request) override {
+    LocalBackend& backend = *backend_;
+    const ThreadTeam team(request.threads);
+    const TenonExecuteContext context = {.struct_size = sizeof(context),
+                                         .inputs = request.inputs.data(),
+                                         .input_count = request.inputs.size(),
+                                         .outputs = request.outputs.data(),
+                                         .output_count = request.outputs.size(),
+                                         .tensor_stride = sizeof(TenonTensor),
+                                         .graph = &request.graph,
+                                         .shape_id = request.shape_id,
+                                         .options = &request.options.raw(),
+                                         .tracer = backend.channels_.tracer(),
+                                         .threads = team.raw(),
+                                         .self = &request.memory,
+                                         .scratch = give_scratch,
+                                         .allocate_output = give_output};
+    return backend.call([&](const TenonSink* error) {
+      return backend.api_.execute(backend.handle_, handle_, &context, error);
+    });
+  }
+
+  size_t kept_bytes() const override { return kept_bytes_; }
+  std::vector<StoredConstantPtr> stored_constants() const override { return entries_; }
+
+ private:
+  std::shared_ptr<LocalBackend> backend_;
+  std::shared_ptr<const TenonGraph> graph_;
+  OptionViewPtr options_;
+  SharedBytes blob_;
+  std::vector<StoredConstantPtr> entries_;
+  TenonDelegate* handle_ = nullptr;
+  size_t kept_bytes_ = 0;
+  bool made_ = false;
+};
+
+Result<std::unique_ptr<Delegate>> LocalBackend::init(const InitRequest& request) {
+  auto delegate = std::make_unique<LocalDelegate>(
+      std::static_pointer_cast<LocalBackend>(shared_from_this()), request);
+  TENON_TRY(delegate->init(request));
+  return delegate;
+}
+
+}  // namespace
+
+Result<TenonPluginApi> read_plugin_table(PluginEntry entry) {
+  static constexpr TenonHostApi kHost = {sizeof(TenonHostApi), TENON_VERSION, now_ns};
+  const TenonPluginApi* table = nullptr;
+  const Status entered = call_plugin([&](const TenonSink*) {
+    table = entry(&kHost);
+    return TENON_OK;
+  });
+  if (!entered) return at_place("tenon_plugin_entry", entered.error());
+  if (table == nullptr) {
+    return make_error(ErrorCode::Failed, "tenon_plugin_entry returned no function table");
+  }
+  if (!TENON_HAS(TenonPluginApi, table, execute)) {
+    return make_error(ErrorCode::Failed,
+                      "its function table is {} bytes long, and ABI 1 needs at least {}",
+                      table->struct_size, offsetof(TenonPluginApi, compile));
+  }
+  TenonPluginApi api = {};
+  std::memcpy(&api, table,
+              std::min(table->struct_size / sizeof(void*) * sizeof(void*), sizeof(api)));
+  std::vector<std::string> missing;
+  if (api.patterns == nullptr) missing.emplace_back("patterns");
+  if (api.init == nullptr) missing.emplace_back("init");
+  if (api.execute == nullptr) missing.emplace_back("execute");
+  if (missing.empty()) return api;
+  return make_error(ErrorCode::Failed, "its function table lacks {}", join(missing));
+}
+
+Refusal call_is_available(const TenonPluginApi& api, const OpenRequest& request) {
+  if (api.is_available == nullptr) return {};
+  const BackendChannels channels(request.backend_id, request.services);
+  const TenonOpenContext context = open_context(request, channels);
+  return refusal_of(
+      call_plugin([&](const TenonSink* why) { return api.is_available(&context, why); }));
+}
+
+Result<std::shared_ptr<Backend>> open_local_backend(const TenonPluginApi& api,
+                                                    const OpenRequest& request) {
+  return guarded([&]() -> Result<std::shared_ptr<Backend>> {
+    auto backend = std::make_shared<LocalBackend>(api, request);
+    TENON_TRY(backend->open(request));
+    return backend;
+  });
+}
+
+}  // namespace tenon
