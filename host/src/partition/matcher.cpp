@@ -1,0 +1,278 @@
+#include "partition/matcher.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace tenon {
+namespace {
+
+// What one of a pattern's names stands for.
+struct Binding {
+  ValueId value = kNone;
+  NodeId node = kNone;
+  // False for the name of an optional node that is absent.
+  bool captured = false;
+};
+
+// An occurrence that the backend has not seen yet. Its nodes and bindings lie in shared pools.
+struct Occurrence {
+  int64_t priority;
+  size_t size;
+  size_t pattern;
+  size_t first_node;
+  size_t first_binding;
+};
+
+class OccurrenceFinder {
+ public:
+  OccurrenceFinder(const Graph& graph, const Links& links, const PatternSet& patterns,
+                   const std::vector<uint8_t>& offered, Reasons* reasons)
+      : graph_(graph), links_(links), patterns_(patterns), offered_(offered), reasons_(reasons) {}
+
+  // Best first. Ties go to the earlier root, then to the earlier pattern.
+  std::vector<Occurrence> find_all() {
+    for (const NodeId root : links_.order) {
+      if (offered_[root] == 0) continue;
+      for (const size_t index : patterns_.rooted_at(graph_.node(root).op)) {
+        index_ = index;
+        pattern_ = &patterns_.patterns()[index];
+        bindings_.assign(pattern_->names.size(), {});
+        meet({.term = 0, .value = graph_.node(root).output(0), .node = root, .reader = kNone});
+      }
+    }
+    std::ranges::stable_sort(found_, [](const Occurrence& a, const Occurrence& b) {
+      return std::tie(a.priority, a.size) > std::tie(b.priority, b.size);
+    });
+    return std::move(found_);
+  }
+
+  std::span<const NodeId> nodes_of(const Occurrence& found) const {
+    return std::span(node_pool_).subspan(found.first_node, found.size);
+  }
+
+  Match match_of(const Occurrence& found) const {
+    const Pattern& pattern = patterns_.patterns()[found.pattern];
+    const auto nodes = nodes_of(found);
+    Match match = {pattern.spec.name, found.pattern, {nodes.begin(), nodes.end()}};
+    std::ranges::sort(match.nodes, {}, [&](NodeId id) { return links_.position[id]; });
+    match.captures.reserve(pattern.names.size());
+    for (size_t i = 0; i < pattern.names.size(); ++i) {
+      const Binding& bound = binding_pool_[found.first_binding + i];
+      if (bound.captured) match.captures.push_back({pattern.names[i], bound.node, bound.value});
+    }
+    return match;
+  }
+
+ private:
+  // A term that must match `value`, which `reader` reads and which is the first output of `node`.
+  struct Goal {
+    int term;
+    ValueId value;
+    NodeId node;
+    NodeId reader;
+  };
+
+  // Backtracks over the goals. Each step leaves the state as it found it.
+  void solve() {
+    if (goals_.empty()) return finish();
+    const Goal goal = goals_.back();
+    goals_.pop_back();
+    meet(goal);
+    goals_.push_back(goal);
+  }
+
+  void meet(const Goal& goal) {
+    const Term& term = pattern_->terms[goal.term];
+    if (term.name == kNone) return meet_term(term, goal);
+    const Binding before = bindings_[term.name];
+    if (before.value != kNone && before.value != goal.value) return;
+    bindings_[term.name].value = goal.value;
+    meet_term(term, goal);
+    bindings_[term.name] = before;
+  }
+
+  void meet_term(const Term& term, const Goal& goal) {
+    if (!term.is_node()) return meet_operand(term, goal);
+    meet_node(term, goal);
+    if (term.optional) meet({term.inputs[0], goal.value, goal.node, goal.reader});
+  }
+
+  void meet_operand(const Term& term, const Goal& goal) {
+    if (goal.reader == kNone) return;  // every node of the pattern is absent
+    if (goal.value == kNone) {
+      if (term.optional) solve();
+      return;
+    }
+    if (term.constant && !graph_.value(goal.value).constant) {
+      if (reasons_ == nullptr) return;
+      return reasons_->note(goal.reader, Reasons::Rank::Operand,
+                            formatted("{} needs {} to be a constant", patterns_.full_name(index_),
+                                      in_quotes(graph_.value(goal.value).name)));
+    }
+    if (term.name == kNone) return solve();
+    bindings_[term.name].captured = true;
+    named_reads_.push_back(term.name);
+    solve();
+    named_reads_.pop_back();
+  }
+
+  void meet_node(const Term& term, const Goal& goal) {
+    if (goal.node == kNone || offered_[goal.node] == 0) return;
+    const Node& node = graph_.node(goal.node);
+    const auto fits = [&](const OperatorName& name) { return name.matches(node); };
+    if (std::ranges::none_of(term.operators, fits) || std::ranges::count(nodes_, goal.node) > 0) {
+      return;
+    }
+    if (term.commutative && node.inputs.size() != 2) return;
+    Binding unnamed;
+    Binding& bound = term.name == kNone ? unnamed : bindings_[term.name];
+    const Binding before = std::exchange(bound, {goal.value, goal.node, true});
+    nodes_.push_back(goal.node);
+    readers_.push_back(goal.reader);
+    meet_inputs(term, goal.node, false);
+    if (term.commutative && node.inputs[0] != node.inputs[1]) meet_inputs(term, goal.node, true);
+    readers_.pop_back();
+    nodes_.pop_back();
+    bound = before;
+  }
+
+  void meet_inputs(const Term& term, NodeId id, bool swapped) {
+    for (size_t i = term.inputs.size(); i-- > 0;) {
+      const ValueId value = graph_.node(id).input(swapped ? 1 - i : i);
+      const NodeId maker = value == kNone ? kNone : links_.producer[value];
+      const bool is_first = maker != kNone && graph_.node(maker).output(0) == value;
+      goals_.push_back({term.inputs[i], value, is_first ? maker : kNone, id});
+    }
+    solve();
+    goals_.resize(goals_.size() - term.inputs.size());
+  }
+
+  void finish() {
+    if (!has_allowed_type() || !keeps_inner_values()) return;
+    found_.push_back(
+        {pattern_->spec.priority, nodes_.size(), index_, node_pool_.size(), binding_pool_.size()});
+    node_pool_.insert(node_pool_.end(), nodes_.begin(), nodes_.end());
+    binding_pool_.insert(binding_pool_.end(), bindings_.begin(), bindings_.end());
+  }
+
+  bool has_allowed_type() {
+    const std::vector<DType>& allowed = pattern_->spec.dtypes;
+    if (allowed.empty()) return true;
+    size_t innermost = 0;
+    while (innermost + 1 < nodes_.size() && readers_[innermost + 1] == nodes_[innermost]) {
+      ++innermost;
+    }
+    const Node& node = graph_.node(nodes_[innermost]);
+    const ValueId typed = node.input(0) != kNone ? node.input(0) : node.output(0);
+    const DType dtype = typed == kNone ? DType::Undefined : graph_.value(typed).dtype;
+    if (std::ranges::count(allowed, dtype) > 0) return true;
+    if (reasons_ == nullptr) return false;
+    std::vector<std::string> names;
+    names.reserve(allowed.size());
+    for (const DType each : allowed) names.emplace_back(dtype_name(each));
+    note_all(Reasons::Rank::Type, formatted("{} takes {}, not {}", patterns_.full_name(index_),
+                                            join(names), dtype_name(dtype)));
+    return false;
+  }
+
+  // Every use of an inner value must be one that the pattern spells out: a backend expects any
+  // other operand to come from outside.
+  bool keeps_inner_values() {
+    for (size_t i = 1; i < nodes_.size(); ++i) {
+      const auto reads_it = [&](int name) { return bindings_[name].node == nodes_[i]; };
+      auto spelled_out = 1 + std::ranges::count_if(named_reads_, reads_it);
+      for (const ValueId id : graph_.node(nodes_[i]).outputs) {
+        const auto expected = std::exchange(spelled_out, 0);
+        if (id == kNone || (links_.uses[id] == expected && graph_.value(id).is_static())) continue;
+        if (reasons_ != nullptr) {
+          note_all(Reasons::Rank::Fusion,
+                   formatted("{} would hide {}, which is needed outside the match",
+                             patterns_.full_name(index_), in_quotes(graph_.value(id).name)));
+        }
+        return false;
+      }
+    }
+    return true;
+  }
+
+  void note_all(Reasons::Rank rank, const std::string& text) {
+    for (const NodeId id : nodes_) reasons_->note(id, rank, text);
+  }
+
+  const Graph& graph_;
+  const Links& links_;
+  const PatternSet& patterns_;
+  const std::vector<uint8_t>& offered_;
+  Reasons* reasons_;
+
+  size_t index_ = 0;
+  const Pattern* pattern_ = nullptr;
+  std::vector<Goal> goals_;
+  std::vector<NodeId> nodes_;  // outermost first
+  std::vector<NodeId> readers_;
+  std::vector<Binding> bindings_;
+  std::vector<int> named_reads_;
+
+  std::vector<Occurrence> found_;
+  std::vector<NodeId> node_pool_;
+  std::vector<Binding> binding_pool_;
+};
+
+}  // namespace
+
+void Links::index(const Graph& graph) {
+  position.assign(graph.nodes.size(), kNone);
+  producer.assign(graph.values.size(), kNone);
+  uses.assign(graph.values.size(), 0);
+  int32_t next = 0;
+  for (const NodeId id : order) {
+    position[id] = next++;
+    for (const ValueId input : graph.node(id).inputs) {
+      if (input != kNone) ++uses[input];
+    }
+    for (const ValueId output : graph.node(id).outputs) {
+      if (output != kNone) producer[output] = id;
+    }
+  }
+  for (const ValueId output : graph.outputs) ++uses[output];
+}
+
+void Reasons::note(NodeId node, Rank rank, const std::string& text) {
+  auto& held = notes_[node];
+  if (rank >= held.first) held = {rank, text};
+}
+
+std::string Reasons::why_left(const Graph& graph, NodeId node, const PatternSet& patterns) const {
+  if (const auto found = notes_.find(node); found != notes_.end()) return found->second.second;
+  const Node& left = graph.node(node);
+  std::vector<std::string> names;
+  for (const size_t index : patterns.mentioning(left)) names.push_back(patterns.full_name(index));
+  if (!names.empty()) return "it and its neighbours do not fit " + join(names, " or ");
+  if (left.domain.empty() && left.version <= kOpset) return "no pattern for " + printable(left.op);
+  return formatted("no pattern for {}{}{}@{}", printable(left.domain),
+                   left.domain.empty() ? "" : "::", printable(left.op), left.version);
+}
+
+std::vector<Match> take_matches(const Graph& graph, const Links& links, const Bidder& bidder,
+                                std::vector<uint8_t>& offered, GraphView& view, Reasons* reasons) {
+  OccurrenceFinder finder(graph, links, bidder.patterns, offered, reasons);
+  std::vector<Match> taken;
+  for (const Occurrence& found : finder.find_all()) {
+    const auto nodes = finder.nodes_of(found);
+    if (std::ranges::any_of(nodes, [&](NodeId id) { return offered[id] == 0; })) continue;
+    Match match = finder.match_of(found);
+    view.assign(graph, match);
+    const Refusal refusal = bidder.backend->check(view.raw(), *bidder.options);
+    if (!refusal) {
+      for (const NodeId id : nodes) offered[id] = 0;
+      taken.push_back(std::move(match));
+    } else if (reasons != nullptr) {
+      const std::string text = bidder.patterns.full_name(found.pattern) + ": " + *refusal;
+      for (const NodeId id : nodes) reasons->note(id, Reasons::Rank::Check, text);
+    }
+  }
+  return taken;
+}
+
+}  // namespace tenon

@@ -1,0 +1,52 @@
+// Finds one backend's patterns in a graph, and settles overlaps between them.
+#pragma once
+
+#include "bridge/graph_view.hpp"
+#include "partition/pattern.hpp"
+
+namespace tenon {
+
+/// Who makes and who reads each value, among the nodes that are part of the graph for now.
+struct Links {
+  /// In an order that can run.
+  std::vector<NodeId> order;
+  /// By node: its place in `order`.
+  std::vector<int32_t> position;
+  /// By value. Being an output of the graph counts as a use.
+  std::vector<NodeId> producer;
+  std::vector<int32_t> uses;
+
+  /// Fills in the rest from `order`.
+  void index(const Graph& graph);
+};
+
+/// A backend, ready to be offered nodes.
+struct Bidder {
+  std::shared_ptr<Backend> backend;
+  PatternSet patterns;
+  /// The open and compile stages'.
+  OptionViewPtr options;
+};
+
+/// The most telling reason, for each node, why a backend did not take it.
+class Reasons {
+ public:
+  enum class Rank { None, Operand, Fusion, Type, Check };
+
+  /// Replaces one of the same rank or lower: smaller matches are tried later and say more.
+  void note(NodeId node, Rank rank, const std::string& text);
+  std::string why_left(const Graph& graph, NodeId node, const PatternSet& patterns) const;
+
+ private:
+  std::unordered_map<NodeId, std::pair<Rank, std::string>> notes_;
+};
+
+/// The matches that the backend accepts among the nodes that are `offered` (by node id). Those that
+/// it takes are no longer offered afterwards. `reasons` may be null.
+///
+/// Only a root's outputs leave a match, and its other nodes all lead to the root, so a match can
+/// never close a cycle.
+std::vector<Match> take_matches(const Graph& graph, const Links& links, const Bidder& bidder,
+                                std::vector<uint8_t>& offered, GraphView& view, Reasons* reasons);
+
+}  // namespace tenon

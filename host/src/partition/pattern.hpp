@@ -1,0 +1,69 @@
+// The patterns that a backend registers, parsed. The grammar is at TenonPattern in plugin_abi.h.
+#pragma once
+
+#include <unordered_map>
+
+#include "bridge/backend.hpp"
+#include "graph/graph.hpp"
+
+namespace tenon {
+
+struct OperatorName {
+  std::string domain;
+  std::string op;
+  /// 0 if the pattern names none.
+  int64_t version = 0;
+
+  bool matches(const Node& node) const;
+};
+
+/// A node if it has operators, else an operand.
+struct Term {
+  std::vector<OperatorName> operators = {};
+  /// Indices into the pattern's terms.
+  std::vector<int> inputs = {};
+  /// An index into the pattern's names, or kNone.
+  int name = kNone;
+  bool optional = false;
+  bool commutative = false;
+  bool constant = false;
+
+  bool is_node() const { return !operators.empty(); }
+};
+
+struct Pattern {
+  PatternSpec spec;
+  /// The first is the outermost.
+  std::vector<Term> terms = {};
+  std::vector<std::string> names = {};
+};
+
+/// Errors name the column.
+Result<Pattern> parse_pattern(PatternSpec spec);
+
+/// One backend's patterns, in the order of registration.
+class PatternSet {
+ public:
+  /// Errors name the backend, the pattern and the column, a line for each faulty pattern.
+  static Result<PatternSet> parse(std::string_view backend_id, std::span<const PatternSpec> specs);
+
+  const std::vector<Pattern>& patterns() const { return patterns_; }
+  /// "onednn.conv".
+  std::string full_name(size_t index) const;
+  /// The patterns of which a node of this operator name could be the root.
+  std::span<const size_t> rooted_at(const std::string& op) const;
+  /// The patterns in which this node's operator appears anywhere.
+  std::vector<size_t> mentioning(const Node& node) const;
+
+ private:
+  using Index = std::unordered_map<std::string, std::vector<size_t>>;
+
+  void add(Pattern pattern);
+
+  std::string backend_id_;
+  std::vector<Pattern> patterns_;
+  Index by_root_;
+  Index by_any_;
+};
+
+}  // namespace tenon

@@ -1,0 +1,274 @@
+#include "partition/placement.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.hpp"
+#include "partition/draft.hpp"
+
+namespace tenon {
+namespace {
+
+// "a, b, c and 9 more".
+std::string abridged(std::span<const std::string> items) {
+  constexpr size_t kShown = 20;
+  if (items.size() <= kShown) return join(items);
+  return formatted("{} and {} more", join(items.first(kShown)), items.size() - kShown);
+}
+
+class Placement {
+ public:
+  Placement(const Contest& contest, Graph graph, const PartitionRequest& request,
+            Evaluator& evaluator)
+      : contest_(contest),
+        request_(request),
+        draft_(std::move(graph), evaluator),
+        split_last_(draft_.given_count()),
+        want_reasons_(request.want_reasons) {
+    for (int i = 0; i < contender_count(); ++i) {
+      if (contest.bidders[i] && !contest.lineup.contenders[i].placed_only) last_ = i;
+    }
+  }
+
+  Result<Partition> run() && {
+    attempt();
+    if (const std::vector<NodeId> left = draft_.left(); !left.empty()) {
+      // A backend may have split a node into parts that nobody takes, which a later one takes
+      // whole. If not, the error needs the reasons.
+      for (const NodeId id : left) split_last_[draft_.given(id)] = 1;
+      want_reasons_ = true;
+      draft_.restart();
+      attempt();
+      if (!draft_.left().empty()) return unplaced();
+    }
+    TENON_TRY(report_broken_rules());
+    Partition partition = std::move(draft_).finish();
+    if (!request_.want_reasons) return partition;
+    for (auto& [key, reason] : declined_) {
+      partition.declined.push_back({key.first, key.second, std::move(reason)});
+    }
+    return partition;
+  }
+
+ private:
+  // The contender that gets the first offer of a given node, and the `place` rule that says so.
+  struct Claim {
+    int contender = kNone;
+    int rule = kNone;
+    // The contender has had its turn and took only some parts; the rest are free.
+    bool spent = false;
+  };
+
+  int contender_count() const { return static_cast<int>(contest_.bidders.size()); }
+  const std::string& id_of(int contender) const {
+    return contest_.lineup.contenders[contender].id();
+  }
+
+  // The second round is for what a claimant declined, and for the last contender's leftover parts.
+  void attempt() {
+    declined_.clear();
+    broken_rules_.clear();
+    stake_claims();
+    for (int round = 0; round < 2; ++round) {
+      for (int contender = 0; contender < contender_count(); ++contender) offer_to(contender);
+      claims_.assign(draft_.given_count(), {});
+    }
+  }
+
+  void stake_claims() {
+    claims_.assign(draft_.given_count(), {});
+    for (size_t i = 0; i < claims_.size(); ++i) {
+      Claim& claim = claims_[i];
+      if (!request_.stored.empty()) {
+        if (i < request_.stored.size()) claim.contender = request_.stored[i];
+        continue;
+      }
+      for (const int32_t origin : draft_.graph().nodes[i].origins) {
+        if (static_cast<size_t>(origin) >= contest_.rule_of_source.size()) continue;
+        const int rule = contest_.rule_of_source[origin];
+        if (rule != kNone && (claim.rule == kNone || rule < claim.rule)) claim.rule = rule;
+      }
+      if (claim.rule != kNone) claim.contender = contest_.contender_of_rule[claim.rule];
+    }
+  }
+
+  void offer_to(int contender) {
+    if (!contest_.bidders[contender]) return;
+    std::vector<NodeId> open = offered_to(contender);
+    if (open.empty()) return;
+    const std::vector<NodeId> first_offered = open;
+    const bool is_ruled = std::ranges::any_of(
+        open, [&](NodeId id) { return claims_[draft_.given(id)].rule != kNone; });
+    Reasons reasons;
+    Reasons* wanted = want_reasons_ || is_ruled ? &reasons : nullptr;
+    std::vector<NodeId> were_split;
+    do {
+      match(contender, open, wanted);
+    } while (split(contender, open, were_split));
+    for (auto at = were_split.rbegin(); at != were_split.rend(); ++at) {
+      const bool is_claimed = claims_[draft_.given(*at)].contender == contender;
+      if (contender != last_ || is_claimed) draft_.settle(*at);
+    }
+    if (!were_split.empty()) draft_.relink();
+    note_left(contender, first_offered, wanted);
+  }
+
+  std::vector<NodeId> offered_to(int contender) {
+    std::vector<NodeId> nodes = draft_.left();
+    if (nodes.empty()) return nodes;
+    std::unordered_map<NodeId, const std::string*> barred;
+    for (const Declined& excluded : request_.excluded) {
+      if (excluded.contender == contender) barred.emplace(excluded.node, &excluded.reason);
+    }
+    const bool placed_only = contest_.lineup.contenders[contender].placed_only;
+    std::erase_if(nodes, [&](NodeId id) {
+      const NodeId given = draft_.given(id);
+      const Claim& claim = claims_[given];
+      if (placed_only && claim.contender != contender) return true;
+      if (claim.contender != kNone && claim.contender != contender && !claim.spent) {
+        if (want_reasons_) declined_[{given, contender}] = why_claimed(claim);
+        return true;
+      }
+      if (barred.empty()) return false;
+      const auto found = barred.contains(given) ? barred.find(given) : barred.find(kNone);
+      if (found != barred.end()) decline(given, contender, *found->second);
+      return found != barred.end();
+    });
+    return nodes;
+  }
+
+  std::string why_claimed(const Claim& claim) const {
+    if (claim.rule == kNone) return "the compiled program gives it to " + id_of(claim.contender);
+    return formatted("the rule at {} places it on {}",
+                     contest_.lineup.order.place[claim.rule].source, id_of(claim.contender));
+  }
+
+  // Leaves in `open` what was not taken.
+  void match(int contender, std::vector<NodeId>& open, Reasons* reasons) {
+    offered_.assign(draft_.graph().nodes.size(), 0);
+    for (const NodeId id : open) offered_[id] = 1;
+    for (Match& taken : take_matches(draft_.graph(), draft_.links(), *contest_.bidders[contender],
+                                     offered_, view_, reasons)) {
+      if (!declined_.empty()) {
+        for (const NodeId id : taken.nodes) declined_.erase({draft_.given(id), contender});
+      }
+      draft_.take(contender, std::move(taken));
+    }
+    std::erase_if(open, [&](NodeId id) { return draft_.is_taken(id); });
+  }
+
+  // Replaces nodes of `open` by their parts. False if none has any.
+  bool split(int contender, std::vector<NodeId>& open, std::vector<NodeId>& were_split) {
+    const size_t before = were_split.size();
+    std::vector<uint8_t> is_open(draft_.given_count());
+    for (const NodeId id : open) {
+      is_open[draft_.given(id)] = 1;
+      const bool must_wait = split_last_[draft_.given(id)] != 0 && contender != last_;
+      if (!must_wait && draft_.split(id)) were_split.push_back(id);
+    }
+    if (were_split.size() == before) return false;
+    draft_.relink();
+    open = draft_.left();
+    std::erase_if(open, [&](NodeId id) { return is_open[draft_.given(id)] == 0; });
+    return true;
+  }
+
+  void note_left(int contender, const std::vector<NodeId>& offered, const Reasons* reasons) {
+    std::vector<uint8_t> pending(draft_.given_count());
+    for (const NodeId id : offered) pending[draft_.given(id)] = 1;
+    for (const NodeId id : draft_.left()) {
+      const NodeId given = draft_.given(id);
+      if (std::exchange(pending[given], 0) == 0) continue;
+      if (reasons != nullptr) {
+        std::string why =
+            reasons->why_left(draft_.graph(), id, contest_.bidders[contender]->patterns);
+        if (id != given) why = formatted("its part {}: {}", draft_.graph().node(id).op, why);
+        decline(given, contender, why);
+      }
+      if (id != given && claims_[given].contender == contender) claims_[given].spent = true;
+    }
+  }
+
+  void decline(NodeId given, int contender, const std::string& why) {
+    if (want_reasons_) declined_[{given, contender}] = why;
+    const Claim& claim = claims_[given];
+    if (claim.rule == kNone || claim.contender != contender) return;
+    broken_rules_[{claim.rule, why}].push_back(draft_.graph().node(given).label());
+  }
+
+  Status report_broken_rules() const {
+    std::vector<std::string> lines;
+    for (const auto& [key, nodes] : broken_rules_) {
+      const PlaceRule& rule = contest_.lineup.order.place[key.first];
+      lines.push_back(formatted("{}: cannot place {} on {}: {}", rule.source, abridged(nodes),
+                                in_quotes(rule.backend.text()), key.second));
+    }
+    if (lines.empty()) return {};
+    return contest_.rule_failed({ErrorCode::Unsupported, join(lines, "\n")});
+  }
+
+  Error unplaced() const {
+    std::vector<std::pair<const Node*, std::string>> nodes;
+    for (const NodeId id : draft_.left()) {
+      const NodeId given = draft_.given(id);
+      const Node* node = &draft_.graph().node(given);
+      if (!nodes.empty() && nodes.back().first == node) continue;
+      std::vector<std::string> causes;
+      for (int contender = 0; contender < contender_count(); ++contender) {
+        const auto found = declined_.find({given, contender});
+        if (found == declined_.end()) continue;
+        causes.push_back(formatted("{} ({})", id_of(contender), found->second));
+      }
+      nodes.emplace_back(
+          node, causes.empty() ? "no backend is available" : "left by " + join(causes, " and by "));
+    }
+    return unplaced_error(nodes);
+  }
+
+  const Contest& contest_;
+  const PartitionRequest& request_;
+  Draft draft_;
+  // By given node: only the last contender may split it.
+  std::vector<uint8_t> split_last_;
+  bool want_reasons_;
+  int last_ = kNone;
+  std::vector<Claim> claims_;
+  std::vector<uint8_t> offered_;
+  GraphView view_;
+  std::map<std::pair<NodeId, int>, std::string> declined_;
+  // From a rule and the reason to the nodes.
+  std::map<std::pair<int, std::string>, std::vector<std::string>> broken_rules_;
+};
+
+}  // namespace
+
+Status Contest::rule_failed(const Error& fault) const {
+  if (lineup.order.exclusive) return fault;
+  log.warning_once(fault.message);
+  return {};
+}
+
+Result<Partition> place_nodes(const Contest& contest, Graph graph, const PartitionRequest& request,
+                              Evaluator& evaluator) {
+  return Placement(contest, std::move(graph), request, evaluator).run();
+}
+
+Error unplaced_error(std::span<const std::pair<const Node*, std::string>> nodes) {
+  if (nodes.size() == 1) {
+    return make_error(ErrorCode::Unsupported, "no backend takes {}: {}", nodes[0].first->label(),
+                      nodes[0].second);
+  }
+  std::vector<std::string_view> causes;
+  std::unordered_map<std::string_view, std::vector<std::string>> labels;
+  for (const auto& [node, why] : nodes) {
+    if (labels[why].empty()) causes.push_back(why);
+    labels[why].push_back(node->label());
+  }
+  Error error = make_error(ErrorCode::Unsupported, "no backend takes {} nodes:", nodes.size());
+  for (const std::string_view why : causes) {
+    error.message += formatted("\n  {}: {}", abridged(labels[why]), why);
+  }
+  return error;
+}
+
+}  // namespace tenon

@@ -1,0 +1,178 @@
+#include "partition/regions.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace tenon {
+namespace {
+
+// Matches that run together.
+struct MatchGroup {
+  int contender;
+  std::vector<int> members = {};
+};
+
+// For each match, a list of other matches, in one array.
+struct MatchLists {
+  std::vector<size_t> starts = {0};
+  std::vector<int> items;
+
+  std::span<const int> operator[](size_t match) const {
+    return std::span(items).subspan(starts[match], starts[match + 1] - starts[match]);
+  }
+
+  MatchLists reversed() const {
+    MatchLists result = {std::vector<size_t>(starts.size()), std::vector<int>(items.size())};
+    for (const int item : items) ++result.starts[item];
+    std::partial_sum(result.starts.begin(), result.starts.end(), result.starts.begin());
+    for (size_t match = 0; match + 1 < starts.size(); ++match) {
+      for (const int item : (*this)[match]) {
+        result.items[--result.starts[item]] = static_cast<int>(match);
+      }
+    }
+    return result;
+  }
+};
+
+class RegionFormer {
+ public:
+  RegionFormer(const Graph& graph, std::vector<PlacedMatch> matches)
+      : graph_(graph), matches_(std::move(matches)), maker_(graph.values.size(), kNone) {
+    for (size_t i = 0; i < matches_.size(); ++i) {
+      contenders_ = std::max(contenders_, matches_[i].contender + 1);
+      for_each_input(i, [&](ValueId id) { sources_.items.push_back(maker_[id]); });
+      sources_.starts.push_back(sources_.items.size());
+      for (const ValueId id : root_of(i).outputs) {
+        if (id != kNone) maker_[id] = static_cast<int>(i);
+      }
+    }
+  }
+
+  std::vector<Region> form() && {
+    schedule();
+    for (int contender = 0; contender < contenders_; ++contender) merge_groups_of(contender);
+    return regions();
+  }
+
+ private:
+  const Node& root_of(size_t match) const {
+    return graph_.node(matches_[match].match.nodes.back());
+  }
+
+  // Those that another match makes.
+  template <class Visit>
+  void for_each_input(size_t match, const Visit& visit) const {
+    for (const NodeId node : matches_[match].match.nodes) {
+      for (const ValueId id : graph_.node(node).inputs) {
+        if (id != kNone && maker_[id] != kNone && maker_[id] != static_cast<int>(match)) visit(id);
+      }
+    }
+  }
+
+  // Each group is all that one contender can run by then. The least preferred goes first, so that
+  // the preferred finds the most waiting for it.
+  void schedule() {
+    const MatchLists readers = sources_.reversed();
+    std::vector<size_t> missing(matches_.size());
+    std::vector<std::vector<int>> ready(contenders_ + 1);  // the last is the host's
+    const auto make_ready = [&](int match) {
+      const int contender = matches_[match].contender;
+      ready[contender == kHostRuns ? contenders_ : contender].push_back(match);
+    };
+    for (size_t i = 0; i < matches_.size(); ++i) {
+      missing[i] = sources_[i].size();
+      if (missing[i] == 0) make_ready(static_cast<int>(i));
+    }
+    for (size_t done = 0; done < matches_.size(); done += groups_.back().members.size()) {
+      auto& queue = *std::find_if(ready.rbegin(), ready.rend(), [](auto& q) { return !q.empty(); });
+      MatchGroup& group = groups_.emplace_back(MatchGroup{matches_[queue.back()].contender});
+      do {
+        group.members.push_back(queue.back());
+        queue.pop_back();
+        for (const int reader : readers[group.members.back()]) {
+          if (--missing[reader] == 0) make_ready(reader);
+        }
+      } while (!queue.empty() && group.contender != kHostRuns);
+    }
+  }
+
+  // Holds a group back, with all that depends on it, until the contender's next group. The two
+  // merge unless that one reads from something that was held back with it.
+  void merge_groups_of(int contender) {
+    std::vector<MatchGroup> placed;
+    std::vector<MatchGroup> held;  // the first is the contender's
+    std::vector<uint8_t> is_held(matches_.size());
+    const auto mark = [&](const MatchGroup& group, uint8_t flag) {
+      for (const int match : group.members) is_held[match] = flag;
+    };
+    const auto release = [&] {
+      for (MatchGroup& group : held) {
+        mark(group, 0);
+        placed.push_back(std::move(group));
+      }
+      held.clear();
+    };
+    for (MatchGroup& group : groups_) {
+      const bool is_own = group.contender == contender;
+      const auto blocks = [&](int source) {
+        return is_held[source] != 0 && !(is_own && matches_[source].contender == contender);
+      };
+      const bool blocked = std::ranges::any_of(
+          group.members, [&](int match) { return std::ranges::any_of(sources_[match], blocks); });
+      if (!is_own && !blocked) {
+        placed.push_back(std::move(group));
+        continue;
+      }
+      if (is_own && blocked) release();
+      mark(group, 1);
+      if (is_own && !held.empty()) {
+        held[0].members.insert(held[0].members.end(), group.members.begin(), group.members.end());
+      } else {
+        held.push_back(std::move(group));
+      }
+    }
+    release();
+    groups_ = std::move(placed);
+  }
+
+  std::vector<Region> regions() {
+    std::vector<Region> result(groups_.size());
+    std::vector<size_t> region_of(matches_.size());
+    for (size_t i = 0; i < groups_.size(); ++i) {
+      result[i].contender = groups_[i].contender;
+      result[i].matches.reserve(groups_[i].members.size());
+      for (const int match : groups_[i].members) region_of[match] = i;
+    }
+    std::vector<uint8_t> leaves(graph_.values.size());
+    for (const ValueId id : graph_.outputs) leaves[id] = 1;
+    for (size_t i = 0; i < matches_.size(); ++i) {
+      for_each_input(i, [&](ValueId id) {
+        if (region_of[maker_[id]] != region_of[i]) leaves[id] = 1;
+      });
+    }
+    for (size_t i = 0; i < matches_.size(); ++i) {
+      Region& region = result[region_of[i]];
+      for (const ValueId id : root_of(i).outputs) {
+        if (id == kNone) continue;
+        if (leaves[id] != 0 || !graph_.value(id).is_static()) region.outputs.push_back(id);
+      }
+      region.matches.push_back(std::move(matches_[i].match));
+    }
+    return result;
+  }
+
+  const Graph& graph_;
+  std::vector<PlacedMatch> matches_;
+  int contenders_ = 0;
+  std::vector<int> maker_;  // by value
+  MatchLists sources_;
+  std::vector<MatchGroup> groups_;
+};
+
+}  // namespace
+
+std::vector<Region> form_regions(const Graph& graph, std::vector<PlacedMatch> matches) {
+  return RegionFormer(graph, std::move(matches)).form();
+}
+
+}  // namespace tenon

@@ -1,0 +1,18 @@
+// Merges matches into regions.
+#pragma once
+
+#include "partition/partition.hpp"
+
+namespace tenon {
+
+struct PlacedMatch {
+  int contender = kHostRuns;
+  Match match;
+};
+
+/// `matches` cover the graph's nodes and are in an order that can run, as the result is. No two
+/// regions of one contender could be merged without a cycle. Where the merges of two contenders
+/// exclude each other, the earlier contender's is made. Linear for each contender.
+std::vector<Region> form_regions(const Graph& graph, std::vector<PlacedMatch> matches);
+
+}  // namespace tenon
