@@ -1,0 +1,123 @@
+"""Fetches and exports whole models into a cache outside the repository.
+
+Each becomes a folder in ONNX's test layout, with ONNX Runtime's outputs as the expected ones.
+A model that is already there is left alone.
+"""
+
+import argparse
+import shutil
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnxruntime
+import samples
+from huggingface_hub import hf_hub_download
+from zoo import ENTRIES, Entry, cache_dir, entry_named
+
+PUBLISHED = {"minilm": "Xenova/all-MiniLM-L6-v2"}
+
+
+def _quantise_statically(source: Path, target: Path, network: str) -> None:
+    from onnxruntime import quantization
+
+    class Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
+        def __init__(self) -> None:
+            self.feeds = iter([samples.example(network)])
+
+        def get_next(self) -> samples.Feed | None:
+            return next(self.feeds, None)
+
+    quantization.quantize_static(source, target, Calibration(), per_channel=True)
+
+
+def _derive(entry: Entry, target: Path) -> str:
+    """Runs one of ONNX Runtime's tools on the network's plain export."""
+    source = ensure(ENTRIES[entry.network]) / "model.onnx"
+    if entry.form == "qdq":
+        _quantise_statically(source, target, entry.network)
+    elif entry.form == "int8":
+        from onnxruntime.quantization import quantize_dynamic
+
+        # Seven-bit weights: with eight, ONNX Runtime's own products saturate on AVX2.
+        quantize_dynamic(source, target, per_channel=True, reduce_range=True)
+    else:
+        from onnxruntime.transformers.optimizer import optimize_model
+
+        optimize_model(str(source), "bert", opt_level=0).save_model_to_file(str(target))
+    return f"those of {entry.network}"
+
+
+def _write_model(entry: Entry, target: Path) -> str:
+    if entry.form == "published":
+        shutil.copyfile(hf_hub_download(PUBLISHED[entry.network], "onnx/model.onnx"), target)
+        return PUBLISHED[entry.network]
+    if entry.form not in ("torchscript", "dynamo"):
+        return _derive(entry, target)
+    import networks  # PyTorch takes seconds to import
+
+    example = samples.example(entry.network)
+    return networks.export(entry.network, example, str(target), entry.form == "dynamo")
+
+
+def _write_data_sets(entry: Entry, folder: Path) -> None:
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    if entry.form == "qdq":  # as the file spells it, not as fused into saturating int8 kernels
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(folder / "model.onnx", options)
+
+    def run(feed: samples.Feed) -> Any:
+        return session.run(None, feed)
+
+    for index, feed in enumerate(samples.feeds(entry.network, run)):
+        data_set = folder / f"test_data_set_{index}"
+        data_set.mkdir()
+        inputs = [(given.name, feed[given.name]) for given in session.get_inputs()]
+        outputs = zip((made.name for made in session.get_outputs()), run(feed), strict=True)
+        for kind, tensors in (("input", inputs), ("output", list(outputs))):
+            for number, (name, value) in enumerate(tensors):
+                tensor = onnx.numpy_helper.from_array(value, name)
+                onnx.save_tensor(tensor, data_set / f"{kind}_{number}.pb")
+
+
+def ensure(entry: Entry) -> Path:
+    """The model's folder, which appears whole or not at all."""
+    folder = cache_dir() / entry.name
+    if folder.exists():
+        return folder
+    print(f"exporting {entry.name}", file=sys.stderr, flush=True)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".part-", dir=folder.parent) as scratch:
+        draft = Path(scratch) / entry.name
+        draft.mkdir()
+        weights = _write_model(entry, draft / "model.onnx")
+        _write_data_sets(entry, draft)
+        (draft / "origin.txt").write_text(
+            f"weights: {weights}\nform: {entry.form}\n"
+            f"expected outputs: ONNX Runtime {onnxruntime.__version__}\n"
+        )
+        draft.rename(folder)
+    return folder
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", type=entry_named, help="default: all of them")
+    failed = []
+    for entry in parser.parse_args().models or ENTRIES.values():
+        try:
+            print(ensure(entry), flush=True)
+        except Exception:  # an exporter may raise anything, and the other models are still wanted
+            traceback.print_exc()
+            failed.append(entry.name)
+    if failed:
+        print(f"could not export {', '.join(failed)}", file=sys.stderr)
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

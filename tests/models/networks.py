@@ -1,0 +1,140 @@
+"""The networks as PyTorch modules with flat tensor arguments, ready for either exporter."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import timm
+import torch
+import transformers
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+from samples import DECODER_LAYERS, Feed, cache_names
+
+
+@dataclass
+class Network:
+    module: torch.nn.Module
+    outputs: list[str]
+    #: The name of each dynamic axis, by input or output.
+    axes: dict[str, dict[int, str]]
+    weights: str
+
+
+class Flat(torch.nn.Module):
+    """Calls `call(inner, *tensors)`, to hide keyword arguments and cache objects."""
+
+    def __init__(self, inner: torch.nn.Module, call: Callable[..., Any]) -> None:
+        super().__init__()
+        self.inner = inner
+        self.call = call
+
+    def forward(self, *tensors: torch.Tensor) -> Any:
+        return self.call(self.inner, *tensors)
+
+
+def _seeded(architecture: str) -> torch.nn.Module:
+    """Random weights, with batch norm's statistics measured so that activations stay near 1."""
+    torch.manual_seed(0)
+    module: torch.nn.Module = timm.create_model(architecture)
+    for layer in module.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = None
+            torch.nn.init.uniform_(layer.weight, 0.5, 1.0)
+            torch.nn.init.normal_(layer.bias, 0.5, 0.2)
+    with torch.no_grad():
+        module.train()(torch.randn(4, 3, 224, 224))
+    return module
+
+
+def _classifier(module: torch.nn.Module, weights: str) -> Network:
+    return Network(module, ["logits"], {"input": {0: "batch"}, "logits": {0: "batch"}}, weights)
+
+
+def _timm(name: str, may_seed: bool = False) -> Network:
+    try:
+        return _classifier(timm.create_model(name, pretrained=True), f"timm/{name}")
+    except (HfHubHTTPError, LocalEntryNotFoundError):
+        if not may_seed:
+            raise
+    return _classifier(_seeded(name), f"seeded random: the hub did not serve timm/{name}")
+
+
+def _vit() -> Network:
+    name = "google/vit-base-patch16-224"
+    inner = transformers.AutoModelForImageClassification.from_pretrained(name)
+    return _classifier(Flat(inner, lambda model, pixels: model(pixels).logits), name)
+
+
+def _text_encoder(name: str, inputs: list[str]) -> Network:
+    def call(model: Any, *tensors: torch.Tensor) -> Any:
+        return model(**dict(zip(inputs, tensors, strict=True))).last_hidden_state
+
+    axes = {key: {0: "batch", 1: "length"} for key in [*inputs, "last_hidden_state"]}
+    inner = transformers.AutoModel.from_pretrained(name)
+    return Network(Flat(inner, call), ["last_hidden_state"], axes, name)
+
+
+def _decoder() -> Network:
+    def call(model: Any, ids: Any, mask: Any, positions: Any, *past: torch.Tensor) -> Any:
+        cache = transformers.DynamicCache(config=model.config)
+        for index in range(DECODER_LAYERS):
+            layer: Any = cache.layers[index]
+            layer.lazy_initialization(past[2 * index], past[2 * index + 1])
+            layer.keys, layer.values = past[2 * index], past[2 * index + 1]
+        result = model(ids, attention_mask=mask, position_ids=positions, past_key_values=cache)
+        layers = result.past_key_values.layers
+        return result.logits, *(part for layer in layers for part in (layer.keys, layer.values))
+
+    name = "distilbert/distilgpt2"
+    axes = {key: {0: "batch", 1: "length"} for key in ["input_ids", "position_ids", "logits"]}
+    axes["attention_mask"] = {0: "batch", 1: "total"}
+    axes |= {key: {0: "batch", 2: "past"} for key in cache_names("past_key_values")}
+    axes |= {key: {0: "batch", 2: "total"} for key in cache_names("present")}
+    inner = transformers.AutoModelForCausalLM.from_pretrained(name, attn_implementation="eager")
+    return Network(Flat(inner, call), ["logits", *cache_names("present")], axes, name)
+
+
+def _whisper_encoder() -> Network:
+    name = "openai/whisper-tiny"
+    inner = transformers.AutoModel.from_pretrained(name).encoder
+    axes = {key: {0: "batch"} for key in ["input_features", "last_hidden_state"]}
+    module = Flat(inner, lambda model, features: model(features).last_hidden_state)
+    return Network(module, ["last_hidden_state"], axes, name)
+
+
+NETWORKS: dict[str, Callable[[], Network]] = {
+    "resnet18": lambda: _timm("resnet18.a1_in1k"),
+    "resnet50": lambda: _timm("resnet50.a1_in1k"),
+    "mobilenetv2": lambda: _timm("mobilenetv2_100.ra_in1k", may_seed=True),
+    "efficientnet-b0": lambda: _timm("efficientnet_b0.ra_in1k", may_seed=True),
+    "vit-b16": _vit,
+    "minilm": lambda: _text_encoder(
+        "sentence-transformers/all-MiniLM-L6-v2", ["input_ids", "attention_mask", "token_type_ids"]
+    ),
+    "distilbert": lambda: _text_encoder(
+        "distilbert/distilbert-base-uncased", ["input_ids", "attention_mask"]
+    ),
+    "distilgpt2": _decoder,
+    "whisper-tiny-encoder": _whisper_encoder,
+}
+
+
+def export(name: str, example: Feed, path: str, dynamo: bool) -> str:
+    """Writes the network to `path`, and returns where its weights came from."""
+    network = NETWORKS[name]()
+    options: dict[str, Any] = {"dynamic_axes": network.axes, "opset_version": 17}
+    if dynamo:
+        shapes = tuple(network.axes[key] for key in example)
+        flat = isinstance(network.module, Flat)
+        options = {"dynamic_shapes": (shapes,) if flat else shapes, "verbose": False}
+    with torch.no_grad():
+        torch.onnx.export(
+            network.module.eval(),
+            tuple(torch.from_numpy(value) for value in example.values()),
+            path,
+            input_names=list(example),
+            output_names=network.outputs,
+            dynamo=dynamo,
+            **options,
+        )
+    return network.weights

@@ -1,0 +1,59 @@
+"""The whole models that Tenon is checked on, and where their exported files live."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+SAME_ANSWER = 1e-4
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One exported file. `tolerance` is a share of each output's largest magnitude."""
+
+    name: str
+    network: str
+    form: str
+    tolerance: float = SAME_ANSWER
+
+
+def _from_both_exporters(network: str) -> list[Entry]:
+    return [Entry(network, network, "torchscript"), Entry(f"{network}-dynamo", network, "dynamo")]
+
+
+# A quantised value that lies near a step rounds either way, and later layers spread the change.
+QUANTISED = 5e-2
+
+ENTRIES = {
+    entry.name: entry
+    for entry in [
+        *_from_both_exporters("resnet18"),
+        Entry("resnet18-qdq", "resnet18", "qdq", QUANTISED),
+        Entry("minilm", "minilm", "published"),
+        Entry("minilm-torchscript", "minilm", "torchscript"),
+        Entry("minilm-dynamo", "minilm", "dynamo"),
+        Entry("minilm-int8", "minilm", "int8", QUANTISED),
+        Entry("minilm-fused", "minilm", "fused"),
+        *_from_both_exporters("resnet50"),
+        *_from_both_exporters("mobilenetv2"),
+        *_from_both_exporters("efficientnet-b0"),
+        *_from_both_exporters("vit-b16"),
+        *_from_both_exporters("distilbert"),
+        *_from_both_exporters("distilgpt2"),
+        *_from_both_exporters("whisper-tiny-encoder"),
+    ]
+}
+
+
+def cache_dir() -> Path:
+    """TENON_MODEL_CACHE, else tenon/models in the user's cache folder."""
+    if chosen := os.environ.get("TENON_MODEL_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tenon" / "models"
+
+
+def entry_named(name: str) -> Entry:
+    """For argparse."""
+    if name not in ENTRIES:
+        raise SystemExit(f"there is no model {name!r}; the choices are {', '.join(ENTRIES)}")
+    return ENTRIES[name]
