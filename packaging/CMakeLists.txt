@@ -1,1 +1,2 @@
 # Installation and packages.
+add_subdirectory(demo)

@@ -1,0 +1,3 @@
+add_executable(tenon_demo classify.cpp)
+target_link_libraries(tenon_demo PRIVATE Tenon::tenon)
+set_target_properties(tenon_demo PROPERTIES OUTPUT_NAME tenon-demo)
