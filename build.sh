@@ -1,0 +1,152 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds Tenon in build/, and runs one job. `./build.sh help` lists them.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")"
+
+say() { printf '\n== %s\n' "$*" >&2; }
+fail() {
+  printf 'build.sh: %s\n' "$*" >&2
+  exit 1
+}
+
+is_installed() { [[ $(dpkg-query -W -f ' ${db:Status-Status}' "$1" 2>/dev/null) == *' installed'* ]]; }
+is_offered() { [[ -n $(apt-cache madison "$1" 2>/dev/null) ]]; }
+
+# first_that TEST "A | B": prints the first alternative that passes the test.
+first_that() {
+  local package
+  for package in ${2//|/ }; do
+    if "$1" "$package"; then
+      echo "$package"
+      return 0
+    fi
+  done
+  return 1
+}
+
+# install_packages LIST...: what packaging/deps/LIST.txt names and this machine lacks.
+install_packages() {
+  local list line wanted=() missing=() chosen=() as_root=()
+  for list in "$@"; do
+    [[ -f packaging/deps/$list.txt ]] || fail "there is no list packaging/deps/$list.txt"
+    mapfile -t -O "${#wanted[@]}" wanted < <(sed -E 's/\s*#.*//; /^\s*$/d' "packaging/deps/$list.txt")
+  done
+  if ! command -v apt-get >/dev/null; then
+    say "There is no apt here. Install what Debian calls:"
+    printf '  %s\n' "${wanted[@]}" >&2
+    return
+  fi
+  for line in "${wanted[@]}"; do
+    first_that is_installed "$line" >/dev/null || missing+=("$line")
+  done
+  ((${#missing[@]})) || return 0
+
+  say "Installing ${missing[*]}"
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || fail "there is no sudo; as root, run: $PWD/build.sh deps $*"
+    as_root=(sudo)
+  fi
+  "${as_root[@]}" apt-get update -qq || say "apt-get update failed; trying the lists already here"
+  for line in "${missing[@]}"; do
+    chosen+=("$(first_that is_offered "$line" || echo "${line%% *}")")
+  done
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 "${chosen[@]}"
+}
+
+# build_tenon [CMAKE_ARGUMENT...]: configures the release preset and builds everything.
+build_tenon() {
+  local extra
+  read -r -a extra <<<"${TENON_CMAKE_ARGS:-}"
+  say "Building"
+  cmake --preset release --log-level=WARNING -DTENON_BUILD_TESTS=OFF "$@" "${extra[@]}" >/dev/null
+  cmake --build build
+}
+
+# use_python NAME REQUIREMENTS...: sets $python to TENON_PYTHON, or to an environment under build/.
+use_python() {
+  local venv=$PWD/build/venv/$1 file arguments=()
+  shift
+  python=${TENON_PYTHON:-$venv/bin/python}
+  if [[ -n ${TENON_PYTHON:-} ]] || cat "$@" | cmp -s - "$venv/installed.txt"; then return; fi
+  say "Installing the Python packages of $*"
+  python3 -m venv "$venv"
+  for file in "$@"; do arguments+=(-r "$file"); done
+  "$python" -m pip install --quiet "${arguments[@]}"
+  cat "$@" >"$venv/installed.txt"
+}
+
+# A job is a function named job_<name>. The "##" line above it is its help.
+
+## build             Build the command, the library and the plugins
+job_build() {
+  install_packages build
+  build_tenon
+}
+
+## demo              List the backends, classify handwritten digits, show where the nodes ran
+job_demo() {
+  local config=manifests/examples/digits.json model=packaging/demo/digits.onnx
+  job_build
+  say "tenon backends --config $config"
+  build/bin/tenon backends --config $config
+  say "Classifying digits that the model has never seen (packaging/demo/classify.cpp)"
+  build/bin/tenon-demo $config $model packaging/demo/digits.txt
+  say "tenon explain $model --config $config"
+  build/bin/tenon explain $model --config $config
+}
+
+## test [ARG...]     Run the tests; arguments go to ctest
+job_test() {
+  local cases=${TENON_ONNX_TESTS:+$(realpath -m "$TENON_ONNX_TESTS")}
+  [[ -z $cases || -d $cases ]] || fail "TENON_ONNX_TESTS names $cases, which is not a folder"
+  install_packages build test
+  build_tenon -DTENON_BUILD_TESTS=ON "-DTENON_ONNX_TESTS=$cases"
+  say "Testing"
+  ctest --test-dir build --parallel "$(nproc)" --output-on-failure --no-tests=error "$@"
+  if (($# == 0)); then
+    use_python test tests/requirements.txt
+    say "Comparing generated nodes with ONNX Runtime"
+    TENON_BIN=$PWD/build/bin/tenon "$python" -m pytest -q tests/differential
+  fi
+  [[ -n $cases ]] || say "Skipped ONNX's own operator tests: set TENON_ONNX_TESTS to their folder"
+}
+
+## models [NAME...]  Export whole models and check them against ONNX Runtime
+job_models() {
+  install_packages build python
+  build_tenon
+  use_python models tests/models/requirements.txt
+  "$python" tests/models/export.py "$@" >/dev/null
+  say "Checking against ONNX Runtime"
+  "$python" tests/models/check.py --tenon build/bin/tenon "$@"
+}
+
+## deps LIST...      Only install the packages of packaging/deps/LIST.txt
+job_deps() {
+  (($#)) || fail "name a list: $(basename -s .txt packaging/deps/*.txt | xargs)"
+  install_packages "$@"
+}
+
+job_help() {
+  echo "Usage: ./build.sh JOB"
+  echo
+  sed -n 's/^## /  /p' build.sh
+  cat <<'END'
+
+Environment:
+  TENON_CMAKE_ARGS   More arguments for CMake, such as -DTENON_PLUGIN_VULKAN=OFF
+  TENON_ONNX_TESTS   A folder of ONNX's operator tests, for `test`
+  TENON_PYTHON       An interpreter to use in place of the environments under build/venv
+  TENON_MODEL_CACHE  Where whole models are kept (default: ~/.cache/tenon/models)
+END
+}
+
+job=${1:-help}
+[[ $job != -h && $job != --help ]] || job=help
+if ! declare -F "job_${job//-/_}" >/dev/null; then
+  printf 'build.sh: there is no job "%s"\n\n' "$job" >&2
+  job_help >&2
+  exit 2
+fi
+"job_${job//-/_}" "${@:2}"
