@@ -1,0 +1,64 @@
+#include "onnx/refusals.hpp"
+
+#include "base/error.hpp"
+#include "onnx/messages.hpp"
+
+namespace tenon::onnx {
+namespace {
+
+std::string qualified_operator(const Node& node) {
+  return printable(node.domain.empty() ? node.op : node.domain + "::" + node.op);
+}
+
+std::string type_implied_by(const Node& node) {
+  if (node.domain == "ai.onnx.ml") {
+    return node.op == "ZipMap" || node.op == "CastMap" || node.op == "DictVectorizer" ? "map" : "";
+  }
+  if (!node.domain.empty()) return "";
+  if (node.op.starts_with("Sequence") || node.is("SplitToSequence") ||
+      node.is("ConcatFromSequence")) {
+    return "sequence";
+  }
+  if (node.is("Optional")) return "optional";
+  if (node.op.starts_with("String") || node.is("RegexFullMatch")) return "string";
+  return node.is("Cast") ? refused_element_type(node.get_int("to")) : "";
+}
+
+}  // namespace
+
+void Refusals::add_type(const std::string& type, std::string_view value) {
+  std::string& first = types_[type];
+  if (first.empty()) first = value;
+}
+
+void Refusals::add_operator(const Node& node, std::string_view why) {
+  operators_.insert(qualified_operator(node) + (why.empty() ? "" : formatted(" ({})", why)));
+}
+
+bool Refusals::check_operator(const Node& node) {
+  const std::string type = type_implied_by(node);
+  if (type.empty()) return false;
+  add_type(type, "");
+  add_operator(node);
+  return true;
+}
+
+void Refusals::add_unknown(const Node& node) { unknown_.insert(qualified_operator(node)); }
+
+Error Refusals::error() const {
+  std::vector<std::string> parts;
+  std::vector<std::string> types;
+  for (const auto& [type, value] : types_) {
+    types.push_back(value.empty() ? type : formatted("{} (value {})", type, in_quotes(value)));
+  }
+  if (!types.empty()) parts.push_back("unsupported types: " + join(types));
+  const auto list = [&](std::string_view heading, const std::set<std::string>& names) {
+    if (names.empty()) return;
+    parts.push_back(formatted("{}: {}", heading, join(std::vector(names.begin(), names.end()))));
+  };
+  list("unsupported operators", operators_);
+  list("operators that need a backend of their own", unknown_);
+  return {ErrorCode::Unsupported, join(parts, "; ")};
+}
+
+}  // namespace tenon::onnx

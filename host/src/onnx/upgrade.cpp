@@ -1,0 +1,420 @@
+#include "onnx/upgrade.hpp"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "base/error.hpp"
+
+namespace tenon::onnx {
+namespace {
+
+/// One node on its way to kOpset. A rule changes it, and may add nodes before and after it.
+struct Upgrade {
+  Graph& graph;
+  Node node;
+  /// Nodes that read its outputs.
+  std::vector<Node> after = {};
+
+  Node helper(std::string op, std::vector<ValueId> inputs, ValueId output,
+              std::vector<Attribute> attributes) const {
+    return {.name = formatted("{}/{}", node.name, op),
+            .op = std::move(op),
+            .inputs = std::move(inputs),
+            .outputs = {output},
+            .attributes = std::move(attributes),
+            .origins = node.origins};
+  }
+
+  ValueId fresh() { return graph.add_value({}); }
+
+  ValueId before(std::string op, std::vector<ValueId> inputs,
+                 std::vector<Attribute> attributes = {}) {
+    const ValueId output = fresh();
+    graph.nodes.push_back(helper(std::move(op), std::move(inputs), output, std::move(attributes)));
+    return output;
+  }
+
+  /// Passes output `index` through `op`, with `other` as its second input.
+  void then(size_t index, std::string op, ValueId other, std::vector<Attribute> attributes = {}) {
+    if (node.output(index) == kNone) return;
+    const ValueId result = std::exchange(node.outputs[index], fresh());
+    after.push_back(
+        helper(std::move(op), {node.outputs[index], other}, result, std::move(attributes)));
+  }
+
+  void become(std::string op, std::vector<ValueId> inputs) {
+    node.op = std::move(op);
+    node.inputs = std::move(inputs);
+    node.attributes.clear();
+  }
+
+  ValueId required_input(size_t index) const {
+    if (node.input(index) == kNone) {
+      raise(ErrorCode::InvalidModel, "{}: input {} is required", node.label(), index);
+    }
+    return node.inputs[index];
+  }
+
+  void set_input(size_t index, ValueId id) {
+    if (node.inputs.size() <= index) node.inputs.resize(index + 1, kNone);
+    node.inputs[index] = id;
+  }
+
+  template <class T>
+  ValueId list(const std::vector<T>& values) {
+    return graph.add_constant(make_constant({std::ssize(values)}, values));
+  }
+  template <class T>
+  ValueId scalar(T value) {
+    return graph.add_constant(make_constant<T>({}, {value}));
+  }
+  /// A scalar of the first input's type, which only planning knows.
+  ValueId scalar_like_input(float value) {
+    return before("CastLike", {scalar(value), required_input(0)});
+  }
+
+  /// Removes the attribute.
+  std::optional<Attribute> take(std::string_view name, AttributeType type) {
+    const Attribute* found = node.find(name);
+    if (found == nullptr) return std::nullopt;
+    if (found->type != type) {
+      raise(ErrorCode::InvalidModel, "{}: attribute {} has the wrong type", node.label(),
+            in_quotes(name));
+    }
+    Attribute taken = *found;
+    node.erase(name);
+    return taken;
+  }
+
+  Attribute take_required(std::string_view name, AttributeType type) {
+    std::optional<Attribute> taken = take(name, type);
+    if (!taken) {
+      raise(ErrorCode::InvalidModel, "{}: attribute {} is required in this opset", node.label(),
+            in_quotes(name));
+    }
+    return std::move(*taken);
+  }
+
+  void move_ints(std::string_view name, size_t index) {
+    set_input(index, list(take_required(name, AttributeType::Ints).ints));
+  }
+  /// An empty list means what an absent one does.
+  void move_optional_ints(std::string_view name, size_t index) {
+    const auto taken = take(name, AttributeType::Ints);
+    if (taken && !taken->ints.empty()) set_input(index, list(taken->ints));
+  }
+  void move_optional_float(std::string_view name, size_t index) {
+    if (const auto taken = take(name, AttributeType::Float))
+      set_input(index, scalar_like_input(taken->floats[0]));
+  }
+};
+
+void axes_to_input(Upgrade& u) { u.move_optional_ints("axes", 1); }
+
+void upgrade_clip(Upgrade& u) {
+  u.move_optional_float("min", 1);
+  u.move_optional_float("max", 2);
+}
+
+void upgrade_pad(Upgrade& u) {
+  u.move_ints("pads", 1);
+  if (u.node.get_float("value") == 0) u.node.erase("value");
+  u.move_optional_float("value", 2);
+}
+
+void upgrade_slice(Upgrade& u) {
+  u.move_ints("starts", 1);
+  u.move_ints("ends", 2);
+  u.move_optional_ints("axes", 3);
+}
+
+void count_split_outputs(Upgrade& u) {
+  if (u.node.input(1) == kNone)
+    u.node.set(int_attribute("num_outputs", std::ssize(u.node.outputs)));
+}
+
+void upgrade_dft(Upgrade& u) {
+  const auto axis = u.take("axis", AttributeType::Int);
+  u.set_input(2, u.scalar<int64_t>(axis ? axis->ints[0] : 1));
+}
+
+void upgrade_grid_sample(Upgrade& u) {
+  const std::string_view mode = u.node.get_string("mode");
+  if (mode.starts_with("bi")) u.node.set(string_attribute("mode", std::string(mode.substr(2))));
+}
+
+// The operator saw its input as a matrix, split at the axis.
+void upgrade_softmax(Upgrade& u) {
+  const auto stated = u.take("axis", AttributeType::Int);
+  const int64_t axis = stated ? stated->ints[0] : 1;
+  if (axis == -1) return;
+  const ValueId input = u.required_input(0);
+  u.node.inputs[0] = u.before("Flatten", {input}, {int_attribute("axis", axis)});
+  u.then(0, "Reshape", u.before("Shape", {input}), {int_attribute("allowzero", 1)});
+}
+
+// With spatial=0 there are statistics for each element, not for each channel.
+void drop_spatial(Upgrade& u) {
+  const auto spatial = u.take("spatial", AttributeType::Int);
+  if (!spatial || spatial->ints[0] != 0) return;
+  const ValueId input = u.required_input(0);
+  u.node.inputs[0] = u.before("Flatten", {input});
+  for (size_t i = 1; i <= 4; ++i) {
+    const ValueId parameter = u.required_input(i);
+    u.node.inputs[i] = u.before("Reshape", {parameter, u.list<int64_t>({-1})});
+    if (u.node.output(i) != kNone) u.then(i, "Reshape", u.before("Shape", {parameter}));
+  }
+  u.then(0, "Reshape", u.before("Shape", {input}), {int_attribute("allowzero", 1)});
+}
+
+// Asking for statistics was what chose training.
+void state_training_mode(Upgrade& u) {
+  Node& node = u.node;
+  while (node.outputs.size() > 1 && node.outputs.back() == kNone) node.outputs.pop_back();
+  if (node.outputs.size() <= 1 || node.outputs.size() > 5) return;
+  node.set(int_attribute("training_mode", 1));
+  if (node.outputs.size() > 3) {
+    Node saved = node;  // with no momentum, the running statistics are this batch's own
+    saved.outputs = {u.fresh(), node.output(3), node.output(4)};
+    saved.set(float_attribute("momentum", 0));
+    u.graph.nodes.push_back(std::move(saved));
+  }
+  node.outputs.resize(3, kNone);
+}
+
+// Scale and bias were given for each group, not for each channel.
+void upgrade_group_normalization(Upgrade& u) {
+  const ValueId groups = u.list<int64_t>({u.node.get_int("num_groups", 1)});
+  const ValueId channels = u.before("Shape", {u.required_input(0)},
+                                    {int_attribute("start", 1), int_attribute("end", 2)});
+  const ValueId group_size = u.before("Div", {channels, groups});
+  for (size_t i = 1; i <= 2; ++i) {
+    const ValueId column = u.before("Reshape", {u.required_input(i), u.list<int64_t>({-1, 1})});
+    u.node.inputs[i] =
+        u.before("Reshape", {u.before("Expand", {column, group_size}), u.list<int64_t>({-1})});
+  }
+}
+
+// A negative index was out of range, not counted from the end.
+void upgrade_one_hot(Upgrade& u) {
+  const ValueId indices = u.before("Cast", {u.required_input(0)},
+                                   {int_attribute("to", static_cast<int64_t>(DType::Int64))});
+  const ValueId is_negative = u.before("Less", {indices, u.scalar<int64_t>(0)});
+  u.node.inputs[0] =
+      u.before("Where", {is_negative, u.scalar(std::numeric_limits<int64_t>::max()), indices});
+}
+
+std::vector<Attribute> asymmetric_resize(std::string_view mode, std::string rounding) {
+  return {string_attribute("mode", std::string(mode == "bilinear" ? "linear" : mode)),
+          string_attribute("coordinate_transformation_mode", "asymmetric"),
+          string_attribute("nearest_mode", std::move(rounding))};
+}
+
+void upsample_to_resize(Upgrade& u) {
+  auto attributes = asymmetric_resize(u.node.get_string("mode", "nearest"), "floor");
+  u.become("Resize", {u.required_input(0), kNone, u.required_input(1)});
+  u.node.attributes = std::move(attributes);
+}
+
+// "nearest" rounded down on axes that grow, and up on those that shrink.
+void upgrade_first_resize(Upgrade& u) {
+  const ValueId scales = u.required_input(1);
+  const ConstantPtr known = u.graph.value(scales).constant;
+  const bool only_grows =
+      known && known->dtype == DType::Float32 &&
+      std::ranges::all_of(known->elements<float>(), [](float scale) { return scale >= 1; });
+  if (u.node.get_string("mode", "nearest") == "nearest" && !only_grows) {
+    const ValueId shrinking = u.before("Min", {scales, u.scalar(1.0F)});
+    u.node.inputs[0] = u.before("Resize", {u.required_input(0), kNone, shrinking},
+                                asymmetric_resize("nearest", "ceil"));
+    u.node.inputs[1] = u.before("Max", {scales, u.scalar(1.0F)});
+  }
+  upsample_to_resize(u);
+}
+
+bool is_tf_half_pixel(const Node& node) {
+  return node.is("Resize") &&
+         node.get_string("coordinate_transformation_mode") == "tf_half_pixel_for_nn";
+}
+
+// Its coordinates are half_pixel's plus a half, which a different rounding makes up for.
+std::string rounding_for_tf_half_pixel(const Node& node) {
+  if (node.get_string("mode", "nearest") != "nearest") return "";
+  const std::string_view rounding = node.get_string("nearest_mode", "round_prefer_floor");
+  if (rounding == "floor") return "round_prefer_ceil";
+  return rounding == "round_prefer_floor" ? "ceil" : "";
+}
+
+void drop_tf_half_pixel(Upgrade& u) {
+  if (!is_tf_half_pixel(u.node)) return;
+  u.node.set(string_attribute("nearest_mode", rounding_for_tf_half_pixel(u.node)));
+  u.node.erase("coordinate_transformation_mode");
+}
+
+void upgrade_roi_align(Upgrade& u) {
+  if (u.node.find("coordinate_transformation_mode") != nullptr) return;
+  u.node.set(string_attribute("coordinate_transformation_mode", "output_half_pixel"));
+}
+
+// Optional values are refused before this, so the input is a tensor or is omitted.
+void answer_has_element(Upgrade& u) {
+  const std::byte answer{static_cast<uint8_t>(u.node.input(0) != kNone)};
+  u.become("Identity",
+           {u.graph.add_constant(make_constant(DType::Bool, {}, copy_bytes(&answer, 1)))});
+}
+
+struct Rule {
+  /// A final * matches any ending.
+  std::string_view op;
+  /// The first opset that no longer needs it.
+  int64_t until;
+  void (*apply)(Upgrade&);
+};
+
+constexpr int64_t kEveryOpset = std::numeric_limits<int64_t>::max();
+
+// Oldest first for each operator. A change that only adds a type, or an attribute whose default is
+// the old behaviour, needs no rule.
+constexpr auto kRules = std::to_array<Rule>({
+    {"BatchNormalization", 9, drop_spatial},
+    {"BatchNormalization", 14, state_training_mode},
+    {"Clip", 11, upgrade_clip},
+    {"DFT", 20, upgrade_dft},
+    {"Dropout", 10, [](Upgrade& u) { u.then(1, "CastLike", u.required_input(0)); }},
+    {"Dropout", 12, [](Upgrade& u) { u.node.erase("ratio"); }},  // only training read it
+    {"GridSample", 20, upgrade_grid_sample},
+    {"GroupNormalization", 21, upgrade_group_normalization},
+    {"Hardmax", 13, upgrade_softmax},
+    {"LogSoftmax", 13, upgrade_softmax},
+    {"OneHot", 11, upgrade_one_hot},
+    {"OptionalGetElement", kEveryOpset, [](Upgrade& u) { u.node.op = "Identity"; }},
+    {"OptionalHasElement", kEveryOpset, answer_has_element},
+    {"Pad", 11, upgrade_pad},
+    {"Reduce*", 18, axes_to_input},
+    {"Resize", 11, upgrade_first_resize},
+    {"Resize", kEveryOpset, drop_tf_half_pixel},
+    {"RoiAlign", 16, upgrade_roi_align},
+    {"Scan", 9, [](Upgrade& u) { u.node = upgrade_batched_scan(std::move(u.node)); }},
+    {"Scatter", kEveryOpset, [](Upgrade& u) { u.node.op = "ScatterElements"; }},
+    // ONNX Runtime's optimiser writes this into ONNX's own domain.
+    {"SimplifiedLayerNormalization", kEveryOpset,
+     [](Upgrade& u) {
+       if (u.node.outputs.size() == 1) u.node.op = "RMSNormalization";
+     }},
+    {"Slice", 10, upgrade_slice},
+    {"Softmax", 13, upgrade_softmax},
+    {"Split", 13, [](Upgrade& u) { u.move_optional_ints("split", 1); }},
+    {"Split", 18, count_split_outputs},
+    {"Squeeze", 13, axes_to_input},
+    {"TopK", 10,
+     [](Upgrade& u) { u.set_input(1, u.list(u.take_required("k", AttributeType::Int).ints)); }},
+    {"Unsqueeze", 13, [](Upgrade& u) { u.move_ints("axes", 1); }},
+    {"Upsample", 9,
+     [](Upgrade& u) {
+       u.set_input(1, u.list(u.take_required("scales", AttributeType::Floats).floats));
+     }},
+    {"Upsample", kEveryOpset, upsample_to_resize},
+});
+
+bool applies(const Rule& rule, const Node& node, int64_t opset) {
+  if (opset >= rule.until) return false;
+  return rule.op.ends_with('*') ? node.op.starts_with(rule.op.substr(0, rule.op.size() - 1))
+                                : node.op == rule.op;
+}
+
+struct Since {
+  std::string_view op;
+  int64_t opset;
+};
+
+// Below opset 7, an operator is read only if it has not changed since.
+constexpr auto kEarliestForms = std::to_array<Since>({
+    {"Add", 7},     {"And", 7},          {"BatchNormalization", 7},
+    {"Cast", 6},    {"Concat", 4},       {"Div", 7},
+    {"Dropout", 7}, {"Equal", 7},        {"GRU", 7},
+    {"Gemm", 7},    {"GlobalLpPool", 2}, {"Greater", 7},
+    {"LSTM", 7},    {"Less", 7},         {"LpPool", 2},
+    {"Mul", 7},     {"Or", 7},           {"PRelu", 7},
+    {"Pad", 2},     {"Pow", 7},          {"RNN", 7},
+    {"Reshape", 5}, {"Selu", 6},         {"Split", 2},
+    {"Sub", 7},     {"Tile", 6},         {"Upsample", 7},
+    {"Xor", 7},
+});
+
+struct OptionalInputs {
+  std::string_view op;
+  size_t first;
+};
+
+// Exporters write an empty tensor for "not given" at these inputs and the ones after them.
+constexpr auto kEmptyMeansOmitted = std::to_array<OptionalInputs>({
+    {"Clip", 1},
+    {"Conv", 2},
+    {"ConvInteger", 2},
+    {"ConvTranspose", 2},
+    {"DequantizeLinear", 2},
+    {"Dropout", 1},
+    {"GRU", 3},
+    {"Gemm", 2},
+    {"LSTM", 3},
+    {"LayerNormalization", 2},
+    {"MatMulInteger", 2},
+    {"NonMaxSuppression", 2},
+    {"Pad", 2},
+    {"QLinearConv", 8},
+    {"RNN", 3},
+    {"Resize", 1},
+    {"Slice", 3},
+    {"Split", 1},
+    {"Trilu", 1},
+});
+
+void omit_empty_inputs(const Graph& graph, Node& node) {
+  const auto* entry = std::ranges::find(kEmptyMeansOmitted, node.op, &OptionalInputs::op);
+  if (entry == kEmptyMeansOmitted.end()) return;
+  // No axes at all is not the same as Pad's default of every axis.
+  const size_t end = node.is("Pad") ? std::min<size_t>(node.inputs.size(), 3) : node.inputs.size();
+  for (size_t i = entry->first; i < end; ++i) {
+    if (node.inputs[i] == kNone) continue;
+    const ConstantPtr& constant = graph.value(node.inputs[i]).constant;
+    if (constant && constant->bytes.size() == 0) node.inputs[i] = kNone;
+  }
+  while (!node.inputs.empty() && node.inputs.back() == kNone) node.inputs.pop_back();
+}
+
+}  // namespace
+
+std::string reason_against(const Node& node, int64_t opset) {
+  if (!node.domain.empty()) return "";
+  const auto* earliest = std::ranges::find(kEarliestForms, node.op, &Since::op);
+  if (earliest != kEarliestForms.end() && opset < earliest->opset) {
+    return formatted("as of opset {}; convert the model to opset 7 or later", opset);
+  }
+  if (is_tf_half_pixel(node) && rounding_for_tf_half_pixel(node).empty()) {
+    return "tf_half_pixel_for_nn with this mode and rounding";
+  }
+  // Later opsets' changes that would otherwise be ignored, and give a wrong answer.
+  const bool has_changed =
+      (opset > kOpset && node.is("SpaceToDepth") && node.get_string("mode", "DCR") != "DCR") ||
+      (opset >= 29 && node.is("HammingWindow"));
+  return has_changed ? formatted("as of opset {}", opset) : "";
+}
+
+void append_upgraded(Graph& graph, Node node, int64_t opset) {
+  if (!node.domain.empty()) {
+    node.version = opset;
+    graph.nodes.push_back(std::move(node));
+    return;
+  }
+  if (opset < 6) node.erase("consumed_inputs");  // a hint about memory
+  omit_empty_inputs(graph, node);
+  Upgrade upgrade{graph, std::move(node)};
+  for (const Rule& rule : kRules) {
+    if (applies(rule, upgrade.node, opset)) rule.apply(upgrade);
+  }
+  graph.nodes.push_back(std::move(upgrade.node));
+  std::ranges::move(upgrade.after, std::back_inserter(graph.nodes));
+}
+
+}  // namespace tenon::onnx
