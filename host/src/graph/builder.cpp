@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "graph/literals.hpp"
 #include "graph/operators.hpp"
 
 namespace tenon {
@@ -42,6 +43,28 @@ Status GraphBuilder::add(Node node) {
   }
   graph_.nodes.push_back(std::move(node));
   return {};
+}
+
+Result<ValueId> GraphBuilder::emit(const Node& origin, std::string op, std::vector<ValueId> inputs,
+                                   std::vector<Attribute> attributes, ValueId output) {
+  Node node{.name = origin.name + "/" + op,
+            .op = std::move(op),
+            .inputs = std::move(inputs),
+            .attributes = std::move(attributes),
+            .origins = origin.origins};
+  if (output == kNone) output = graph_.add_value({.name = node.name});
+  node.outputs = {output};
+  TENON_TRY(normalise(node));
+  TENON_TRY(add(std::move(node)));
+  return output;
+}
+
+ValueId GraphBuilder::ints(const std::vector<int64_t>& values) {
+  return graph_.add_constant(make_ints(values));
+}
+
+ValueId GraphBuilder::scalar(DType dtype, double value) {
+  return graph_.add_constant(make_scalar(dtype, value));
 }
 
 Result<bool> GraphBuilder::fold(const Node& node) {

@@ -28,6 +28,15 @@ class GraphBuilder {
   /// constant instead. References into the graph's nodes and values do not survive this.
   Status add(Node node);
 
+  /// Normalises and adds a node of one output, with the origins of `origin` and a name made from
+  /// its name. Returns the output: `output`, or a new value if that is kNone.
+  Result<ValueId> emit(const Node& origin, std::string op, std::vector<ValueId> inputs,
+                       std::vector<Attribute> attributes = {}, ValueId output = kNone);
+
+  /// New constants, as make_ints() and make_scalar() write them.
+  ValueId ints(const std::vector<int64_t>& values);
+  ValueId scalar(DType dtype, double value);
+
  private:
   Result<bool> fold(const Node& node);
 

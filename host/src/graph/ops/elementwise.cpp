@@ -1,0 +1,149 @@
+// Arithmetic, logic, activations and casts.
+#include <numbers>
+
+#include "graph/literals.hpp"
+#include "graph/ops/parts.hpp"
+
+namespace tenon::ops {
+namespace {
+
+Shape broadcast_inputs(const Inference& op) {
+  Shape shape = op.shape(0);
+  for (size_t i = 1; i < op.input_count(); ++i) {
+    if (op.shape(i) != shape) shape = broadcast(shape, op.shape(i));
+  }
+  return shape;
+}
+
+void infer_broadcast(Inference& op) { op.output(0, broadcast_inputs(op)); }
+
+void infer_predicate(Inference& op) { op.output(0, broadcast_inputs(op), DType::Bool); }
+
+void infer_where(Inference& op) { op.output(0, broadcast_inputs(op), op.dtype(1)); }
+
+void infer_prelu(Inference& op) {
+  op.expect_broadcast(1, op.shape(0));
+  like_input(op);
+}
+
+void infer_clip(Inference& op) {
+  op.expect_one_element(1);
+  op.expect_one_element(2);
+  like_input(op);
+}
+
+void infer_cast(Inference& op) { op.output(0, op.shape(0), op.type_attribute("to")); }
+
+// Once it is a Cast it no longer waits for its second input, and so a constant one folds.
+void infer_cast_like(Inference& op) {
+  Node& node = op.node();
+  node.attributes.insert(node.attributes.begin(),
+                         int_attribute("to", static_cast<int64_t>(op.dtype(1))));
+  node.op = "Cast";
+  node.inputs.pop_back();
+  infer_cast(op);
+}
+
+void infer_bit_cast(Inference& op) {
+  const DType target = op.type_attribute("to");
+  if (dtype_bits(target) != dtype_bits(op.dtype(0))) {
+    fail("{} and {} differ in width", dtype_name(op.dtype(0)), dtype_name(target));
+  }
+  op.output(0, op.shape(0), target);
+}
+
+void infer_dropout(Inference& op) {
+  op.expect_one_element(1);
+  op.expect_one_element(2);
+  like_input(op);
+  op.output(1, op.shape(0), DType::Bool);
+}
+
+bool dropout_parts(Parts& parts) {
+  const auto setting = [&](size_t input, double otherwise) {
+    return parts.has(input) ? numbers_of(*parts.constant(parts.input(input)))[0] : otherwise;
+  };
+  const bool drops_at_random = setting(2, 0) != 0 && setting(1, 0.5) != 0;
+  if (drops_at_random) return false;
+  const ValueId x = parts.input(0);
+  parts.finish(0, x);
+  if (parts.wants(1)) parts.finish(1, parts.filled(DType::Bool, parts.shape(x), 1));
+  return true;
+}
+
+bool gelu_parts(Parts& parts) {
+  const ValueId x = parts.widened(parts.input(0));
+  ValueId curve = kNone;
+  if (parts.node().get_string("approximate") == "tanh") {
+    const ValueId cube = parts.emit("Mul", {parts.emit("Mul", {x, x}), x});
+    const ValueId inner = parts.plus(x, parts.scaled(cube, 0.044715));
+    curve =
+        parts.emit("Tanh", {parts.scaled(inner, std::numbers::sqrt2 * std::numbers::inv_sqrtpi)});
+  } else {
+    curve = parts.emit("Erf", {parts.scaled(x, 1 / std::numbers::sqrt2)});
+  }
+  const ValueId gate = parts.scaled(parts.with_number("Add", curve, 1), 0.5);
+  parts.finish(0, parts.cast(parts.emit("Mul", {x, gate}), parts.dtype(parts.input(0))));
+  return true;
+}
+
+bool hard_swish_parts(Parts& parts) {
+  const ValueId x = parts.input(0);
+  const ValueId gate = parts.emit("HardSigmoid", {x}, {float_attribute("alpha", 1.0F / 6)});
+  parts.finish(0, parts.emit("Mul", {x, gate}));
+  return true;
+}
+
+bool swish_parts(Parts& parts) {
+  const ValueId x = parts.input(0);
+  const ValueId gate = parts.emit("Sigmoid", {parts.scaled(x, parts.node().get_float("alpha"))});
+  parts.finish(0, parts.emit("Mul", {x, gate}));
+  return true;
+}
+
+}  // namespace
+
+Rows elementwise_rows() {
+  return {
+      {"Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Mish Reciprocal Round "
+       "Sigmoid Sin Sinh Softplus Softsign Sqrt Tan Tanh",
+       "X:float -> Y", "", like_input},
+      {"Abs Sign", "X:number -> Y", "", like_input},
+      {"Neg Relu", "X:float|signed -> Y", "", like_input},
+      {"Not", "X:bool -> Y", "", like_input},
+      {"BitwiseNot", "X:integer -> Y", "", like_input},
+      {"Celu Elu ThresholdedRelu", "X:float -> Y", "alpha:float=1", like_input},
+      {"LeakyRelu", "X:float -> Y", "alpha:float=0.01", like_input},
+      {"Selu", "X:float -> Y", "alpha:float=1.67326319 gamma:float=1.05070102", like_input},
+      {"HardSigmoid", "X:float -> Y", "alpha:float=0.2 beta:float=0.5", like_input},
+      {"Shrink", "X:number -> Y", "bias:float=0 lambd:float=0.5", like_input},
+      {"Gelu", "X:float -> Y", "approximate:string=none|tanh", like_input, gelu_parts},
+      {"HardSwish", "X:float -> Y", "", like_input, hard_swish_parts},
+      {"Swish", "X:float -> Y", "alpha:float=1", like_input, swish_parts},
+      {"PRelu", "X:number slope:X -> Y", "", infer_prelu},
+      {"Clip", "X:number min?:X max?:X -> Y", "", infer_clip},
+      {"IsNaN", "X:float|minifloat -> Y", "", infer_predicate},
+      {"IsInf", "X:float|minifloat -> Y", "detect_negative:flag=1 detect_positive:flag=1",
+       infer_predicate},
+      {"Add Sub Mul Div", "A:number B:A -> C", "", infer_broadcast},
+      {"Mod", "A:number B:A -> C", "fmod:flag=0", infer_broadcast},
+      {"Pow", "X:float|index Y:number -> Z", "", infer_broadcast},
+      {"And Or Xor", "A:bool B:A -> C", "", infer_broadcast},
+      {"BitwiseAnd BitwiseOr BitwiseXor", "A:integer B:A -> C", "", infer_broadcast},
+      {"BitShift", "X:integer Y:X -> Z", "direction:string!=LEFT|RIGHT", infer_broadcast},
+      {"Equal", "A:number|bool B:A -> C", "", infer_predicate},
+      {"Greater GreaterOrEqual Less LessOrEqual", "A:number B:A -> C", "", infer_predicate},
+      {"Max Min", "inputs*:number -> Y", "", infer_broadcast},
+      {"Mean Sum", "inputs*:float -> Y", "", infer_broadcast},
+      {"Where", "condition:bool X:any Y:X -> output", "", infer_where},
+      {"Cast", "input:any -> output", "to:int! saturate:flag=1 round_mode:string=up|down|nearest",
+       infer_cast},
+      {"CastLike", "input:any target_type:any -> output",
+       "saturate:flag=1 round_mode:string=up|down|nearest", infer_cast_like},
+      {"BitCast", "input:any -> output", "to:int!", infer_bit_cast},
+      {"Dropout", "data:float|minifloat $ratio?:float $training_mode?:bool -> output mask?",
+       "seed:int", infer_dropout, dropout_parts},
+  };
+}
+
+}  // namespace tenon::ops
