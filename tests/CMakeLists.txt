@@ -10,6 +10,7 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(tenon_test_support STATIC ${support_sources})
 target_include_directories(tenon_test_support PUBLIC .)
 target_link_libraries(tenon_test_support PUBLIC tenon_internal GTest::gmock GTest::gtest_main)
+add_dependencies(tenon_test_support tenon_worker)
 target_compile_definitions(tenon_test_support PUBLIC
   TENON_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TENON_BUILD_DIR="${PROJECT_BINARY_DIR}")
 

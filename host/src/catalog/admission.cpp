@@ -1,0 +1,137 @@
+#include "catalog/admission.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <thread>
+
+#include "base/error.hpp"
+#include "catalog/probe.hpp"
+#include "catalog/screening.hpp"
+#include "platform/machine.hpp"
+
+namespace tenon {
+namespace {
+
+/// Whether a variable can change which libraries a plugin gets, or which devices a driver shows.
+/// Hashing all of them would make each launch under a service manager or a scheduler a cold one.
+bool steers_drivers(std::string_view variable, std::string_view backend_prefix) {
+  static constexpr std::string_view kPrefixes[] = {
+      "LD_",  "GLIBC_", "VK_",  "VULKAN_", "MESA_",   "DRI_",  "LIBGL_",     "GALLIUM_",
+      "__NV", "__GL",   "NV",   "CUDA_",   "HIP_",    "ROC",   "HSA_",       "AMD_",
+      "OCL_", "OPENCL", "ZE_",  "ONEAPI_", "ONEDNN_", "DNNL_", "XDG_CONFIG", "XDG_DATA",
+      "QNN_", "ADSP_",  "NPU_", "TPU_",    "HOME="};
+  const std::string_view name = variable.substr(0, variable.find('='));
+  return name.starts_with(backend_prefix) || name.find("DEVICE") != std::string_view::npos ||
+         name.find("DRIVER") != std::string_view::npos ||
+         std::ranges::any_of(kPrefixes, [&](auto prefix) { return variable.starts_with(prefix); });
+}
+
+/// "ACME" for "acme-npu".
+std::string variable_prefix(std::string_view id) {
+  std::string prefix(id.substr(0, id.find_first_of("-_.")));
+  for (char& letter : prefix) letter = static_cast<char>(std::toupper(letter));
+  return prefix;
+}
+
+/// Calls `work(i)` for each i below `count`, on a thread each as far as is reasonable.
+void side_by_side(size_t count, const std::function<void(size_t)>& work) {
+  constexpr size_t kMaxThreads = 32;
+  std::atomic<size_t> next = 0;
+  const auto take_turns = [&] {
+    for (size_t i = next++; i < count; i = next++) work(i);
+  };
+  std::vector<std::jthread> helpers;
+  try {
+    while (helpers.size() + 1 < std::min(count, kMaxThreads)) helpers.emplace_back(take_turns);
+  } catch (const std::system_error&) {
+    take_turns();  // out of threads: those that there are will do
+  }
+  take_turns();
+}
+
+}  // namespace
+
+OptionSet Applicant::open_options() const {
+  OptionSet open = options;
+  std::erase_if(open, [](const auto& option) { return option.stage != OptionStage::Open; });
+  return open;
+}
+
+Admission::Admission(const HostSettings& settings)
+    : settings_(settings),
+      boot_(boot_and_user()),
+      cache_((settings.cache_dir.empty() ? user_cache_folder() : settings.cache_dir) / "verdicts") {
+  for (const std::string& path : loaded_libraries()) {
+    if (path.find("/libstdc++.so") != std::string::npos && runtime_.empty()) runtime_ = path;
+  }
+}
+
+void Admission::judge(std::span<Applicant* const> applicants, Depth depth) {
+  FileSurvey survey;
+  const std::vector<std::string> environment = environment_variables();
+  std::vector<std::pair<Applicant*, Digest>> unknown;
+  for (Applicant* applicant : applicants) {
+    applicant->verdict = screen(*applicant, settings_, survey);
+    if (!applicant->verdict.passed()) continue;
+    applicant->stamp = survey.stamp(applicant->manifest().library);
+    const Digest key = key_of(*applicant, survey, environment);
+    std::optional<Verdict> known;
+    if (depth == Depth::Cached) known = cache_.find(key, survey);
+    if (known) applicant->verdict = std::move(*known);
+    if (!known) unknown.emplace_back(applicant, key);
+  }
+  side_by_side(unknown.size(), [&](size_t i) {
+    const auto& [applicant, key] = unknown[i];
+    try {
+      applicant->verdict = examine(*applicant, depth);
+      cache_.keep(key, applicant->verdict);
+    } catch (const std::exception&) {
+      applicant->verdict = {BackendStatus::Unavailable,
+                            "it could not be probed: " + current_error().message};
+    }
+  });
+}
+
+Digest Admission::key_of(const Applicant& applicant, FileSurvey& survey,
+                         std::span<const std::string> environment) const {
+  const Manifest& manifest = applicant.manifest();
+  WireWriter key;
+  key.text(TENON_VERSION).text(boot_).text(manifest.id).text(manifest.path.native());
+  key.text(manifest.library.native()).put(applicant.stamp).options(applicant.open_options());
+  key.text(manifest.sha256).text(applicant.settings.trust_sha256).put(applicant.compile_only);
+  key.put(applicant.settings.isolated).text(runtime_).put(settings_.probe_timeout_ms);
+  // A new driver changes the loader's cache; a new device, or another container, changes /dev.
+  static const std::string worker = worker_program();
+  key.put(survey.stamp(worker)).put(survey.stamp("/etc/ld.so.cache")).put(survey.stamp("/dev"));
+  const std::string prefix = variable_prefix(manifest.id);
+  // Summed, since the order of the variables means nothing.
+  uint64_t variables = 0;
+  for (const std::string& variable : environment) {
+    if (steers_drivers(variable, prefix))
+      variables += digest_of(variable.data(), variable.size()).low;
+  }
+  key.put(variables);
+  return digest_of(key.bytes().data(), key.bytes().size());
+}
+
+Verdict Admission::examine(const Applicant& applicant, Depth depth) const {
+  const Manifest& manifest = applicant.manifest();
+  const Result<LibraryFile> file = screen_library(manifest, applicant.settings);
+  if (!file) return {BackendStatus::BadLibrary, file.error().message};
+  Verdict verdict = probe({.library = manifest.library,
+                           .backend_id = manifest.id,
+                           .folder = manifest.path.parent_path(),
+                           .options = applicant.open_options(),
+                           .runtime = applicant.settings.isolated ? "" : runtime_,
+                           .trusted = file->trusted,
+                           .compile_only = applicant.compile_only,
+                           .describe = depth == Depth::Fresh},
+                          settings_.probe_timeout_ms);
+  verdict.build_id = file->build_id;
+  if (verdict.status == BackendStatus::AbiMismatch && !file->pin_note.empty()) {
+    verdict.reason += "; " + file->pin_note;
+  }
+  return verdict;
+}
+
+}  // namespace tenon

@@ -1,0 +1,59 @@
+// Which candidates a job wants, and which of them serve it.
+#pragma once
+
+#include "catalog/backend_pool.hpp"
+#include "catalog/catalog.hpp"
+
+namespace tenon {
+
+/// One backend id that a job could use.
+struct Want {
+  /// In the order that they are offered nodes.
+  enum class Role {
+    /// In `use` or `prefer`, or stored in the program.
+    Named,
+    ByPriority,
+    PlacedOnly,
+    Fallback,
+    /// Offered no node: the fallback when that is off, and in a listing whatever `use` leaves out.
+    Idle,
+  };
+
+  std::string id;
+  Role role = Role::Named;
+  /// A version may match any of them; none means every version.
+  std::vector<std::string> pins = {};
+  bool stored = false;
+  bool required = false;
+
+  bool allows(const Manifest& manifest) const;
+  /// "acme@2".
+  std::string text() const;
+};
+
+/// What a job's choices are made from.
+struct Stock {
+  Config config;
+  /// As scan_plugin_folders() orders them.
+  std::vector<Candidate> candidates;
+  Admission admission;
+  BackendPool pool;
+  const Logger& log;
+
+  std::span<const Candidate> versions_of(std::string_view id) const;
+  Applicant applicant(const Candidate& candidate, const LineupRequest& request) const;
+  /// Why no candidate is one that `want` allows.
+  std::string why_not_installed(const Want& want) const;
+};
+
+/// The named ones in their order, then the rest. `everything` adds what the job has no use for.
+/// Throws if `use` leaves out a stored backend.
+std::vector<Want> wants_of(const Stock& stock, const BackendOrder& order,
+                           std::span<const std::string> stored, bool everything);
+
+/// Whether `a`, served at `a_priority`, is offered nodes before `b`. Named ones compare equal.
+bool serves_before(const Want& a, int64_t a_priority, const Want& b, int64_t b_priority);
+
+Result<Lineup> select_lineup(Stock& stock, const LineupRequest& request);
+
+}  // namespace tenon

@@ -1,0 +1,103 @@
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "catalog/selection.hpp"
+
+namespace tenon {
+
+bool Want::allows(const Manifest& manifest) const {
+  return pins.empty() || manifest.version.empty() ||
+         std::ranges::any_of(
+             pins, [&](const auto& pin) { return version_matches(manifest.version, pin); });
+}
+
+std::string Want::text() const {
+  std::vector<std::string> names;
+  names.reserve(pins.size());
+  for (const std::string& pin : pins) names.push_back(BackendRef{id, pin}.text());
+  return names.empty() ? id : join(names, " or ");
+}
+
+std::span<const Candidate> Stock::versions_of(std::string_view id) const {
+  const auto id_of = [](const Candidate& one) -> std::string_view { return one.manifest->id; };
+  const auto range = std::ranges::equal_range(candidates, id, {}, id_of);
+  return {range.begin(), range.end()};
+}
+
+Applicant Stock::applicant(const Candidate& candidate, const LineupRequest& request) const {
+  const Manifest& manifest = *candidate.manifest;
+  if (candidate.fault) return {&candidate};
+  Applicant applicant = {&candidate, config.backend(manifest, request.scope)};
+  if (applicant.settings.enabled) {
+    applicant.options = config.options(manifest, request.scope, request.options, log);
+  }
+  applicant.compile_only = request.compiling && manifest.offline_compile;
+  return applicant;
+}
+
+std::string Stock::why_not_installed(const Want& want) const {
+  std::vector<std::string> names;
+  for (const Candidate& other : versions_of(want.id)) names.push_back(label_of(*other.manifest));
+  if (!names.empty()) return "that version is not installed; this machine has " + join(names);
+  for (const Candidate& other : candidates) names.push_back(other.manifest->id);
+  const size_t unreadable = versions_of("").size();
+  return formatted("it is not installed{}{}",
+                   unreadable == 0 ? ""
+                                   : formatted(" ({} could not be read: see `tenon backends`)",
+                                               counted(unreadable, "manifest")),
+                   did_you_mean(want.id, names));
+}
+
+std::vector<Want> wants_of(const Stock& stock, const BackendOrder& order,
+                           std::span<const std::string> stored, bool everything) {
+  using Role = Want::Role;
+  std::vector<Want> wants;
+  const auto want = [&](std::string_view id, Role role) -> Want& {
+    const auto found = std::ranges::find(wants, id, &Want::id);
+    return found != wants.end() ? *found : wants.emplace_back(Want{std::string(id), role});
+  };
+  const auto role_unless_named = [&](std::string_view id, Role otherwise) {
+    if (id == kFallbackId) return order.fallback ? Role::Fallback : otherwise;
+    return order.exclusive ? otherwise : Role::ByPriority;
+  };
+
+  for (const std::string& id : stored) {
+    const bool used =
+        std::ranges::find(order.backends, id, &BackendRef::id) != order.backends.end() ||
+        std::ranges::any_of(order.place,
+                            [&](const PlaceRule& rule) { return rule.backend.id == id; });
+    if (order.exclusive && !used && role_unless_named(id, Role::Idle) == Role::Idle) {
+      raise(ErrorCode::BackendUnavailable,
+            "the program was compiled for backend {}, which \"use\" leaves out; add it there, or "
+            "replan (--replan)",
+            in_quotes(id));
+    }
+    want(id, Role::Named).stored = true;
+  }
+  for (const BackendRef& backend : order.backends) {
+    Want& named = want(backend.id, Role::Named);
+    named.pins.push_back(backend.pin);
+    named.required = order.exclusive;
+  }
+  for (const PlaceRule& rule : order.place) {
+    Want& placed = want(rule.backend.id, role_unless_named(rule.backend.id, Role::PlacedOnly));
+    if (placed.role != Role::Named && !rule.backend.pin.empty()) {
+      placed.pins.push_back(rule.backend.pin);
+    }
+  }
+  want(kFallbackId, role_unless_named(kFallbackId, Role::Idle));
+  for (const Candidate& candidate : stock.candidates) {
+    const Role role = role_unless_named(candidate.manifest->id, Role::Idle);
+    if (!candidate.manifest->id.empty() && (everything || role != Role::Idle)) {
+      want(candidate.manifest->id, role);
+    }
+  }
+  return wants;
+}
+
+bool serves_before(const Want& a, int64_t a_priority, const Want& b, int64_t b_priority) {
+  if (a.role != b.role) return a.role < b.role;
+  return a.role != Want::Role::Named && a_priority > b_priority;
+}
+
+}  // namespace tenon
