@@ -1,0 +1,41 @@
+// The portable backend: one single-operator pattern for each kernel.
+#include <tenon/plugin.hpp>
+
+#include "core/region.hpp"
+
+namespace tenon::portable {
+
+class PortableBackend final : public plugin::Backend {
+ public:
+  plugin::Description describe() const override {
+    plugin::Description description;
+#ifdef __AVX2__
+    description.text = "CPU, x86-64-v3 kernels";
+#else
+    description.text = "CPU, baseline kernels";
+#endif
+    description.reentrant = true;
+    return description;
+  }
+
+  std::vector<plugin::Pattern> patterns() const override {
+    std::vector<plugin::Pattern> patterns;
+    patterns.reserve(all_operators().size());
+    for (const Operator& entry : all_operators()) patterns.push_back({entry.name, entry.name});
+    return patterns;
+  }
+
+  Verdict check(const plugin::Match& match,
+                const plugin::CompileContext& /*context*/) const override {
+    return check_node(all_operators().at(match.pattern_index()), match.root());
+  }
+
+  plugin::Result<std::unique_ptr<plugin::Delegate>> init(
+      const plugin::BackendInitContext& context) override {
+    return std::make_unique<Region>(context.graph());
+  }
+};
+
+}  // namespace tenon::portable
+
+TENON_PLUGIN(tenon::portable::PortableBackend)

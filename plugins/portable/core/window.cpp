@@ -1,0 +1,65 @@
+#include "core/window.hpp"
+
+namespace tenon::portable {
+namespace {
+
+Dims list_or(const Call& call, const char* attribute, int count, int64_t otherwise) {
+  const Shape list = call.integers(attribute);
+  return list.empty() ? Dims(count, otherwise) : Dims(list);
+}
+
+}  // namespace
+
+Window::Window(const Call& call, Shape image_shape, Shape positions_shape, Shape kernel_shape)
+    : image(image_shape),
+      positions(positions_shape),
+      kernel(kernel_shape),
+      strides(list_or(call, "strides", image.size(), 1)),
+      dilations(list_or(call, "dilations", image.size(), 1)),
+      pads(list_or(call, "pads", 2 * image.size(), 0)),
+      pixel_count(product(image)),
+      position_count(product(positions)),
+      tap_count(checked_product(kernel)) {}
+
+int64_t Window::max_runs(int64_t count) const {
+  if (count == 0) return 0;
+  return checked_product(Dims{tap_count, ceil_div(count, positions.back()) + 1});
+}
+
+plugin::Span<TapRun> Window::find_runs(int64_t begin, int64_t end, TapRun* buffer) const {
+  if (begin >= end) return {};
+  const int last = image.size() - 1;
+  const int64_t width = positions.back();
+  const Shape rows = axes_of(positions, 0, last);
+  size_t found = 0;
+  Dims taps(kernel.size(), 0);
+  for (int64_t tap = 0; tap < tap_count; ++tap, next_index(taps, kernel)) {
+    const int64_t shift = taps[last] * dilations[last] - pads[last];
+    const int64_t lowest = std::max<int64_t>(0, ceil_div(-shift, step()));
+    const int64_t highest = std::min(width, ceil_div(image[last] - shift, step()));
+    if (lowest >= highest) continue;
+    Dims row = unravel(begin / width, rows);
+    for (int64_t start = begin / width * width; start < end; start += width) {
+      const int64_t first = std::max(lowest, begin - start);
+      const int64_t count = std::min(highest, end - start) - first;
+      bool inside = count > 0;
+      int64_t line = 0;
+      for (int axis = 0; axis < last; ++axis) {
+        const int64_t at = row[axis] * strides[axis] + taps[axis] * dilations[axis] - pads[axis];
+        inside = inside && at >= 0 && at < image[axis];
+        line = line * image[axis] + at;
+      }
+      if (inside) {
+        buffer[found++] = {tap, start + first, line * image[last] + first * step() + shift, count};
+      }
+      next_index(row, rows);
+    }
+  }
+  return {buffer, found};
+}
+
+plugin::Span<TapRun> Window::all_runs(Call& call) const {
+  return find_runs(0, position_count, call.temporary<TapRun>({max_runs(position_count)}));
+}
+
+}  // namespace tenon::portable

@@ -1,0 +1,36 @@
+// Scalar operations that several families share.
+#pragma once
+
+#include <cmath>
+#include <type_traits>
+
+namespace tenon::portable {
+
+template <class T>
+bool is_not_a_number(T x) {
+  if constexpr (std::is_floating_point_v<T>) return std::isnan(x);
+  return false;
+}
+
+/// These two give NaN if either operand is NaN.
+struct Larger {
+  template <class T>
+  T operator()(T a, T b) const {
+    return a > b || is_not_a_number(a) ? a : b;
+  }
+};
+
+struct Smaller {
+  template <class T>
+  T operator()(T a, T b) const {
+    return a < b || is_not_a_number(a) ? a : b;
+  }
+};
+
+/// A strict order for sorting, with NaN above every number.
+template <class T>
+bool sorts_before(T a, T b) {
+  return a < b || (is_not_a_number(b) && !is_not_a_number(a));
+}
+
+}  // namespace tenon::portable
