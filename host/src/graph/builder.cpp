@@ -47,16 +47,24 @@ Status GraphBuilder::add(Node node) {
 
 Result<ValueId> GraphBuilder::emit(const Node& origin, std::string op, std::vector<ValueId> inputs,
                                    std::vector<Attribute> attributes, ValueId output) {
+  TENON_TRY(
+      emit_many(origin, std::move(op), std::move(inputs), std::move(attributes), {&output, 1}));
+  return output;
+}
+
+Status GraphBuilder::emit_many(const Node& origin, std::string op, std::vector<ValueId> inputs,
+                               std::vector<Attribute> attributes, std::span<ValueId> outputs) {
   Node node{.name = origin.name + "/" + op,
             .op = std::move(op),
             .inputs = std::move(inputs),
             .attributes = std::move(attributes),
             .origins = origin.origins};
-  if (output == kNone) output = graph_.add_value({.name = node.name});
-  node.outputs = {output};
+  for (ValueId& output : outputs) {
+    if (output == kNone) output = graph_.add_value({.name = node.name});
+    node.outputs.push_back(output);
+  }
   TENON_TRY(normalise(node));
-  TENON_TRY(add(std::move(node)));
-  return output;
+  return add(std::move(node));
 }
 
 ValueId GraphBuilder::ints(const std::vector<int64_t>& values) {

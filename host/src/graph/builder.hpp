@@ -32,6 +32,9 @@ class GraphBuilder {
   /// its name. Returns the output: `output`, or a new value if that is kNone.
   Result<ValueId> emit(const Node& origin, std::string op, std::vector<ValueId> inputs,
                        std::vector<Attribute> attributes = {}, ValueId output = kNone);
+  /// The same for several outputs: each kNone among them becomes a new value.
+  Status emit_many(const Node& origin, std::string op, std::vector<ValueId> inputs,
+                   std::vector<Attribute> attributes, std::span<ValueId> outputs);
 
   /// New constants, as make_ints() and make_scalar() write them.
   ValueId ints(const std::vector<int64_t>& values);

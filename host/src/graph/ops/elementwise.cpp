@@ -27,8 +27,8 @@ void infer_prelu(Inference& op) {
 }
 
 void infer_clip(Inference& op) {
-  op.expect_one_element(1);
-  op.expect_one_element(2);
+  op.expect_optional_element(1);
+  op.expect_optional_element(2);
   like_input(op);
 }
 
@@ -53,8 +53,8 @@ void infer_bit_cast(Inference& op) {
 }
 
 void infer_dropout(Inference& op) {
-  op.expect_one_element(1);
-  op.expect_one_element(2);
+  op.expect_optional_element(1);
+  op.expect_optional_element(2);
   like_input(op);
   op.output(1, op.shape(0), DType::Bool);
 }

@@ -150,6 +150,21 @@ void Inference::expect_one_element(size_t input) const {
   fail("{} has shape {}; expected one element", name(input), shape_text(shape(input)));
 }
 
+void Inference::expect_optional_element(size_t input) {
+  if (has(input) && count(input) == 0) omit(input);
+  expect_one_element(input);
+}
+
+void Inference::expect_something_to_sample(size_t input, const Shape& result) const {
+  if (count(input) != 0 || std::ranges::count(result, 0) != 0) return;
+  fail("{} is empty, so it cannot fill an output of shape {}", name(input), list_text(result));
+}
+
+void Inference::omit(size_t input) {
+  if (has(input)) node_.inputs[input] = kNone;
+  while (node_.inputs.back() == kNone) node_.inputs.pop_back();
+}
+
 int64_t Inference::axis(int64_t rank_of_data, std::string_view attribute) {
   const int64_t given = node_.get_int(attribute);
   const int64_t resolved = resolve_axis(given, rank_of_data);

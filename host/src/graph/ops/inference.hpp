@@ -67,6 +67,12 @@ class Inference {
   void expect_shape(size_t input, const Shape& expected) const;
   void expect_broadcast(size_t input, const Shape& target) const;
   void expect_one_element(size_t input) const;
+  /// The same, but an empty tensor counts as omitted, which is how some exporters write that.
+  void expect_optional_element(size_t input);
+  /// An empty input can fill only an empty output.
+  void expect_something_to_sample(size_t input, const Shape& result) const;
+  /// Takes an optional input off the node.
+  void omit(size_t input);
 
   /// Makes the attribute non-negative, and returns it.
   int64_t axis(int64_t rank_of_data, std::string_view attribute = "axis");
@@ -97,6 +103,7 @@ class Inference {
 
 /// Rules that several families share.
 void like_input(Inference& op);
+void infer_gemm(Inference& op);
 Shape matmul_shape(const Shape& a, const Shape& b);
 /// The output of a convolution of these inputs. Resolves the window's attributes.
 Shape convolution_shape(Inference& op, size_t data, size_t weights);

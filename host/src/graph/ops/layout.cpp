@@ -114,7 +114,7 @@ void infer_split(Inference& op) {
   Ints sizes = op.ints(1);
   if (sizes.empty()) {
     sizes = even_split(shape[axis], count);
-    op.node().inputs.resize(1);
+    op.omit(1);
     op.set(int_attribute("num_outputs", count));
   }
   int64_t total = 0;
@@ -176,8 +176,7 @@ void infer_tile(Inference& op) {
 void infer_pad(Inference& op) {
   const Ints axes = op.has(3) ? resolve_axes(op.ints(3), op.rank(0)) : counting(0, op.rank(0));
   op.expect_shape(1, {2 * std::ssize(axes)});
-  if (op.has(2) && op.count(2) == 0) op.node().inputs[2] = kNone;
-  op.expect_one_element(2);
+  op.expect_optional_element(2);
   const Ints pads = op.ints(1);
   const bool copies_data = op.node().get_string("mode") != "constant";
   Shape shape = op.shape(0);

@@ -9,19 +9,6 @@ namespace {
 
 void infer_matmul(Inference& op) { op.output(0, matmul_shape(op.shape(0), op.shape(1))); }
 
-void infer_gemm(Inference& op) {
-  const auto operand = [&](size_t input, std::string_view transposed) {
-    op.expect_rank(input, 2);
-    Shape shape = op.shape(input);
-    if (op.node().get_int(transposed) != 0) std::swap(shape[0], shape[1]);
-    return shape;
-  };
-  const Shape a = operand(0, "transA");
-  const Shape shape = matmul_shape(a, operand(1, "transB"));
-  op.expect_broadcast(2, shape);
-  op.output(0, shape);
-}
-
 bool gemm_parts(Parts& parts) {
   const Node& node = parts.node();
   const float alpha = node.get_float("alpha");
@@ -155,6 +142,20 @@ Shape matmul_shape(const Shape& a, const Shape& b) {
   if (a.size() > 1) shape.push_back(a[a.size() - 2]);
   if (b.size() > 1) shape.push_back(b.back());
   return shape;
+}
+
+void infer_gemm(Inference& op) {
+  const auto operand = [&](size_t input, std::string_view transposed) {
+    op.expect_rank(input, 2);
+    Shape shape = op.shape(input);
+    if (op.node().get_int(transposed) != 0) std::swap(shape[0], shape[1]);
+    return shape;
+  };
+  const Shape a = operand(0, "transA");
+  const Shape shape = matmul_shape(a, operand(1, "transB"));
+  if (op.has(2) && op.count(2) == 0) op.omit(2);
+  op.expect_broadcast(2, shape);
+  op.output(0, shape);
 }
 
 Rows matrix_rows() {

@@ -13,6 +13,14 @@ Parts::Parts(GraphBuilder& builder, const Node& node)
       first_node_(graph_.nodes.size()),
       first_value_(static_cast<ValueId>(graph_.values.size())) {}
 
+std::vector<Attribute> Parts::attributes(std::initializer_list<std::string_view> names) const {
+  std::vector<Attribute> copies;
+  for (const std::string_view name : names) {
+    if (const Attribute* found = node_.find(name)) copies.push_back(*found);
+  }
+  return copies;
+}
+
 Shape Parts::shape(ValueId value) const { return *graph_.value(value).shape; }
 
 DType Parts::dtype(ValueId value) const { return graph_.value(value).dtype; }
@@ -27,11 +35,22 @@ ValueId Parts::dims(const Ints& values) {
   return list;
 }
 
+ValueId Parts::dims_for(ValueId value, const Ints& values) {
+  return constant(value) ? ints(values) : dims(values);
+}
+
 ValueId Parts::scalar(DType type, double value) { return builder_.scalar(type, value); }
 
 ValueId Parts::emit(std::string op, std::vector<ValueId> inputs,
                     std::vector<Attribute> attributes) {
   return builder_.emit(node_, std::move(op), std::move(inputs), std::move(attributes)).get();
+}
+
+std::vector<ValueId> Parts::emit_many(size_t outputs, std::string op, std::vector<ValueId> inputs,
+                                      std::vector<Attribute> attributes) {
+  std::vector<ValueId> results(outputs, kNone);
+  builder_.emit_many(node_, std::move(op), std::move(inputs), std::move(attributes), results).get();
+  return results;
 }
 
 ValueId Parts::with_number(std::string op, ValueId value, double number) {
@@ -46,14 +65,13 @@ ValueId Parts::cast(ValueId value, DType type) {
 ValueId Parts::reshape(ValueId value, const Shape& target) {
   if (shape(value) == target) return value;
   const bool empty = std::ranges::count(target, 0) != 0;
-  // A weight's new shape does not vary with the model's inputs.
-  const ValueId list = constant(value) ? ints(target) : dims(target);
-  return emit("Reshape", {value, list}, {int_attribute("allowzero", empty ? 1 : 0)});
+  return emit("Reshape", {value, dims_for(value, target)},
+              {int_attribute("allowzero", empty ? 1 : 0)});
 }
 
 ValueId Parts::slice(ValueId value, int64_t axis, int64_t start, int64_t end) {
   if (start == 0 && end == shape(value)[axis]) return value;
-  return emit("Slice", {value, dims({start}), dims({end}), ints({axis})});
+  return emit("Slice", {value, dims_for(value, {start}), dims_for(value, {end}), ints({axis})});
 }
 
 ValueId Parts::scaled(ValueId value, double factor) {

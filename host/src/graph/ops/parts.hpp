@@ -18,6 +18,8 @@ class Parts {
   ValueId input(size_t index) const { return node_.input(index); }
   bool has(size_t index) const { return input(index) != kNone; }
   bool wants(size_t output) const { return node_.output(output) != kNone; }
+  /// Copies of those of these attributes that the node has.
+  std::vector<Attribute> attributes(std::initializer_list<std::string_view> names) const;
 
   /// Of any value. A copy, because adding a part moves the graph's values.
   Shape shape(ValueId value) const;
@@ -34,6 +36,8 @@ class Parts {
 
   /// Adds a standard operator, and returns its output.
   ValueId emit(std::string op, std::vector<ValueId> inputs, std::vector<Attribute> attributes = {});
+  std::vector<ValueId> emit_many(size_t outputs, std::string op, std::vector<ValueId> inputs,
+                                 std::vector<Attribute> attributes = {});
   /// `op` of a value and a number of its type.
   ValueId with_number(std::string op, ValueId value, double number);
 
@@ -62,6 +66,9 @@ class Parts {
   void finish(size_t output, ValueId value);
 
  private:
+  /// A list for cutting or reshaping `value`. For a weight it does not vary with the input shapes.
+  ValueId dims_for(ValueId value, const Ints& values);
+
   GraphBuilder& builder_;
   Graph& graph_;
   const Node& node_;

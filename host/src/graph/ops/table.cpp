@@ -152,8 +152,13 @@ struct Table {
     add("Convolution and pooling", convolution_rows());
     add("Normalisation", normalization_rows());
     add("Attention", attention_rows());
+    add("Recurrent layers", recurrent_rows());
+    add("Images", image_rows());
+    add("Signals", signal_rows());
     add("Quantisation", quantization_rows());
     add("Control flow", control_flow_rows());
+    add("com.microsoft", microsoft_rows());
+    add("com.microsoft", microsoft_attention_rows());
   }
 
   void add(std::string_view family, const Rows& rows) {

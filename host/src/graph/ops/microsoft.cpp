@@ -1,0 +1,238 @@
+// The fusions that ONNX Runtime's optimiser leaves in a model, but for attention. Each one's parts
+// are the largest standard operators that express it.
+#include <algorithm>
+
+#include "graph/ops/parts.hpp"
+
+namespace tenon::ops {
+namespace {
+
+void infer_bias_gelu(Inference& op) {
+  if (op.has(1)) {
+    op.expect_min_rank(0, 1);
+    op.expect_shape(1, {op.shape(0).back()});
+  }
+  like_input(op);
+}
+
+bool bias_gelu_parts(Parts& parts) {
+  const bool fast = parts.node().op == "FastGelu";
+  parts.finish(0, parts.emit("Gelu", {parts.plus(parts.input(0), parts.input(1))},
+                             {string_attribute("approximate", fast ? "tanh" : "none")}));
+  return true;
+}
+
+bool quick_gelu_parts(Parts& parts) {
+  parts.finish(0, parts.emit("Swish", {parts.input(0)}, parts.attributes({"alpha"})));
+  return true;
+}
+
+// How FusedMatMul orders the axes of its left (0) or right (1) operand.
+Ints operand_order(const Node& node, size_t input, int64_t rank) {
+  Ints order = counting(0, rank);
+  if (node.get_int(input == 0 ? "transBatchA" : "transBatchB") != 0) {
+    if (rank < 3) fail("an operand of rank {} has no batch to transpose", rank);
+    std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
+  }
+  if (node.get_int(input == 0 ? "transA" : "transB") != 0 && rank > 1) {
+    std::swap(order[rank - 2], order[rank - 1]);
+  }
+  return order;
+}
+
+void infer_fused_matmul(Inference& op) {
+  const auto operand = [&](size_t input) {
+    Shape shape = operand_order(op.node(), input, op.rank(input));
+    for (int64_t& axis : shape) axis = op.shape(input)[axis];
+    return shape;
+  };
+  op.output(0, matmul_shape(operand(0), operand(1)));
+}
+
+bool fused_matmul_parts(Parts& parts) {
+  const auto operand = [&](size_t input) {
+    const ValueId value = parts.input(input);
+    Ints order = operand_order(parts.node(), input, std::ssize(parts.shape(value)));
+    return std::ranges::is_sorted(order) ? value : parts.transpose(value, std::move(order));
+  };
+  const ValueId y = parts.emit("MatMul", {operand(0), operand(1)});
+  parts.finish(0, parts.scaled(y, parts.node().get_float("alpha")));
+  return true;
+}
+
+void infer_fused_conv(Inference& op) {
+  const std::string_view activation = op.node().get_string("activation");
+  const size_t needed = activation == "Clip" || activation == "HardSigmoid" ? 2
+                        : activation == "LeakyRelu"                         ? 1
+                                                                            : 0;
+  if (op.node().get_floats("activation_params").size() < needed) {
+    fail("activation {} needs {} in activation_params", activation, counted(needed, "value"));
+  }
+  Shape shape = convolution_shape(op, 0, 1);
+  op.expect_shape(2, {shape[1]});
+  op.expect_shape(3, shape);
+  op.output(0, std::move(shape));
+}
+
+bool fused_conv_parts(Parts& parts) {
+  const ValueId conv =
+      parts.emit("Conv", {parts.input(0), parts.input(1), parts.input(2)},
+                 parts.attributes({"kernel_shape", "strides", "dilations", "pads", "group"}));
+  ValueId y = parts.plus(conv, parts.input(3));
+  const std::string activation(parts.node().get_string("activation"));
+  const auto values = parts.node().get_floats("activation_params");
+  if (activation == "Clip") {
+    y = parts.emit("Clip", {y, parts.scalar_like(y, values[0]), parts.scalar_like(y, values[1])});
+  } else if (activation == "HardSigmoid") {
+    y = parts.emit(activation, {y},
+                   {float_attribute("alpha", values[0]), float_attribute("beta", values[1])});
+  } else if (activation == "LeakyRelu") {
+    y = parts.emit(activation, {y}, {float_attribute("alpha", values[0])});
+  } else if (activation != "Identity") {
+    y = parts.emit(activation, {y});
+  }
+  parts.finish(0, y);
+  return true;
+}
+
+bool fused_gemm_parts(Parts& parts) {
+  const ValueId y = parts.emit("Gemm", parts.node().inputs,
+                               parts.attributes({"alpha", "beta", "transA", "transB"}));
+  constexpr std::string_view kPrefix = "activation_";
+  std::vector<Attribute> settings =
+      parts.attributes({"activation_alpha", "activation_beta", "activation_gamma"});
+  for (Attribute& setting : settings) setting.name.erase(0, kPrefix.size());
+  const std::string activation(parts.node().get_string("activation"));
+  parts.finish(0, activation == "Identity" ? y : parts.emit(activation, {y}, std::move(settings)));
+  return true;
+}
+
+void infer_skip_layer_norm(Inference& op) {
+  op.expect_min_rank(0, 1);
+  Shape shape = op.shape(0);
+  op.expect_broadcast(1, shape);
+  for (size_t input = 2; input < op.input_count(); ++input) op.expect_shape(input, {shape.back()});
+  like_input(op);
+  op.output(3, shape);
+  shape.back() = 1;
+  op.output(1, shape, DType::Float32);
+  op.output(2, shape, DType::Float32);
+}
+
+// The statistics serve only training, and ONNX Runtime does not compute them either.
+bool skip_layer_norm_parts(Parts& parts) {
+  if (parts.wants(1) || parts.wants(2)) return false;
+  const bool simplified = parts.node().op == "SkipSimplifiedLayerNormalization";
+  // The bias first: it usually belongs to the matrix product just before.
+  const ValueId biased = parts.plus(parts.input(0), parts.input(simplified ? 3 : 4));
+  const ValueId sum = parts.plus(biased, parts.input(1));
+  parts.finish(0, parts.emit(simplified ? "RMSNormalization" : "LayerNormalization",
+                             {sum, parts.input(2), simplified ? kNone : parts.input(3)},
+                             parts.attributes({"epsilon"})));
+  parts.finish(3, sum);
+  return true;
+}
+
+enum EmbedInput : size_t {
+  kWordIds,
+  kSegmentIds,
+  kWordTable,
+  kPositionTable,
+  kSegmentTable,
+  kEmbedScale,
+  kEmbedBias,
+  kTokenMask,
+  kPositionIds,
+};
+
+void infer_embed_layer_norm(Inference& op) {
+  for (const size_t input : {kWordIds, kWordTable, kPositionTable, kSegmentTable}) {
+    op.expect_rank(input, 2);
+  }
+  const Shape& tokens = op.shape(kWordIds);
+  const int64_t hidden = op.shape(kWordTable)[1];
+  if (op.has(kSegmentIds) != op.has(kSegmentTable)) {
+    fail("segment_ids and segment_embedding go together");
+  }
+  for (const size_t input : {kSegmentIds, kTokenMask}) op.expect_shape(input, tokens);
+  for (const size_t input : {kEmbedScale, kEmbedBias}) op.expect_shape(input, {hidden});
+  for (const size_t input : {kPositionTable, kSegmentTable}) {
+    if (op.has(input)) op.expect_shape(input, {op.shape(input)[0], hidden});
+  }
+  op.expect_broadcast(kPositionIds, tokens);
+  if (!op.has(kPositionIds) && tokens[1] > op.shape(kPositionTable)[0]) {
+    fail("a sequence of {} is longer than the {} that have a position embedding",
+         counted(tokens[1], "token"), op.shape(kPositionTable)[0]);
+  }
+  const Shape shape = {tokens[0], tokens[1], hidden};
+  op.output(0, shape, op.dtype(kWordTable));
+  op.output(1, {tokens[0]}, DType::Int32);
+  op.output(2, shape, op.dtype(kWordTable));
+}
+
+bool embed_layer_norm_parts(Parts& parts) {
+  const Shape tokens = parts.shape(parts.input(kWordIds));
+  const auto look_up = [&](size_t table, ValueId ids) {
+    return parts.emit("Gather", {parts.input(table), ids});
+  };
+  const ValueId positions =
+      parts.has(kPositionIds) ? parts.input(kPositionIds) : parts.iota({tokens[1]});
+  ValueId sum = look_up(kWordTable, parts.input(kWordIds));
+  sum = parts.plus(sum, look_up(kPositionTable, positions));
+  if (parts.has(kSegmentIds))
+    sum = parts.plus(sum, look_up(kSegmentTable, parts.input(kSegmentIds)));
+  parts.finish(
+      0, parts.emit("LayerNormalization", {sum, parts.input(kEmbedScale), parts.input(kEmbedBias)},
+                    parts.attributes({"epsilon"})));
+  parts.finish(2, sum);
+  if (!parts.wants(1)) return true;
+  if (parts.has(kTokenMask)) {
+    const ValueId kept = parts.with_number("Equal", parts.input(kTokenMask), 1);
+    const ValueId lengths = parts.reduce("ReduceSum", parts.cast(kept, DType::Int32), {1});
+    parts.finish(1, parts.reshape(lengths, {tokens[0]}));
+  } else {
+    parts.finish(1, parts.filled(DType::Int32, {tokens[0]}, 0));
+  }
+  return true;
+}
+
+}  // namespace
+
+Rows microsoft_rows() {
+  return {
+      {"com.microsoft::Gelu", "X:float -> Y", "", like_input, bias_gelu_parts},
+      {"com.microsoft::BiasGelu", "A:float B:A -> C", "", infer_bias_gelu, bias_gelu_parts},
+      {"com.microsoft::FastGelu", "X:float bias?:X -> Y", "", infer_bias_gelu, bias_gelu_parts},
+      {"com.microsoft::QuickGelu", "X:float -> Y", "alpha:float=1.702", like_input,
+       quick_gelu_parts},
+      {"com.microsoft::FusedMatMul", "A:float B:A -> Y",
+       "alpha:float=1 transA:flag=0 transB:flag=0 transBatchA:flag=0 transBatchB:flag=0",
+       infer_fused_matmul, fused_matmul_parts},
+      {"com.microsoft::FusedConv", "X:float W:X B?:X Z?:X -> Y",
+       std::string(kConvAttributes) +
+           "activation:string=Identity|Relu|Tanh|Sigmoid|LeakyRelu|Clip|HardSigmoid|HardSwish "
+           "activation_params:floats",
+       infer_fused_conv, fused_conv_parts},
+      {"com.microsoft::FusedGemm", "A:float B:A C?:A -> Y",
+       "alpha:float=1 beta:float=1 transA:flag=0 transB:flag=0 "
+       "activation:string=Identity|Relu|Tanh|Sigmoid|LeakyRelu|HardSigmoid|Elu|Selu|Softplus|"
+       "Softsign|ThresholdedRelu activation_alpha:float activation_beta:float "
+       "activation_gamma:float",
+       infer_gemm, fused_gemm_parts},
+      {"com.microsoft::SkipLayerNormalization",
+       "input:float skip:input gamma:input beta?:input bias?:input "
+       "-> output mean? inv_std_var? input_skip_bias_sum?",
+       "epsilon:float=1e-12", infer_skip_layer_norm, skip_layer_norm_parts},
+      {"com.microsoft::SkipSimplifiedLayerNormalization",
+       "input:float skip:input gamma:input bias?:input "
+       "-> output mean? inv_std_var? input_skip_bias_sum?",
+       "epsilon:float=1e-12", infer_skip_layer_norm, skip_layer_norm_parts},
+      {"com.microsoft::EmbedLayerNormalization",
+       "input_ids:index segment_ids?:index word_embedding:float position_embedding:word_embedding "
+       "segment_embedding?:word_embedding gamma:word_embedding beta:word_embedding mask?:index "
+       "position_ids?:index -> output mask_index? embedding_sum?",
+       "epsilon:float=1e-12 mask_index_type:int", infer_embed_layer_norm, embed_layer_norm_parts},
+  };
+}
+
+}  // namespace tenon::ops
