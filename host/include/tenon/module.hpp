@@ -32,11 +32,12 @@ class TENON_API Module {
   Result<std::vector<Tensor>> run(std::span<const Tensor> inputs) const;
   Result<std::vector<Tensor>> run(const NamedTensors& inputs) const;
   Status run(std::span<const Tensor> inputs, std::span<Tensor> outputs) const;
-  Result<std::vector<Tensor>> run(std::string_view method, std::span<const Tensor> inputs) const;
-  Result<std::vector<Tensor>> run(std::string_view method, const NamedTensors& inputs) const;
+  Result<std::vector<Tensor>> run(std::string_view name, std::span<const Tensor> inputs) const;
+  Result<std::vector<Tensor>> run(std::string_view name, const NamedTensors& inputs) const;
 
   /// Changes a `run`-stage option for every method. Other stages are refused by name.
-  Status set_option(std::string_view backend_id, std::string_view key, OptionValue value) const;
+  Status set_option(std::string_view backend_id, std::string_view key,
+                    const OptionValue& value) const;
   Result<OptionValue> get_option(std::string_view backend_id, std::string_view key) const;
 
   /// Moves to the plugins and config of the last Host::rescan(). Runs in flight finish on the old

@@ -28,6 +28,8 @@ std::span<const SourceNode> source_nodes_of(const Method& method);
 struct RunObserver {
   /// Before a stage runs, with the backends' reasons. Declined::node indexes `given`.
   std::function<void(const Graph& given, const Partition& partition)> on_stage;
+  /// Each time that a stage is about to run. `values` is indexed by value id, and holds its inputs.
+  std::function<void(const Partition& partition, std::span<const Tensor> values)> on_inputs = {};
 };
 
 /// Runs the method on plans made afresh, with reasons. With `plan_only`, a stage is run only if a

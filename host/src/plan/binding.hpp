@@ -1,0 +1,66 @@
+// One backend as one method uses it: its options, its saved work and its delegates.
+#pragma once
+
+#include "bridge/graph_view.hpp"
+#include "catalog/lineup.hpp"
+#include "plan/delegate_pool.hpp"
+#include "plan/weak_cache.hpp"
+#include "services/services.hpp"
+#include "store/saved_work.hpp"
+
+namespace tenon {
+
+/// A region's view, with what it borrows from.
+struct HeldView {
+  std::shared_ptr<const void> owner;
+  const Graph* graph = nullptr;
+  GraphView view;
+};
+
+struct BindingSetup {
+  std::shared_ptr<Services> services;
+  Scope scope;
+  std::shared_ptr<ByteCount> kept = std::make_shared<ByteCount>(0);
+  /// For `tenon compile`, where a backend with `offline_compile` has no device to init on.
+  bool compiling = false;
+};
+
+/// Why a saved blob cannot run on this backend; empty if it can.
+Refusal judge_blob(const Contender& contender, const SavedBackend& saved, const SavedBlob& blob);
+/// Why the saved packed constants cannot serve this backend; empty if they can.
+Refusal judge_constants(const Contender& contender, const SavedBackend& saved);
+/// The options that a program stores for this backend.
+OptionSet compile_options_of(const Contender& contender);
+
+/// Not for several threads at once.
+class Binding {
+ public:
+  /// `contender` must outlive it.
+  Binding(const Contender& contender, BindingSetup setup);
+
+  const Contender& contender() const { return contender_; }
+  const OptionViewPtr& options() const { return options_; }
+  /// Ignored if it was compiled with other options.
+  void offer_saved(std::shared_ptr<const SavedBackend> saved);
+  /// Whether something that was saved had to be made again.
+  bool rebuilt() const { return *rebuilt_; }
+
+  /// Compiles and initialises a region, unless an identical one is alive.
+  Result<std::shared_ptr<DelegatePool>> pool_for(const std::shared_ptr<const HeldView>& region);
+  /// The same, shared with nothing.
+  Result<std::shared_ptr<DelegatePool>> new_pool(const std::shared_ptr<const HeldView>& region);
+
+ private:
+  Result<Blob> blob_for(const TenonGraph& region);
+  Status allow_saved_constants(InitRequest& request);
+
+  const Contender& contender_;
+  BindingSetup setup_;
+  OptionViewPtr options_;
+  OptionViewPtr compile_options_;
+  std::shared_ptr<const SavedBackend> saved_;
+  std::shared_ptr<std::atomic<bool>> rebuilt_ = std::make_shared<std::atomic<bool>>(false);
+  WeakCache<DelegatePool> pools_;
+};
+
+}  // namespace tenon

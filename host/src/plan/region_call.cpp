@@ -1,0 +1,127 @@
+#include "plan/region_call.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+
+namespace tenon {
+
+std::byte* ReusedMemory::take(size_t size) {
+  if (size > SIZE_MAX / 4) throw std::bad_alloc();
+  size = round_up(std::max<size_t>(size, 1));
+  if (used_ == 0 && size > capacity_) {
+    block_.reset();
+    // Headroom for shapes that grow a little at a time; untouched pages cost nothing.
+    const size_t wanted = std::max(size, std::exchange(capacity_, 0) * 5 / 4);
+    block_ = allocate_zeroed(wanted);
+    capacity_ = wanted;
+  }
+  if (used_ + size > capacity_) overflow_.push_back(allocate_bytes(size));
+  used_ += size;
+  return used_ > capacity_ ? overflow_.back().get() : block_.get() + (used_ - size);
+}
+
+void ReusedMemory::reset() {
+  const size_t needed = std::exchange(used_, 0);
+  if (overflow_.empty()) return;
+  overflow_.clear();
+  take(needed);
+  used_ = 0;
+}
+
+TenonTensor describe_tensor(const Value& value) {
+  return {.struct_size = sizeof(TenonTensor),
+          .dtype = static_cast<TenonDType>(value.dtype),
+          .rank = value.shape ? static_cast<int32_t>(value.shape->size()) : -1,
+          .dims = value.shape ? value.shape->data() : nullptr,
+          .data = nullptr,
+          .byte_size = value.is_static() ? byte_size(value.dtype, *value.shape).get() : 0,
+          .memory = TENON_MEMORY_HOST,
+          .device = 0};
+}
+
+TenonTensor describe_tensor(const Tensor& tensor) {
+  return {.struct_size = sizeof(TenonTensor),
+          .dtype = static_cast<TenonDType>(tensor.dtype()),
+          .rank = static_cast<int32_t>(tensor.shape().size()),
+          .dims = tensor.shape().data(),
+          .data = const_cast<void*>(tensor.data()),
+          .byte_size = tensor.byte_size(),
+          .memory = TENON_MEMORY_HOST,
+          .device = 0};
+}
+
+void RegionCall::clear() {
+  inputs_.clear();
+  outputs_.clear();
+  pending_.clear();
+}
+
+void RegionCall::add_output(const TenonTensor& tensor, Tensor* pending) {
+  outputs_.push_back(tensor);
+  pending_.push_back(pending);
+}
+
+void* RegionCall::allocate_output(size_t index, DType dtype, std::span<const int64_t> dims) {
+  if (index >= pending_.size() || pending_[index] == nullptr) {
+    raise(ErrorCode::InvalidArgument, "output {} does not exist or already has its memory", index);
+  }
+  const TenonTensor& planned = outputs_[index];
+  const auto planned_dtype = static_cast<DType>(planned.dtype);
+  if (dtype == DType::Undefined) dtype = planned_dtype;
+  if (dtype == DType::Undefined) {
+    raise(ErrorCode::InvalidArgument, "output {} needs a type: the model declares none", index);
+  }
+  const std::span known(planned.dims, std::max(planned.rank, 0));
+  const auto fits = [](int64_t wanted, int64_t dim) { return wanted < 0 || wanted == dim; };
+  if ((planned_dtype != DType::Undefined && dtype != planned_dtype) ||
+      (planned.rank >= 0 && !std::ranges::equal(known, dims, fits))) {
+    raise(ErrorCode::InvalidArgument, "output {} must be {} {}, not {} {}", index,
+          dtype_name(planned_dtype), shape_text(known), dtype_name(dtype), shape_text(dims));
+  }
+  *pending_[index] = Tensor::allocate(dtype, {dims.begin(), dims.end()}).get();
+  return std::exchange(pending_[index], nullptr)->data();
+}
+
+Status RegionCall::execute(DelegatePool& pool, const TenonGraph& graph, uint64_t shape_id,
+                           const OptionView& options, ThreadBudget& threads) {
+  const auto is_pending = [](const Tensor* tensor) { return tensor != nullptr; };
+  const auto is_empty = [](const TenonTensor& tensor) { return tensor.byte_size == 0; };
+  if (std::ranges::none_of(pending_, is_pending) && std::ranges::all_of(outputs_, is_empty)) {
+    return {};
+  }
+  scratch_.reset();
+  const ThreadBudget::Lease lease(threads);
+  const size_t count = std::min(lease.count(), pool.request().threads);
+  TENON_TRY(pool.execute({inputs_, outputs_, graph, shape_id, options, count, *this}));
+  const auto missing = std::ranges::find_if(pending_, is_pending);
+  if (missing == pending_.end()) return {};
+  return make_error(ErrorCode::Failed, "execute did not call allocate_output for output {}",
+                    missing - pending_.begin());
+}
+
+Status run_once(Binding& binding, ThreadBudget& threads, const Graph& graph,
+                std::span<const Match> matches, std::span<const ValueId> outputs,
+                std::vector<Tensor>& values) {
+  return guarded([&]() -> Status {
+    const auto region = std::make_shared<HeldView>();
+    region->graph = &graph;
+    region->view.assign(graph, matches, outputs);
+    const std::shared_ptr<DelegatePool> pool = binding.new_pool(region).get();
+    RegionCall call;
+    for (const ValueId id : region->view.input_ids()) call.add_input(describe_tensor(values[id]));
+    for (const ValueId id : outputs) {
+      if (id == kNone) continue;
+      const Value& value = graph.value(id);
+      if (value.is_static()) {
+        values[id] = Tensor::allocate(value.dtype, *value.shape).get();
+        call.add_output(describe_tensor(values[id]), nullptr);
+      } else {
+        call.add_output(describe_tensor(value), &values[id]);
+      }
+    }
+    return call.execute(*pool, region->view.raw(), pool->shape_id(), *binding.options(), threads);
+  });
+}
+
+}  // namespace tenon

@@ -1,0 +1,172 @@
+#include "runtime/arguments.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/error.hpp"
+
+namespace tenon {
+namespace {
+
+TensorInfo info_of(const Value& value) {
+  TensorInfo info{value.name, value.dtype, {}};
+  if (!value.shape) return info;
+  info.shape.emplace();
+  for (size_t i = 0; i < value.shape->size(); ++i) {
+    info.shape->push_back(
+        {(*value.shape)[i], i < value.dim_names.size() ? value.dim_names[i] : ""});
+  }
+  return info;
+}
+
+std::string input_list(const MethodMeta& meta) {
+  std::vector<std::string> parts;
+  for (const TensorInfo& info : meta.inputs()) {
+    parts.push_back(formatted("{} ({})", in_quotes(info.name), declared_text(info)));
+  }
+  return parts.empty() ? "no input" : join(parts);
+}
+
+[[noreturn]] void raise_missing(const TensorInfo& info) {
+  raise(ErrorCode::InvalidArgument, "input {} is missing; expected {}", in_quotes(info.name),
+        declared_text(info));
+}
+
+bool overlap(const Tensor& a, const Tensor& b) {
+  const auto start = [](const Tensor& tensor) {
+    return reinterpret_cast<uintptr_t>(tensor.data());
+  };
+  return a.byte_size() > 0 && b.byte_size() > 0 && start(a) < start(b) + b.byte_size() &&
+         start(b) < start(a) + a.byte_size();
+}
+
+}  // namespace
+
+MethodMeta describe_method(std::string name, const Model& model,
+                           std::vector<std::string> backends) {
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  inputs.reserve(model.graph.inputs.size());
+  outputs.reserve(model.graph.outputs.size());
+  for (const ValueId id : model.graph.inputs) inputs.push_back(info_of(model.graph.value(id)));
+  for (const Value& value : model.declared_outputs) outputs.push_back(info_of(value));
+  return {std::move(name), std::move(inputs), std::move(outputs), std::move(backends)};
+}
+
+std::string declared_text(const TensorInfo& info) {
+  if (!info.shape) return formatted("{} of any shape", dtype_name(info.dtype));
+  std::vector<std::string> dims;
+  for (const Dimension& dim : *info.shape) {
+    if (dim.size >= 0) {
+      dims.push_back(std::to_string(dim.size));
+    } else {
+      dims.push_back(dim.name.empty() ? "?" : printable(dim.name));
+    }
+  }
+  return formatted("{} [{}]", dtype_name(info.dtype), join(dims));
+}
+
+void check_input_count(const MethodMeta& meta, size_t count) {
+  if (count == meta.inputs().size()) return;
+  raise(ErrorCode::InvalidArgument, "got {}; expected {}", counted(count, "input"),
+        input_list(meta));
+}
+
+void check_input_shape(const TensorInfo& info, std::span<const int64_t> shape) {
+  const auto fits = [](const Dimension& dim, int64_t size) {
+    return dim.size < 0 || dim.size == size;
+  };
+  if (!info.shape || std::ranges::equal(*info.shape, shape, fits)) return;
+  raise(ErrorCode::InvalidArgument, "input {} has shape {}; expected {}", in_quotes(info.name),
+        shape_text(shape), declared_text(info));
+}
+
+void check_inputs(const MethodMeta& meta, std::span<const Tensor> inputs) {
+  check_input_count(meta, inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const TensorInfo& info = meta.inputs()[i];
+    if (inputs[i].dtype() == DType::Undefined) raise_missing(info);
+    if (info.dtype != DType::Undefined && inputs[i].dtype() != info.dtype) {
+      raise(ErrorCode::InvalidArgument, "input {} has type {}; expected {}", in_quotes(info.name),
+            dtype_name(inputs[i].dtype()), declared_text(info));
+    }
+    check_input_shape(info, inputs[i].shape());
+  }
+}
+
+std::optional<Error> named_dimension_conflict(const MethodMeta& meta,
+                                              std::span<const Tensor> inputs) {
+  std::map<std::string_view, std::pair<int64_t, std::string_view>> seen;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const TensorInfo& info = meta.inputs()[i];
+    for (size_t axis = 0; info.shape && axis < info.shape->size(); ++axis) {
+      const std::string& name = (*info.shape)[axis].name;
+      if (name.empty()) continue;
+      const int64_t size = inputs[i].shape()[axis];
+      const auto& [first, owner] = seen.try_emplace(name, size, info.name).first->second;
+      if (first == size) continue;
+      return make_error(ErrorCode::InvalidArgument,
+                        "input {} has {} = {}; expected {}, as in input {}", in_quotes(info.name),
+                        printable(name), size, first, in_quotes(owner));
+    }
+  }
+  return {};
+}
+
+std::vector<Tensor> in_declared_order(const MethodMeta& meta, const NamedTensors& inputs) {
+  std::vector<Tensor> ordered;
+  ordered.reserve(inputs.size());
+  for (const TensorInfo& info : meta.inputs()) {
+    if (const auto found = inputs.find(info.name); found != inputs.end()) {
+      ordered.push_back(found->second);
+    }
+  }
+  if (ordered.size() == inputs.size() && ordered.size() == meta.inputs().size()) return ordered;
+  std::vector<std::string> names;
+  for (const TensorInfo& info : meta.inputs()) names.push_back(info.name);
+  for (const auto& [name, tensor] : inputs) {
+    if (std::ranges::find(names, name) != names.end()) continue;
+    raise(ErrorCode::InvalidArgument, "there is no input {}; expected {}{}", in_quotes(name),
+          input_list(meta), did_you_mean(name, names));
+  }
+  for (const TensorInfo& info : meta.inputs()) {
+    if (!inputs.contains(info.name)) raise_missing(info);
+  }
+  return ordered;
+}
+
+void check_buffers(const MethodMeta& meta, std::span<const Tensor> inputs,
+                   std::span<const Tensor> buffers) {
+  if (buffers.size() != meta.outputs().size()) {
+    raise(ErrorCode::InvalidArgument, "got {}; expected {}",
+          counted(buffers.size(), "output buffer"), meta.outputs().size());
+  }
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    const auto touches = [&](const Tensor& other) { return overlap(buffers[i], other); };
+    if (std::ranges::any_of(inputs, touches) || std::ranges::any_of(buffers.first(i), touches)) {
+      raise(ErrorCode::InvalidArgument,
+            "the buffer for output {} overlaps an input or another output",
+            in_quotes(meta.outputs()[i].name));
+    }
+  }
+}
+
+void deliver(const MethodMeta& meta, std::span<Tensor> results, std::span<Tensor> buffers) {
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    const Tensor& buffer = buffers[i];
+    if (buffer.dtype() == DType::Undefined) continue;
+    if (buffer.dtype() == results[i].dtype() && buffer.shape() == results[i].shape()) continue;
+    raise(ErrorCode::InvalidArgument, "the buffer for output {} is {} {}; expected {} {}",
+          in_quotes(meta.outputs()[i].name), dtype_name(buffer.dtype()), shape_text(buffer.shape()),
+          dtype_name(results[i].dtype()), shape_text(results[i].shape()));
+  }
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    if (buffers[i].dtype() == DType::Undefined) {
+      buffers[i] = std::move(results[i]);
+    } else if (buffers[i].data() != results[i].data() && results[i].byte_size() > 0) {
+      std::memcpy(buffers[i].data(), results[i].data(), results[i].byte_size());
+    }
+  }
+}
+
+}  // namespace tenon

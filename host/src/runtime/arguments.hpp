@@ -1,0 +1,30 @@
+// Checks what a caller passes to a run against what the method declares. All of these throw.
+#pragma once
+
+#include <tenon/method.hpp>
+
+#include "graph/graph.hpp"
+
+namespace tenon {
+
+MethodMeta describe_method(std::string name, const Model& model, std::vector<std::string> backends);
+
+/// `float32 [batch, 3, 224, 224]`.
+std::string declared_text(const TensorInfo& info);
+
+void check_input_count(const MethodMeta& meta, size_t count);
+void check_input_shape(const TensorInfo& info, std::span<const int64_t> shape);
+void check_inputs(const MethodMeta& meta, std::span<const Tensor> inputs);
+/// Only a hint at why a run failed: exporters reuse a name for dimensions that may differ.
+std::optional<Error> named_dimension_conflict(const MethodMeta& meta,
+                                              std::span<const Tensor> inputs);
+
+std::vector<Tensor> in_declared_order(const MethodMeta& meta, const NamedTensors& inputs);
+
+/// The count, and that no buffer overlaps an input or another.
+void check_buffers(const MethodMeta& meta, std::span<const Tensor> inputs,
+                   std::span<const Tensor> buffers);
+/// Puts each result into its buffer, or in its place if there is none.
+void deliver(const MethodMeta& meta, std::span<Tensor> results, std::span<Tensor> buffers);
+
+}  // namespace tenon

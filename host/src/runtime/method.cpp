@@ -1,0 +1,48 @@
+#include "runtime/arguments.hpp"
+#include "runtime/method_state.hpp"
+#include "runtime/public_call.hpp"
+
+namespace tenon {
+
+const MethodMeta& Method::meta() const { return state_->meta(); }
+
+std::vector<BackendVersion> Method::backends() const {
+  std::vector<BackendVersion> backends;
+  for (const Contender& contender : state_->planner().lineup().contenders) {
+    backends.push_back({contender.id(), contender.manifest->version});
+  }
+  return backends;
+}
+
+Result<std::vector<Tensor>> Method::run(std::span<const Tensor> inputs) const {
+  return public_call(state_->services(), [&] { return state_->run(inputs); });
+}
+
+Result<std::vector<Tensor>> Method::run(const NamedTensors& inputs) const {
+  return public_call(state_->services(),
+                     [&] { return state_->run(in_declared_order(meta(), inputs)); });
+}
+
+Status Method::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) const {
+  return public_call(state_->services(), [&] {
+    check_buffers(meta(), inputs, outputs);
+    std::vector<Tensor> results = state_->run(inputs, outputs);
+    deliver(meta(), results, outputs);
+  });
+}
+
+Status Method::prepare(std::span<const Shape> shapes) const {
+  return public_call(state_->services(), [&] { state_->prepare(shapes); });
+}
+
+Status Method::set_option(std::string_view backend_id, std::string_view key,
+                          OptionValue value) const {
+  return public_call(state_->services(),
+                     [&] { state_->set_option(backend_id, key, std::move(value)); });
+}
+
+Result<OptionValue> Method::get_option(std::string_view backend_id, std::string_view key) const {
+  return public_call(state_->services(), [&] { return state_->get_option(backend_id, key); });
+}
+
+}  // namespace tenon

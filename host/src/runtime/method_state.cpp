@@ -1,0 +1,198 @@
+#include "runtime/method_state.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "runtime/arguments.hpp"
+
+namespace tenon {
+namespace {
+
+std::unique_ptr<Planner> planner_for(const MethodLoad& load, const ProgramMethod& source,
+                                     Catalog& catalog) {
+  const Logger& log = load.host->services->log;
+  const Scope scope{load.settings.name.empty() ? load.program->name : load.settings.name,
+                    load.method};
+  catalog.config().note_scope(scope, log);
+  for (const std::string& warning : source.model.warnings) {
+    log.warning_once(formatted("{}: {}", load.program->origin, warning));
+  }
+  const LineupRequest request{scope, load.options, {}, load.compiling, load.order};
+  auto planner = std::make_unique<Planner>(
+      catalog.lineup(request).get(), source.model.source_nodes,
+      BindingSetup{.services = load.host->services, .scope = scope, .compiling = load.compiling},
+      static_cast<size_t>(catalog.config().settings().plan_limit_mb) << 20U);
+  auto graph = std::make_shared<Graph>(source.model.graph);
+  planner->simplify(*graph).get();
+  planner->set_model(std::move(graph)).get();
+  return planner;
+}
+
+}  // namespace
+
+MethodState::MethodState(MethodLoad load)
+    : load_(std::move(load)),
+      source_(load_.program->method(load_.method)),
+      catalog_(load_.host->catalog()),
+      planner_(planner_for(load_, source_, *catalog_)),
+      executor_(*planner_) {
+  OptionViews views(planner_->lineup().contenders.size());
+  for (size_t i = 0; i < views.size(); ++i) views[i] = planner_->options_of(i);
+  options_ = std::make_shared<const OptionViews>(std::move(views));
+}
+
+std::vector<int> MethodState::unusable_contenders() const {
+  std::vector<int> unusable;
+  const std::vector<Contender>& contenders = planner_->lineup().contenders;
+  for (size_t i = 0; i < contenders.size(); ++i) {
+    if (!contenders[i].required && !contenders[i].backend->usable()) {
+      unusable.push_back(static_cast<int>(i));
+    }
+  }
+  return unusable;
+}
+
+PlanPtr MethodState::prepare(std::span<const Shape> shapes) {
+  check_input_count(meta(), shapes.size());
+  std::vector<PlanInput> inputs;
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    element_count(shapes[i]).get();
+    check_input_shape(meta().inputs()[i], shapes[i]);
+    inputs.push_back({meta().inputs()[i].dtype, shapes[i]});
+  }
+  const auto is_untyped = [](const PlanInput& input) { return input.dtype == DType::Undefined; };
+  if (planner_->method().needs_contents() || std::ranges::any_of(inputs, is_untyped))
+    return nullptr;
+  Hasher scratch;
+  PlanPtr plan =
+      planner_->plan_for({planner_->method(), inputs, unusable_contenders()}, scratch).get();
+  const std::lock_guard lock(mutex_);
+  latest_shapes_.emplace(shapes.begin(), shapes.end());
+  return plan;
+}
+
+void MethodState::prepare_fixed_shapes() {
+  std::vector<Shape> shapes;
+  for (const ValueId id : source_.model.graph.inputs) {
+    const Value& input = source_.model.graph.value(id);
+    if (!input.is_static()) return;
+    shapes.push_back(*input.shape);
+  }
+  prepare(shapes);
+}
+
+std::optional<std::vector<Shape>> MethodState::latest_shapes() {
+  const std::lock_guard lock(mutex_);
+  return latest_shapes_;
+}
+
+std::shared_ptr<const MethodState::OptionViews> MethodState::begin_run(
+    std::span<const Tensor> inputs) {
+  check_inputs(meta(), inputs);
+  const std::lock_guard lock(mutex_);
+  if (!latest_shapes_) latest_shapes_.emplace(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) (*latest_shapes_)[i] = inputs[i].shape();
+  return options_;
+}
+
+std::vector<Tensor> MethodState::run(std::span<const Tensor> inputs,
+                                     std::span<const Tensor> buffers) {
+  const auto options = begin_run(inputs);
+  const TraceScope trace(services().tracer, "run");
+  Run run{.options = *options, .without = unusable_contenders()};
+  std::vector<Tensor> outputs;
+  std::optional<Error> loss;
+  while (true) {
+    try {
+      outputs = executor_.run(run, planner_->method(), inputs, buffers);
+      break;
+    } catch (const Exception& exception) {
+      const int lost = std::exchange(run.lost, kNone);
+      if (lost == kNone && loss) raise(loss->code, "{}\n{}", loss->message, exception.what());
+      if (lost == kNone)
+        throw Exception(named_dimension_conflict(meta(), inputs).value_or(exception.error()));
+      if (planner_->lineup().contenders[lost].required) throw;
+      loss = exception.error();
+      services().log.warning(loss->message + "; running again without this backend");
+      run.without.insert(std::ranges::upper_bound(run.without, lost), lost);
+    }
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    // An output with another holder is an input, a constant or a repeat of an earlier output.
+    const bool has_buffer = i < buffers.size() && buffers[i].dtype() != DType::Undefined;
+    if (!has_buffer && outputs[i].owner().use_count() != 1) outputs[i] = copy_of(outputs[i]);
+  }
+  return outputs;
+}
+
+std::vector<Tensor> MethodState::run_observed(std::span<const Tensor> inputs,
+                                              const RunObserver& observer, bool plan_only) {
+  const auto options = begin_run(inputs);
+  Run run{.options = *options,
+          .without = unusable_contenders(),
+          .observer = &observer,
+          .plan_only = plan_only};
+  std::vector<Tensor> outputs = executor_.run(run, planner_->method(), inputs);
+  if (plan_only) outputs.clear();
+  for (Tensor& output : outputs) output = copy_of(output);
+  return outputs;
+}
+
+bool MethodState::has_backend(std::string_view backend_id) const {
+  const std::vector<Contender>& contenders = planner_->lineup().contenders;
+  return std::ranges::find(contenders, backend_id, &Contender::id) != contenders.end();
+}
+
+// The index of the contender, once the option is known to be its own and of the run stage.
+size_t MethodState::run_stage_option(std::string_view backend_id, std::string_view key) const {
+  const std::vector<Contender>& contenders = planner_->lineup().contenders;
+  const auto contender = std::ranges::find(contenders, backend_id, &Contender::id);
+  std::vector<std::string> known;
+  if (contender == contenders.end()) {
+    for (const Contender& other : contenders) known.push_back(other.id());
+    raise(ErrorCode::NotFound, "backend {} does not serve this method, only {}",
+          in_quotes(backend_id), join(known));
+  }
+  const OptionSpec* spec = contender->manifest->find_option(key);
+  if (spec == nullptr) {
+    for (const OptionSpec& other : contender->manifest->options) known.push_back(other.key);
+    raise(ErrorCode::NotFound, "backend {} has no option {}{}", in_quotes(backend_id),
+          in_quotes(key), did_you_mean(key, known));
+  }
+  if (spec->stage != OptionStage::Run) {
+    raise(ErrorCode::InvalidArgument,
+          "option {} of backend {} is of the {} stage, so it is fixed at load; only run-stage "
+          "options are changed and read between runs",
+          in_quotes(key), in_quotes(backend_id), stage_name(spec->stage));
+  }
+  return static_cast<size_t>(contender - contenders.begin());
+}
+
+void MethodState::set_option(std::string_view backend_id, std::string_view key, OptionValue value,
+                             bool commit) {
+  const size_t index = run_stage_option(backend_id, key);
+  const Manifest& manifest = *planner_->lineup().contenders[index].manifest;
+  EffectiveOption option{std::string(key), check_option(manifest, key, std::move(value)).get(),
+                         OptionStage::Run, "set_option"};
+  if (!commit) return;
+  const std::lock_guard lock(mutex_);
+  OptionViews views = *options_;
+  OptionSet options = views[index]->options();
+  std::erase_if(options, [&](const EffectiveOption& old) { return old.key == key; });
+  options.insert(std::ranges::upper_bound(options, key, {}, &EffectiveOption::key),
+                 std::move(option));
+  views[index] = std::make_shared<const OptionView>(std::move(options));
+  options_ = std::make_shared<const OptionViews>(std::move(views));
+}
+
+OptionValue MethodState::get_option(std::string_view backend_id, std::string_view key) {
+  const size_t index = run_stage_option(backend_id, key);
+  const std::lock_guard lock(mutex_);
+  const OptionSet& options = (*options_)[index]->options();
+  const auto found = std::ranges::find(options, key, &EffectiveOption::key);
+  if (found != options.end()) return found->value;
+  raise(ErrorCode::NotFound, "option {} of backend {} is not set and has no default",
+        in_quotes(key), in_quotes(backend_id));
+}
+
+}  // namespace tenon

@@ -1,0 +1,28 @@
+// What a Program holds.
+#pragma once
+
+#include <tenon/program.hpp>
+
+#include "graph/graph.hpp"
+#include "store/saved_work.hpp"
+
+namespace tenon {
+
+struct ProgramMethod {
+  MethodMeta meta;
+  Model model;
+  /// Set for a compiled program, whose graph is simplified already.
+  std::shared_ptr<const SavedWork> saved;
+};
+
+struct ProgramState {
+  std::string name;
+  /// For messages: the file, or the name.
+  std::string origin;
+  std::vector<ProgramMethod> methods;
+
+  /// Throws NotFound.
+  const ProgramMethod& method(std::string_view method_name) const;
+};
+
+}  // namespace tenon
