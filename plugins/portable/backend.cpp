@@ -25,9 +25,8 @@ class PortableBackend final : public plugin::Backend {
     return patterns;
   }
 
-  Verdict check(const plugin::Match& match,
-                const plugin::CompileContext& /*context*/) const override {
-    return check_node(all_operators().at(match.pattern_index()), match.root());
+  Verdict check(const plugin::Match& match, const plugin::CompileContext& context) const override {
+    return check_node(all_operators().at(match.pattern_index()), match.root(), context.options());
   }
 
   plugin::Result<std::unique_ptr<plugin::Delegate>> init(

@@ -11,6 +11,12 @@ void reject_index(int64_t index, int64_t size) {
          std::to_string(size));
 }
 
+void check_sequence_length(int64_t length, int64_t steps) {
+  if (length >= 0 && length <= steps) return;
+  reject("sequence length " + std::to_string(length) + " is not from 0 to " +
+         std::to_string(steps));
+}
+
 Dims::Dims(Shape items) {
   for (const int64_t item : items) push_back(item);
 }

@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <string>
 #include <tenon/plugin/graph.hpp>
+#include <tenon/plugin/options.hpp>
 #include <utility>
 
 namespace tenon::portable {
@@ -15,6 +16,7 @@ using plugin::accept;
 using plugin::decline;
 using plugin::DType;
 using plugin::Node;
+using plugin::Options;
 using plugin::Shape;
 using plugin::Value;
 using plugin::Verdict;
@@ -76,6 +78,8 @@ inline int64_t checked_index(int64_t index, int64_t size) {
   if (index < -size || index >= size) reject_index(index, size);
   return index < 0 ? index + size : index;
 }
+
+void check_sequence_length(int64_t length, int64_t steps);
 
 /// A shape seen as [outer, length, inner] around one axis.
 struct Around {

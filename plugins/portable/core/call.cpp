@@ -4,6 +4,7 @@
 
 namespace tenon::portable {
 
+Options Call::options() const { return run_.options(); }
 Value Call::in(size_t i) const { return node_.input(i); }
 Value Call::out(size_t i) const { return node_.output(i); }
 

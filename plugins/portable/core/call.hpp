@@ -17,6 +17,7 @@ class Call {
   Call(Run& run, Node node) : run_(run), node_(node) {}
 
   const Node& node() const { return node_; }
+  Options options() const;
   Value in(size_t i) const;
   Value out(size_t i = 0) const;
   int64_t integer(const char* attribute, int64_t otherwise = 0) const;

@@ -12,6 +12,15 @@ inline size_t element_size(DType dtype) { return bit_width(dtype) / 8; }
 bool is_floating(DType dtype);
 bool is_signed_integer(DType dtype);
 
+/// The lowest and highest values of an integer type or bool, as a T.
+template <class T>
+std::pair<T, T> integer_range(DType dtype) {
+  const bool is_signed = is_signed_integer(dtype);
+  const int bits = dtype == DType::Bool ? 1 : bit_width(dtype) - (is_signed ? 1 : 0);
+  const uint64_t highest = UINT64_MAX >> (64 - bits);
+  return {static_cast<T>(is_signed ? static_cast<int64_t>(~highest) : 0), static_cast<T>(highest)};
+}
+
 /// The types that kernels compute in.
 template <class T>
 inline constexpr DType dtype_of = DType::Undefined;

@@ -20,9 +20,11 @@ Verdict check_operand(Value value) {
 Operators collect_operators() {
   Operators all;
   for (const auto family :
-       {attention_operators, binary_operators, convolution_operators, gather_operators,
-        generator_operators, layout_operators, matmul_operators, normalization_operators,
-        pooling_operators, reduce_operators, unary_operators}) {
+       {algebra_operators, attention_operators, binary_operators, convolution_operators,
+        gather_operators, generator_operators, layout_operators, loss_operators, matmul_operators,
+        normalization_operators, pooling_operators, quantize_operators, recurrent_operators,
+        reduce_operators, resize_operators, sampling_operators, selection_operators,
+        signal_operators, unary_operators}) {
     for (const Operator& entry : family()) all.push_back(entry);
   }
   std::sort(all.begin(), all.end(),
@@ -37,7 +39,7 @@ const Operators& all_operators() {
   return all;
 }
 
-Verdict check_node(const Operator& entry, const Node& node) {
+Verdict check_node(const Operator& entry, const Node& node, const Options& options) {
   for (const auto& values : {node.inputs(), node.outputs()}) {
     for (const Value value : values) {
       if (Verdict verdict = check_operand(value); !verdict) return verdict;
@@ -46,10 +48,10 @@ Verdict check_node(const Operator& entry, const Node& node) {
   for (const Value value : node.inputs()) {
     if (value && !value.is_static()) return decline("the shape of an input is not known");
   }
-  return entry.check == nullptr ? accept() : entry.check(node);
+  return entry.check == nullptr ? accept() : entry.check(node, options);
 }
 
-Verdict whole_bytes(const Node& node) {
+Verdict whole_bytes(const Node& node, const Options& /*options*/) {
   for (const Value value : {node.input(0), node.output()}) {
     if (value && bit_width(value.dtype()) < 8) return decline("elements are smaller than a byte");
   }

@@ -14,6 +14,8 @@ class Run {
   Run(const plugin::ExecuteContext& context, plugin::Graph graph, const MemoryPlan& plan,
       size_t temporary_bytes);
 
+  Options options() const { return context_.options(); }
+
   const void* input(Value value) const;
   void* output(Value value) const;
   /// For a value whose shape depends on data.

@@ -33,4 +33,11 @@ bool sorts_before(T a, T b) {
   return a < b || (is_not_a_number(b) && !is_not_a_number(a));
 }
 
+/// Keys' cubic filter at this distance from a sample.
+inline double cubic_weight(double distance, double a) {
+  const double x = std::fabs(distance);
+  if (x <= 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
+  return x < 2 ? a * (((x - 5) * x + 8) * x - 4) : 0;
+}
+
 }  // namespace tenon::portable

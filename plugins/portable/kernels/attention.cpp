@@ -30,7 +30,7 @@ struct Heads {
   int64_t head_stride;
 };
 
-Verdict check_attention(const Node& node) {
+Verdict check_attention(const Node& node, const Options& /*options*/) {
   for (const int i : {0, 1, 2}) {
     if (node.input(i).dtype() != DType::Float32) return decline("inputs are not float32");
     if (size_of(node.input(i)) == 0) return decline("an input is empty");

@@ -187,12 +187,9 @@ void col2im(Call& call) {
   for (int axis = 0; axis < rank; ++axis) {
     const int64_t padded = window.image[axis] + window.pads[axis] + window.pads[rank + axis];
     const int64_t reach = window.dilations[axis] * (window.kernel[axis] - 1) + 1;
-    window.positions[axis] = padded < reach ? 0 : (padded - reach) / window.strides[axis] + 1;
+    window.positions[axis] = (padded - reach) / window.strides[axis] + 1;
   }
-  window.position_count = checked_product(window.positions);
-  if (window.position_count != call.in(0).dim(2)) {
-    reject("the input does not hold one column for each block of the image");
-  }
+  window.position_count = product(window.positions);
   const plugin::Span<TapRun> runs = window.all_runs(call);
   const T* x = call.read<T>(0);
   T* y = call.write<T>();

@@ -20,11 +20,6 @@ Blocks element_blocks(Call& call) {
   const Shape indices = call.list(1);
   Dims strides = dense_strides(data.shape());
   const int64_t stride = std::exchange(strides[axis], 0);
-  for (int other = 0; other < data.rank(); ++other) {
-    if (other != axis && !indices.empty()) {
-      checked_index(call.in(1).dim(other) - 1, data.dim(other));
-    }
-  }
   auto* starts = call.temporary<int64_t>(call.in(1).shape());
   for_each_row(call, call.in(1).shape(), {strides}, [&](const Row& row) {
     for (int64_t i = 0; i < row.count; ++i) {
@@ -44,11 +39,10 @@ Blocks tuple_blocks(Call& call) {
   const int64_t count = product(tuples.shape(), 0, tuples.rank() - 1);
   const int64_t per_batch = product(tuples.shape(), batch_axes, tuples.rank() - 1);
   const int64_t block = product(data, batch_axes + depth);
-  const bool shared = product(data, 0, batch_axes) == 1;
   const auto* indices = call.read<int64_t>(1);
   auto* starts = call.temporary<int64_t>({count});
   for (int64_t i = 0; i < count; ++i) {
-    int64_t at = shared ? 0 : i / per_batch;
+    int64_t at = i / per_batch;
     for (int64_t k = 0; k < depth; ++k) {
       const int64_t size = data[batch_axes + k];
       at = at * size + checked_index(indices[i * depth + k], size);
@@ -145,10 +139,7 @@ void reverse_sequence(Call& call) {
   copy_input(call);
   for (int64_t batch = 0; batch < x.dim(batch_axis); ++batch) {
     const int64_t length = lengths[batch];
-    if (length < 0 || length > x.dim(time_axis)) {
-      reject("sequence length " + std::to_string(length) + " is out of range for an axis of size " +
-             std::to_string(x.dim(time_axis)));
-    }
+    check_sequence_length(length, x.dim(time_axis));
     const auto at = [&](int64_t time) {
       return (batch * strides[batch_axis] + time * strides[time_axis]) * bytes;
     };

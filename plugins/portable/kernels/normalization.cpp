@@ -59,7 +59,7 @@ void layer_normalization(Call& call) {
   const RowOperand<T> scale(call, 1, axis);
   const RowOperand<T> bias(call, 2, axis);
   const T* input = call.read<T>(0);
-  T* output = call.out() ? call.write<T>() : call.temporary<T>(call.in(0).shape());
+  T* output = call.write<T>();
   T* means = call.write<T>(1);
   T* inverses = call.write<T>(2);
   const int64_t rows = product(call.in(0).shape(), 0, axis);
@@ -113,8 +113,7 @@ void learn_statistics(Call& call, const Around& around, const T* x, T* mean, T* 
 
 template <class T>
 void batch_normalization(Call& call) {
-  const Value input = call.in(0);
-  const Around around(input.rank() == 1 ? Dims{input.dim(0), 1} : Dims(input.shape()), 1);
+  const Around around(call.in(0).shape(), 1);
   const T* x = call.read<T>(0);
   const T* scale = call.read<T>(1);
   const T* bias = call.read<T>(2);
@@ -128,7 +127,6 @@ void batch_normalization(Call& call) {
   }
   const T epsilon = call.real("epsilon");
   T* y = call.write<T>();
-  if (y == nullptr) return;
   call.parallel(around.outer * around.length, around.inner, [&](int64_t begin, int64_t end, int) {
     for (int64_t plane = begin; plane < end; ++plane) {
       const int64_t channel = plane % around.length;

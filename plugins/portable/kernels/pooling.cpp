@@ -8,8 +8,7 @@ namespace tenon::portable {
 namespace {
 
 Window pool_window(const Call& call) {
-  const Value y = call.out() ? call.out() : call.out(1);
-  return {call, spatial(call.in(0)), spatial(y), call.integers("kernel_shape")};
+  return {call, spatial(call.in(0)), spatial(call.out()), call.integers("kernel_shape")};
 }
 
 /// Folds each window from `initial` with `add`, then calls `finish` on each output plane.
@@ -62,7 +61,7 @@ void max_pool_with_indices(Call& call) {
       }
     }
     for (int64_t i = 0; i < window.position_count; ++i) {
-      if (y != nullptr) *y++ = best[i] < 0 ? -HUGE_VAL : image[best[i]];
+      *y++ = best[i] < 0 ? -HUGE_VAL : image[best[i]];
       if (best[i] < 0) continue;
       if (by_columns) best[i] = column_major(best[i], window.image);
       best[i] += plane * window.pixel_count;
@@ -136,7 +135,6 @@ void max_unpool(Call& call) {
   for (int axis = 0; axis < rank; ++axis) {
     natural[axis + 2] = (x.dim(axis + 2) - 1) * window.strides[axis] + window.kernel[axis] -
                         window.pads[axis] - window.pads[rank + axis];
-    natural[axis + 2] = std::clamp<int64_t>(natural[axis + 2], 0, shape[axis + 2]);
   }
   const Dims strides = dense_strides(shape);
   const int64_t count = product(natural);

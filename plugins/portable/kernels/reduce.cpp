@@ -1,6 +1,4 @@
 // Reductions, global pools, and the other operators that work along one axis.
-#include <limits>
-
 #include "core/operators.hpp"
 #include "core/strided.hpp"
 #include "kernels/arithmetic.hpp"
@@ -33,10 +31,7 @@ std::pair<T, T> bounds_of(DType dtype) {
   if constexpr (std::is_floating_point_v<T>) {
     return {-INFINITY, INFINITY};
   } else {
-    const bool is_signed = is_signed_integer(dtype);
-    const int bits = dtype == DType::Bool ? 1 : bit_width(dtype) - (is_signed ? 1 : 0);
-    const auto highest = static_cast<T>(UINT64_MAX >> (64 - bits));
-    return {is_signed ? ~highest : 0, highest};
+    return integer_range<T>(dtype);
   }
 }
 
@@ -146,7 +141,6 @@ int64_t find_extreme(const T* x, const Around& around, bool largest, bool last) 
 
 void arg_extreme(Call& call) {
   const Around around(call.in(0).shape(), call.integer("axis"));
-  if (around.length == 0) reject("its axis is empty");
   const bool largest = call.node().op() == "ArgMax";
   const bool last = call.flag("select_last_index");
   auto* y = call.write<int64_t>();

@@ -3,7 +3,9 @@
 #include <Eigen/Core>
 #include <algorithm>
 #include <cmath>
+#include <unsupported/Eigen/FFT>
 #include <unsupported/Eigen/SpecialFunctions>
+#include <vector>
 
 namespace tenon::portable {
 namespace {
@@ -107,6 +109,20 @@ void softmax_row(const float* x, float* y, int64_t count, bool logarithm) {
 
 void softmax_row(const double* x, double* y, int64_t count, bool logarithm) {
   softmax_of(x, y, count, logarithm);
+}
+
+void fourier_all(std::complex<double>* lines, int64_t count, int64_t length, bool inverse) {
+  if (length <= 1) return;
+  Eigen::FFT<double> transform;
+  std::vector<std::complex<double>> copy(length);
+  for (int64_t line = 0; line < count; ++line, lines += length) {
+    std::copy_n(lines, length, copy.data());
+    if (inverse) {
+      transform.inv(lines, copy.data(), length);
+    } else {
+      transform.fwd(lines, copy.data(), length);
+    }
+  }
 }
 
 }  // namespace tenon::portable

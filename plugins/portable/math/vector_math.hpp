@@ -1,6 +1,7 @@
 // Transcendental functions of whole arrays. `y` may be `x`.
 #pragma once
 
+#include <complex>
 #include <cstdint>
 
 namespace tenon::portable {
@@ -17,5 +18,8 @@ void tanh_all(const double* x, double* y, int64_t count);
 /// Softmax of one row, or its logarithm.
 void softmax_row(const float* x, float* y, int64_t count, bool logarithm = false);
 void softmax_row(const double* x, double* y, int64_t count, bool logarithm = false);
+
+/// Replaces each of `count` lines of `length` numbers by its discrete Fourier transform.
+void fourier_all(std::complex<double>* lines, int64_t count, int64_t length, bool inverse);
 
 }  // namespace tenon::portable
