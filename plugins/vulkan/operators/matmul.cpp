@@ -94,7 +94,7 @@ void lower_attention(Lowering& lowering, const Node& node) {
   scores.output = lowering.temporary(joined_dims(batch, queries, keys));
   scores.scale = node.get_float("scale", 1 / std::sqrt(static_cast<float>(head_size)));
   if (const Value mask = node.input(3)) {
-    require(mask.rank() > 0 && mask.dim(-1) == keys, "its mask is shorter than its keys");
+    require(mask.rank() == 0 || mask.dim(-1) == 1 || mask.dim(-1) == keys, "its mask is shorter than its keys");
     const View added = additive_mask(lowering, mask).broadcast({batch[0], heads, queries, keys});
     scores.bias = lowering.reshape(added, scores.output.dims);
   }
