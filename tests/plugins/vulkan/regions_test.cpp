@@ -1,0 +1,219 @@
+// Whole networks: their memory, their submissions, and what happens at limits and faults.
+#include <thread>
+
+#include "harness.hpp"
+
+namespace tenon::test {
+namespace {
+
+/// `length` different steps over a tensor of `elements`.
+Net chain(int length, int64_t elements) {
+  Net net;
+  ValueId x = net.random({elements});
+  for (int i = 0; i < length; ++i) x = net.node("Mul", {x, net.scalar(1.5F + i)});
+  net.output(x);
+  return net;
+}
+
+TEST_F(Vulkan, ANetworkIsOneSubmissionWithNoAllocationOrRecording) {
+  for (const Net& net : {small_cnn(), small_encoder()}) {
+    const Module module = load(net).get();
+    StandIn& calls = stand_in();
+    calls.submissions = calls.allocations = calls.recordings = 0;
+    for (int i = 0; i < 2; ++i) {
+      EXPECT_TRUE(same_answer(module.run(net.inputs).get()[0], reference(net)[0]));
+    }
+    EXPECT_EQ(calls.submissions, 2);
+    EXPECT_EQ(calls.allocations, 0);
+    EXPECT_EQ(calls.recordings, 0);
+  }
+}
+
+TEST_F(Vulkan, NetworksRunOnDiscreteMemoryAtVulkansLeastLimits) {
+  stand_in().looks_discrete = true;
+  stand_in().least_limits = true;
+  expect_same_answer(small_cnn());
+  expect_same_answer(small_encoder());
+  // For each: its weights, its parameters, one upload and one download.
+  EXPECT_EQ(stand_in().copies, 8);
+}
+
+TEST_F(Vulkan, NetworksRunInHalfPrecision) {
+  set("precision=fp16");
+  expect_same_answer(small_cnn(), 1e-2);
+  expect_same_answer(small_encoder(), 1e-2);
+}
+
+TEST_F(Vulkan, HalfPrecisionGivesWayWhereTheDeviceLacksIt) {
+  stand_in().lacks_fp16 = true;
+  expects_silence = false;
+  set("precision=fp16");
+  expect_same_answer(chain(2, 64), 1e-6);
+  EXPECT_THAT(log.text, HasSubstr("has no 16-bit storage, so precision stays fp32"));
+}
+
+TEST_F(Vulkan, WeightsAreUploadedOnceForAllShapes) {
+  constexpr uint64_t kWeightBytes = 256 * 256 * sizeof(float);
+  Net net;
+  net.output(net.node("Gemm", {net.input("x", {-1, 256}), net.weights({256, 256})},
+                      {int_attribute("transB", 1)}));
+  const Module module = load(net).get();
+  for (const int64_t rows : {5, 6, 7}) {
+    net.inputs = {random_tensor({rows, 256})};
+    EXPECT_TRUE(same_answer(module.run(net.inputs).get()[0], reference(net)[0]));
+  }
+  EXPECT_GE(stand_in().allocated_bytes, kWeightBytes);
+  EXPECT_LT(stand_in().allocated_bytes, 2 * kWeightBytes);
+  EXPECT_EQ(stand_in().pipelines, 1);
+}
+
+TEST_F(Vulkan, IntermediatesShareMemory) {
+  constexpr uint64_t kTensorBytes = 1 << 16;
+  expect_same_answer(chain(12, kTensorBytes / sizeof(float)));
+  EXPECT_EQ(stand_in().dispatches, 12);
+  // The input, the output, and two that take turns; staged memory has the first two twice.
+  EXPECT_LT(stand_in().allocated_bytes, 7 * kTensorBytes);
+}
+
+TEST_F(Vulkan, IntermediatesSpanAllocationsWhereOneIsTooSmall) {
+  stand_in().max_allocation = 40000;
+  Net net;
+  const ValueId row = net.random({64});
+  const ValueId grid = net.node("Mul", {row, net.random({128, 1})});
+  net.output(net.node("ReduceSum", {net.node("Mul", {grid, net.node("Sub", {grid, row})})}));
+  expect_same_answer(net);
+  EXPECT_LE(stand_in().largest_allocation, 40000);
+}
+
+TEST_F(Vulkan, ADispatchPastTheGroupLimitIsSplit) {
+  stand_in().max_groups = 3;
+  Net net;
+  const ValueId x = net.conv(net.random({1, 4, 30, 30}), {8, 4, 3, 3});
+  net.output(net.node("Softmax", {x}, {int_attribute("axis", 1)}));
+  expect_same_answer(net);
+  EXPECT_EQ(stand_in().largest_dispatch, 3);
+}
+
+TEST_F(Vulkan, ATensorPastTheBindingLimitIsDeclined) {
+  stand_in().max_storage_range = 4096;
+  expect_same_answer(chain(1, 1024));
+  EXPECT_THAT(failure_of(run(chain(1, 1028))),
+              HasSubstr("is 4112 bytes, past the device's maxStorageBufferRange (4096 bytes)"));
+}
+
+TEST_F(Vulkan, TensorsPastTheMemoryLimitAreDeclined) {
+  set("memory_limit_mb=1");
+  EXPECT_THAT(failure_of(run(chain(1, 1 << 19))),
+              HasSubstr("is 2 MiB, past memory_limit_mb (1 MiB)"));
+  EXPECT_THAT(failure_of(run(chain(1, 3 << 16))),
+              HasSubstr("together, past memory_limit_mb (1 MiB)"));
+}
+
+TEST_F(Vulkan, TheMemoryLimitCountsAllModulesAndIsGivenBack) {
+  set("memory_limit_mb=1");
+  expects_silence = false;
+  const Net net = chain(1, 3 << 15);
+  {
+    const Module first = load(net).get();
+    EXPECT_THAT(failure_of(load(net)), HasSubstr("in use is past memory_limit_mb (1 MiB)"));
+  }
+  expect_same_answer(net);
+}
+
+TEST_F(Vulkan, ASumThatLavapipeWouldCutShortIsRightOrDeclined) {
+  Net net;
+  net.output(net.node("MatMul", {net.random({1, 300000}), net.random({300000, 4})}));
+  const Result<std::vector<Tensor>> outputs = run(net);
+  if (outputs) {
+    EXPECT_TRUE(same_answer(outputs.get()[0], reference(net)[0]));
+  } else {
+    EXPECT_THAT(failure_of(outputs), HasSubstr("lets a kernel loop over"));
+  }
+}
+
+TEST_F(Vulkan, ARemovedBarrierIsReported) {
+  stand_in().drops_barriers = true;
+  expects_silence = false;
+  EXPECT_THAT(failure_of(run(chain(2, 64))), HasSubstr("SYNC-HAZARD-READ-AFTER-WRITE"));
+}
+
+TEST_F(Vulkan, ALostDeviceIsAnError) {
+  expects_silence = false;
+  const Net net = chain(1, 64);
+  const Module module = load(net).get();
+  stand_in().loses_device = true;
+  EXPECT_THAT(failure_of(module.run(net.inputs)) + log.text, HasSubstr("the device was lost"));
+  EXPECT_FALSE(module.run(net.inputs));
+}
+
+TEST_F(Vulkan, AWaitPastItsDeadlineIsAnError) {
+  expects_silence = false;
+  set("deadline_ms=1");
+  // So large that no device is done in a millisecond.
+  Net net;
+  const ValueId x = net.random({512, 512});
+  ValueId y = x;
+  for (int i = 0; i < 2; ++i) y = net.node("MatMul", {y, x});
+  net.output(y);
+  EXPECT_THAT(failure_of(run(net)) + log.text, HasSubstr("did not finish within deadline_ms (1)"));
+}
+
+TEST_F(Vulkan, AHungDeviceGivesWayToTheFallbackAndIsLeftAlone) {
+  expects_silence = false;
+  options.use = {};
+  options.prefer = {"vulkan"};
+  options.fallback = true;
+  const Net net = chain(1, 64);
+  const Module module = load(net).get();
+  ASSERT_OK(module.run(net.inputs));
+  stand_in().hangs = true;
+  const Result<std::vector<Tensor>> outputs = module.run(net.inputs);
+  ASSERT_OK(outputs);
+  EXPECT_TRUE(same_answer(outputs.get()[0], reference(net)[0]));
+  EXPECT_THAT(log.text, HasSubstr("did not finish within deadline_ms"));
+  EXPECT_THAT(log.text, ::testing::Not(HasSubstr("validation")));
+}
+
+TEST_F(Vulkan, ConcurrentModulesShareTheQueue) {
+  stand_in().looks_discrete = true;  // so that loads submit too
+  host();
+  const Net nets[] = {chain(3, 4096), chain(5, 1024)};
+  const Module shared = load(nets[0]).get();
+  std::vector<std::jthread> threads;
+  for (int i = 0; i < 4; ++i) {
+    threads.emplace_back([&, i] {
+      const Net& net = nets[i % 2];
+      const Module module = i % 2 == 0 ? shared : load(net).get();
+      const Tensor expected = reference(net)[0];
+      for (int turn = 0; turn < 20; ++turn) {
+        EXPECT_TRUE(same_answer(module.run(net.inputs).get()[0], expected));
+      }
+    });
+  }
+}
+
+TEST_F(Vulkan, ATraceShowsEachLaunch) {
+  host().start_trace();
+  Net net;
+  net.output(net.node("Neg", {net.random({8})}, {}, "negation"));
+  expect_same_answer(net);
+  EXPECT_THAT(host().stop_trace(), HasSubstr("\"Neg negation\""));
+}
+
+#ifdef WITH_ONEDNN
+TEST_F(Vulkan, APlaceRuleSplitsAModelOverThreeBackends) {
+  const TempDir dir;
+  options.config_file = dir.write("config.json", R"({"models": {"model": {"place": [
+      {"nodes": "block", "backend": "onednn"}, {"nodes": "head", "backend": "portable"}]}}})");
+  options.use = {"vulkan", "onednn"};
+  options.fallback = true;
+  host().start_trace();
+  expect_same_answer(small_cnn());
+  const std::string trace = host().stop_trace();
+  for (const char* backend : {"vulkan", "onednn", "portable"}) EXPECT_THAT(trace, HasSubstr(backend));
+  EXPECT_EQ(stand_in().submissions, 2);
+}
+#endif
+
+}  // namespace
+}  // namespace tenon::test
