@@ -1,0 +1,91 @@
+#include "model_job.hpp"
+
+#include <algorithm>
+#include <boost/json/value.hpp>
+
+#include "base/text.hpp"
+#include "runtime/inspection.hpp"
+#include "terminal.hpp"
+#include "tools/inputs.hpp"
+
+namespace tenon::cli {
+namespace {
+
+Host open_traced_host(const Arguments& arguments) {
+  Host host = open_terminal_host(arguments);
+  if (arguments.has("--trace")) host.start_trace();
+  return host;
+}
+
+std::string default_method_of(const Program& program) {
+  const std::vector<std::string> names = program.method_names();
+  const bool has_default = std::ranges::count(names, kDefaultMethod) > 0;
+  return has_default || names.empty() ? std::string(kDefaultMethod) : names[0];
+}
+
+}  // namespace
+
+std::vector<Parameter> model_job_parameters(const std::vector<Parameter>& more) {
+  std::vector<Parameter> parameters = {
+      {"MODEL", "An ONNX model or a .tenon program"},
+      {"--input", "Read an input from a .npy or .pb file", Arity::Many, "NAME=FILE"},
+      {"--random-inputs", "Make up the inputs that have no file", Arity::Switch},
+  };
+  parameters.insert(parameters.end(), more.begin(), more.end());
+  return parameters;
+}
+
+Parameter trace_parameter() {
+  return {"--trace", "Write a trace that Perfetto opens", Arity::One, "FILE"};
+}
+
+Host open_terminal_host(const Arguments& arguments) {
+  HostOptions options = arguments.host_options();
+  options.log = terminal_log();
+  return Host::open(options).get();
+}
+
+ModelJob::ModelJob(const Arguments& arguments)
+    : arguments_(arguments),
+      host_(open_traced_host(arguments)),
+      program_(Program::load(arguments.one("MODEL")).get()),
+      method_(arguments.one("--method", default_method_of(program_))) {}
+
+std::string ModelJob::name() const { return arguments_.one("--name", program_.name()); }
+
+std::vector<Tensor> ModelJob::inputs(bool random) const {
+  const InputRequest request = {arguments_.all("--input"), arguments_.all("--shape"),
+                                random || arguments_.has("--random-inputs")};
+  return gather_inputs(program_.method_meta(method_).get(), request, log_of(host_)).get();
+}
+
+Method ModelJob::load() const {
+  return program_.load_method(host_, method_, {}, arguments_.load_settings()).get();
+}
+
+Method ModelJob::load_for_inspection() const {
+  return load_unplanned(program_, host_, method_, arguments_.load_settings()).get();
+}
+
+std::vector<OutputFile> ModelJob::trace_files() const {
+  if (!arguments_.has("--trace")) return {};
+  return {{arguments_.one("--trace"), host_.stop_trace()}};
+}
+
+boost::json::array used_backends_json(const Method& method) {
+  boost::json::array backends;
+  for (const BackendVersion& used : backends_in_use(method)) {
+    backends.push_back({{"id", used.id}, {"version", used.version}});
+  }
+  return backends;
+}
+
+std::string used_backends_text(const Method& method) {
+  std::vector<std::string> names;
+  for (const BackendVersion& used : backends_in_use(method)) {
+    names.push_back(used.id + ' ' + printable(used.version));
+  }
+  return names.empty() ? "no backend" : join(names);
+}
+
+}  // namespace tenon::cli

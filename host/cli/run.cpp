@@ -1,0 +1,87 @@
+// tenon run
+#include "base/error.hpp"
+#include "model_job.hpp"
+#include "onnx/tensor_file.hpp"
+#include "terminal.hpp"
+#include "tools/answers.hpp"
+#include "tools/elements.hpp"
+
+namespace tenon::cli {
+namespace {
+
+std::string first_elements(const Tensor& tensor) {
+  constexpr size_t kShown = 8;
+  std::vector<std::string> texts;
+  for (size_t i = 0; i < std::min(tensor.size(), kShown); ++i) {
+    texts.push_back(element_text(tensor, i));
+  }
+  if (tensor.size() > kShown) texts.emplace_back("...");
+  return join(texts, " ");
+}
+
+std::string encoded_output(const Tensor& tensor, const std::string& name, std::string_view format) {
+  if (format == "pb") return to_tensor_proto(tensor, name);
+  Result<std::string> bytes = to_npy(tensor);
+  if (bytes) return std::move(*bytes);
+  raise(bytes.error().code, "output {}: {}; use --output-format pb", in_quotes(name),
+        bytes.error().message);
+}
+
+int run_model(const Arguments& arguments) {
+  const std::string format = arguments.one("--output-format", "npy");
+  if (format != "npy" && format != "pb") {
+    bad_usage("--output-format is npy or pb, not " + in_quotes(format));
+  }
+  const ModelJob job(arguments);
+  const std::vector<Tensor> inputs = job.inputs(false);
+  const Method method = job.load();
+  const std::vector<Tensor> outputs = method.run(inputs).get();
+
+  std::vector<OutputFile> files = job.trace_files();
+  boost::json::array listed;
+  std::vector<std::vector<std::string>> rows;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Tensor& output = outputs[i];
+    const std::string& name = method.meta().outputs()[i].name;
+    boost::json::object entry = {
+        {"name", name},
+        {"dtype", dtype_name(output.dtype())},
+        {"shape", boost::json::array(output.shape().begin(), output.shape().end())}};
+    rows.push_back({coloured(Colour::Bold, printable(name)), type_and_shape(output)});
+    if (arguments.has("--output-dir")) {
+      const auto path = std::filesystem::path(arguments.one("--output-dir")) /
+                        formatted("output_{}.{}", i, format);
+      files.push_back({path, encoded_output(output, name, format)});
+      entry["file"] = path.native();
+      rows.back().push_back(printable(path.native()));
+    }
+    rows.back().push_back(first_elements(output));
+    listed.push_back(std::move(entry));
+  }
+  write_output_files(files);
+
+  if (arguments.json()) {
+    print_result_json({{"outputs", listed}, {"backends", used_backends_json(method)}});
+  } else {
+    print_columns(rows);
+    print_line("ran on " + used_backends_text(method));
+  }
+  return kDone;
+}
+
+const Registration kRunCommand([] {
+  return Command{
+      .name = "run",
+      .summary = "Run a model",
+      .examples = {"tenon run model.onnx --input x=x.npy --output-dir out",
+                   "tenon run model.onnx --random-inputs --shape ids=1x128 --trace trace.json"},
+      .parameters = model_job_parameters(
+          {{"--output-dir", "Write output_0.npy, output_1.npy, ... here", Arity::One, "DIR"},
+           {"--output-format", "npy (the default) or pb", Arity::One, "FORMAT"},
+           trace_parameter()}),
+      .takes_model = true,
+      .run = run_model};
+});
+
+}  // namespace
+}  // namespace tenon::cli

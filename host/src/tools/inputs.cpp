@@ -1,0 +1,201 @@
+#include "tools/inputs.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <map>
+
+#include "base/error.hpp"
+#include "base/shape.hpp"
+#include "onnx/tensor_file.hpp"
+#include "tools/answers.hpp"
+#include "tools/elements.hpp"
+
+namespace tenon {
+namespace {
+
+struct Assignment {
+  size_t input;
+  std::string_view text;
+};
+
+// Names and file names may both hold "=", so the split is after the longest name that fits.
+Assignment split_assignment(const MethodMeta& meta, std::string_view text, std::string_view form) {
+  std::vector<std::string> names;
+  std::optional<Assignment> best;
+  for (const TensorInfo& info : meta.inputs()) {
+    if (text.starts_with(info.name + '=')) {
+      const std::string_view rest = text.substr(info.name.size() + 1);
+      if (!best || rest.size() < best->text.size()) best = {names.size(), rest};
+    }
+    names.push_back(info.name);
+  }
+  if (best) return *best;
+  const size_t equals = text.find('=');
+  if (equals == std::string_view::npos && names.size() == 1) return {0, text};
+  const std::string_view name = text.substr(0, equals);
+  const std::string hint = did_you_mean(name, names);
+  for (std::string& each : names) each = in_quotes(each);
+  const std::string known = names.empty() ? "it takes none" : "it takes " + join(names);
+  if (equals == std::string_view::npos) {
+    raise(ErrorCode::InvalidConfig, "{} does not name an input of the model, as in {}: {}",
+          in_quotes(text), form, known);
+  }
+  raise(ErrorCode::InvalidConfig, "the model has no input {}: {}{}", in_quotes(name), known, hint);
+}
+
+bool fits_declaration(const TensorInfo& info, const Shape& shape) {
+  return !info.shape || std::ranges::equal(*info.shape, shape, [](const Dimension& dim, int64_t n) {
+    return dim.size < 0 || dim.size == n;
+  });
+}
+
+Tensor converted(const Tensor& from, DType dtype, std::string_view file) {
+  Tensor to = Tensor::allocate(dtype, from.shape()).get();
+  for (size_t i = 0, count = from.size(); i < count; ++i) {
+    const double value = element_at(from, i);
+    if (std::isfinite(value) && std::abs(value) > std::numeric_limits<float>::max()) {
+      raise(ErrorCode::InvalidArgument, "{}: it holds {:g}, which is too large for float32",
+            printable(file), value);
+    }
+    set_element(to, i, value);
+  }
+  return to;
+}
+
+Tensor read_input(const TensorInfo& info, std::string_view file, const Logger& log) {
+  Tensor tensor = read_tensor_file(file).get();
+  const DType has = tensor.dtype();
+  const bool converts = (has == DType::Float64 && info.dtype == DType::Float32) ||
+                        (has == DType::Int32 && info.dtype == DType::Int64);
+  const bool type_fits = has == info.dtype || converts || info.dtype == DType::Undefined;
+  if (!type_fits || !fits_declaration(info, tensor.shape())) {
+    raise(ErrorCode::InvalidArgument, "{}: it holds {}, but input {} expects {}", printable(file),
+          type_and_shape(tensor), in_quotes(info.name), declared_type(info));
+  }
+  if (!converts) return tensor;
+  tensor = converted(tensor, info.dtype, file);
+  log.notice(formatted("{}: converted from {} to {} for input {}", printable(file), dtype_name(has),
+                       dtype_name(info.dtype), in_quotes(info.name)));
+  return tensor;
+}
+
+void require_all_inputs(const MethodMeta& meta,
+                        std::span<const std::optional<std::string_view>> files) {
+  std::vector<std::string> missing;
+  for (size_t i = 0; i < files.size(); ++i) {
+    const TensorInfo& info = meta.inputs()[i];
+    if (!files[i])
+      missing.push_back(formatted("{} ({})", in_quotes(info.name), declared_type(info)));
+  }
+  if (missing.empty()) return;
+  raise(ErrorCode::InvalidArgument, "missing {} {}; give --input NAME=FILE or --random-inputs",
+        missing.size() == 1 ? "input" : "inputs", join(missing));
+}
+
+std::vector<Tensor> gather(const MethodMeta& meta, const InputRequest& request, const Logger& log) {
+  const std::vector<TensorInfo>& infos = meta.inputs();
+  std::vector<std::optional<std::string_view>> files(infos.size());
+  for (const std::string& text : request.files) {
+    const auto [input, file] = split_assignment(meta, text, "--input NAME=FILE");
+    if (std::exchange(files[input], file)) {
+      raise(ErrorCode::InvalidConfig, "--input gives {} twice", in_quotes(infos[input].name));
+    }
+  }
+  std::vector<std::optional<Shape>> known(infos.size());
+  for (const std::string& text : request.shapes) {
+    const ShapeFlag flag = parse_shape_flag(meta, text).get();
+    if (std::exchange(known[flag.input], flag.shape)) {
+      raise(ErrorCode::InvalidConfig, "--shape gives {} twice", in_quotes(infos[flag.input].name));
+    }
+  }
+  if (!request.random) require_all_inputs(meta, files);
+  std::vector<Tensor> inputs(infos.size());
+  for (size_t i = 0; i < infos.size(); ++i) {
+    if (!files[i]) continue;
+    inputs[i] = read_input(infos[i], *files[i], log);
+    if (known[i] && *known[i] != inputs[i].shape()) {
+      raise(ErrorCode::InvalidArgument, "{}: it holds {}, but --shape says {}",
+            printable(*files[i]), type_and_shape(inputs[i]), shape_text(*known[i]));
+    }
+    known[i] = inputs[i].shape();
+  }
+  const std::vector<Shape> shapes = complete_shapes(meta, known).get();
+  std::mt19937 random(1);
+  for (size_t i = 0; i < infos.size(); ++i) {
+    if (files[i]) continue;
+    const DType dtype = infos[i].dtype;
+    inputs[i] = random_elements(dtype, shapes[i], is_floating(dtype) ? -1 : 0, 1, random);
+  }
+  return inputs;
+}
+
+}  // namespace
+
+std::string declared_type(const TensorInfo& info) {
+  if (!info.shape) return formatted("{} of any shape", dtype_name(info.dtype));
+  std::vector<std::string> dims;
+  for (const Dimension& dim : *info.shape) {
+    const std::string name = dim.name.empty() ? "?" : printable(dim.name);
+    dims.push_back(dim.size >= 0 ? std::to_string(dim.size) : name);
+  }
+  return formatted("{} [{}]", dtype_name(info.dtype), join(dims));
+}
+
+Result<ShapeFlag> parse_shape_flag(const MethodMeta& meta, std::string_view text) {
+  return guarded([&]() -> Result<ShapeFlag> {
+    const auto [input, dims] = split_assignment(meta, text, "--shape INPUT=1x128");
+    ShapeFlag flag = {input, {}};
+    for (size_t begin = 0; !dims.empty() && begin <= dims.size();) {
+      const size_t end = std::min(dims.find('x', begin), dims.size());
+      int64_t& dim = flag.shape.emplace_back();
+      const auto read = std::from_chars(dims.data() + begin, dims.data() + end, dim);
+      if (read.ec != std::errc() || read.ptr != dims.data() + end || dim < 0) {
+        return make_error(ErrorCode::InvalidConfig,
+                          "--shape {}: expected whole numbers joined by x, such as 1x128",
+                          in_quotes(text));
+      }
+      begin = end + 1;
+    }
+    const TensorInfo& info = meta.inputs()[input];
+    if (fits_declaration(info, flag.shape)) return flag;
+    return make_error(ErrorCode::InvalidConfig, "--shape gives {}, but input {} expects {}",
+                      shape_text(flag.shape), in_quotes(info.name), declared_type(info));
+  });
+}
+
+Result<std::vector<Shape>> complete_shapes(const MethodMeta& meta,
+                                           std::span<const std::optional<Shape>> known) {
+  const std::vector<TensorInfo>& infos = meta.inputs();
+  std::map<std::string_view, int64_t> sizes;
+  for (size_t i = 0; i < infos.size(); ++i) {
+    if (!known[i] || !infos[i].shape) continue;
+    for (size_t d = 0; d < std::min(known[i]->size(), infos[i].shape->size()); ++d) {
+      const std::string& name = (*infos[i].shape)[d].name;
+      if (!name.empty()) sizes.emplace(name, (*known[i])[d]);
+    }
+  }
+  std::vector<Shape> shapes;
+  for (size_t i = 0; i < infos.size(); ++i) {
+    Shape& shape = shapes.emplace_back(known[i].value_or(Shape()));
+    if (known[i]) continue;
+    if (!infos[i].shape) {
+      return make_error(ErrorCode::InvalidArgument,
+                        "the model does not declare the rank of input {}; give it with --shape",
+                        in_quotes(infos[i].name));
+    }
+    for (const Dimension& dim : *infos[i].shape) {
+      const auto named = sizes.find(dim.name);
+      const int64_t otherwise = named == sizes.end() ? 1 : named->second;
+      shape.push_back(dim.size >= 0 ? dim.size : otherwise);
+    }
+  }
+  return shapes;
+}
+
+Result<std::vector<Tensor>> gather_inputs(const MethodMeta& meta, const InputRequest& request,
+                                          const Logger& log) {
+  return guarded([&]() -> Result<std::vector<Tensor>> { return gather(meta, request, log); });
+}
+
+}  // namespace tenon

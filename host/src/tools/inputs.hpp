@@ -1,0 +1,42 @@
+// A method's inputs, from what the command line says of them.
+#pragma once
+
+#include <tenon/method_meta.hpp>
+#include <tenon/tensor.hpp>
+
+#include "base/logger.hpp"
+
+namespace tenon {
+
+/// "float32 [batch, 3, ?]".
+std::string declared_type(const TensorInfo& info);
+
+struct ShapeFlag {
+  /// An index into the method's inputs.
+  size_t input = 0;
+  Shape shape;
+};
+
+/// "ids=1x128". Faults are InvalidConfig, as bad usage is.
+Result<ShapeFlag> parse_shape_flag(const MethodMeta& meta, std::string_view text);
+
+/// Fills in the shapes that are not `known`. A named dimension is what it is in a known shape, and
+/// any other unknown one is 1.
+Result<std::vector<Shape>> complete_shapes(const MethodMeta& meta,
+                                           std::span<const std::optional<Shape>> known);
+
+struct InputRequest {
+  /// "NAME=FILE"; a method of one input needs no name.
+  std::vector<std::string> files = {};
+  /// As for parse_shape_flag().
+  std::vector<std::string> shapes = {};
+  /// Whether an input with no file is random, rather than an error.
+  bool random = false;
+};
+
+/// In the method's order. Random floats are in [-1, 1), and integers are 0 or 1; they are the same
+/// at every call. A float64 or int32 file for a float32 or int64 input is converted, with a notice.
+Result<std::vector<Tensor>> gather_inputs(const MethodMeta& meta, const InputRequest& request,
+                                          const Logger& log);
+
+}  // namespace tenon

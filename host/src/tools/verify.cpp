@@ -1,0 +1,131 @@
+#include "tools/verify.hpp"
+
+#include <algorithm>
+#include <boost/json.hpp>
+
+#include "base/error.hpp"
+#include "onnx/tensor_file.hpp"
+#include "platform/files.hpp"
+#include "runtime/inspection.hpp"
+
+namespace tenon {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<fs::path> subfolders(const fs::path& folder) {
+  std::error_code fault;
+  std::vector<fs::path> found;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, fault)) {
+    std::error_code ignored;
+    if (entry.is_directory(ignored)) found.push_back(entry.path());
+  }
+  if (fault) {
+    raise(ErrorCode::NotFound, "{}: cannot list: {}", printable(folder.native()), fault.message());
+  }
+  std::ranges::sort(found);
+  return found;
+}
+
+bool is_present(const fs::path& file) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(file, ignored));
+}
+
+// The limit on depth also ends a loop of symbolic links.
+void collect_cases(const fs::path& folder, int depth, std::vector<fs::path>& cases) {
+  if (is_present(folder / "model.onnx") || is_present(folder / "test_data_set_0")) {
+    return cases.push_back(folder);
+  }
+  if (depth == 0) return;
+  for (const fs::path& inner : subfolders(folder)) collect_cases(inner, depth - 1, cases);
+}
+
+Tolerance tolerance_of(const fs::path& folder, Tolerance tolerance) {
+  const fs::path file = folder / "data.json";
+  if (!is_present(file)) return tolerance;
+  boost::json::error_code fault;
+  const boost::json::value data = boost::json::parse(map_file(file).get().text(), fault);
+  if (!data.is_object()) raise(ErrorCode::InvalidArgument, "data.json is not a JSON object");
+  const auto number = [&](const char* key) -> std::optional<double> {
+    const boost::json::value* found = data.get_object().if_contains(key);
+    if (found == nullptr) return std::nullopt;
+    if (!found->is_number())
+      raise(ErrorCode::InvalidArgument, "data.json: {} is not a number", key);
+    return found->to_number<double>();
+  };
+  tolerance.relative = number("rtol").value_or(tolerance.relative);
+  tolerance.absolute = number("atol").value_or(tolerance.absolute);
+  if (const auto share = number("same_answer")) tolerance.share = share;
+  return tolerance;
+}
+
+std::vector<Tensor> read_numbered(const fs::path& set, std::string_view kind, size_t wanted) {
+  const auto file = [&](size_t index) { return set / formatted("{}_{}.pb", kind, index); };
+  std::vector<Tensor> tensors;
+  while (is_present(file(tensors.size()))) {
+    tensors.push_back(read_tensor_file(file(tensors.size())).get());
+  }
+  if (tensors.size() != wanted) {
+    raise(ErrorCode::InvalidArgument, "{} holds {}, and the model has {}",
+          printable(set.filename().native()), counted(tensors.size(), kind), wanted);
+  }
+  return tensors;
+}
+
+void run_data_set(const Method& method, const fs::path& set, const Tolerance& tolerance) {
+  const MethodMeta& meta = method.meta();
+  const auto outputs = method.run(read_numbered(set, "input", meta.inputs().size())).get();
+  const auto expected = read_numbered(set, "output", outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (const auto how = departure(outputs[i], expected[i], tolerance)) {
+      raise(ErrorCode::Failed, "{}, output {}: {}", printable(set.filename().native()),
+            in_quotes(meta.outputs()[i].name), *how);
+    }
+  }
+}
+
+}  // namespace
+
+Result<std::vector<fs::path>> find_cases(const fs::path& folder) {
+  return guarded([&]() -> Result<std::vector<fs::path>> {
+    constexpr int kMaxDepth = 3;
+    std::vector<fs::path> cases;
+    collect_cases(folder, kMaxDepth, cases);
+    if (!cases.empty()) return cases;
+    return make_error(ErrorCode::NotFound,
+                      "{}: no cases here; a case is a folder with model.onnx and test_data_set_0/",
+                      printable(folder.native()));
+  });
+}
+
+std::string_view verdict_name(Verdict verdict) {
+  if (verdict == Verdict::Passed) return "passed";
+  return verdict == Verdict::Refused ? "refused" : "wrong";
+}
+
+Result<CaseResult> verify_case(const Host& host, const fs::path& folder,
+                               const VerifySettings& settings) {
+  CaseResult result;
+  const Status status = guarded([&]() -> Status {
+    const Program program = Program::load(folder / "model.onnx").get();
+    const Method method = program.load_method(host, kDefaultMethod, {}, settings.load).get();
+    const Tolerance tolerance = tolerance_of(folder, settings.tolerance);
+    std::vector<fs::path> sets = subfolders(folder);
+    std::erase_if(sets, [](const fs::path& set) {
+      return !set.filename().native().starts_with("test_data_set");
+    });
+    if (sets.empty()) return make_error(ErrorCode::NotFound, "it has no test_data_set_N folder");
+    for (const fs::path& set : sets) run_data_set(method, set, tolerance);
+    for (const BackendVersion& used : backends_in_use(method)) result.backends.push_back(used.id);
+    return {};
+  });
+  if (status) return result;
+  const auto& [code, message] = status.error();
+  if (code == ErrorCode::InvalidConfig || code == ErrorCode::BackendUnavailable) {
+    return status.error();
+  }
+  return CaseResult{code == ErrorCode::Unsupported ? Verdict::Refused : Verdict::Wrong, message};
+}
+
+}  // namespace tenon
