@@ -15,7 +15,8 @@ int main(int argc, char** argv) {
       raise(ErrorCode::Failed, "this worker belongs to Tenon {}, and its host does not",
             TENON_VERSION);
     }
-    run_probe(host);
+    // A third argument, the backend's id, is only there for `ps` to show.
+    (std::string_view(argv[2]) == "probe" ? run_probe : run_server)(host);
   } catch (const std::exception& failure) {
     std::fprintf(stderr, "tenon-worker: %s\n", failure.what());
     status = 2;

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "bridge/local_backend.hpp"
+#include "bridge/remote/remote_backend.hpp"
 #include "services/services.hpp"
 
 namespace tenon {
@@ -29,17 +30,6 @@ Refusal find_library_clash(const Applicant& applicant) {
   return std::nullopt;
 }
 
-Result<TenonPluginApi> load_into_host(const Applicant& applicant) {
-  const Manifest& manifest = applicant.manifest();
-  Result<Library> library = Library::load(manifest.library);
-  if (!library) {
-    Error error = library.error();
-    if (error.code == ErrorCode::Unsupported) error.message += isolation_hint(manifest.id);
-    return error;
-  }
-  return plugin_table_of(*library);
-}
-
 }  // namespace
 
 std::optional<OpenBackend> BackendPool::find(const Applicant& applicant) {
@@ -47,13 +37,25 @@ std::optional<OpenBackend> BackendPool::find(const Applicant& applicant) {
   const auto found = entries_.empty() ? entries_.end() : entries_.find(sharing_key(applicant));
   if (found == entries_.end()) return std::nullopt;
   OpenBackend open = {found->second.backend.lock(), found->second.build_id};
-  if (open.backend == nullptr || !open.backend->usable()) return std::nullopt;
-  return open;
+  if (open.backend == nullptr) return std::nullopt;
+  // A lost device is opened anew, but a worker that waits to restart will be back.
+  const bool alive =
+      applicant.settings.isolated ? !why_set_aside(applicant) : open.backend->usable();
+  return alive ? std::optional(std::move(open)) : std::nullopt;
+}
+
+Refusal BackendPool::why_set_aside(const Applicant& applicant) const {
+  const std::lock_guard lock(set_aside_->mutex);
+  const auto found = set_aside_->reasons.find(&applicant.manifest());
+  return found == set_aside_->reasons.end() ? Refusal() : found->second;
 }
 
 void BackendPool::review(Applicant& applicant) {
-  if (!applicant.verdict.passed() || applicant.settings.isolated) return;
-  if (Refusal clash = find_library_clash(applicant)) {
+  if (!applicant.verdict.passed()) return;
+  if (Refusal reason = why_set_aside(applicant)) {
+    applicant.verdict = {BackendStatus::Crashed, std::move(*reason)};
+  } else if (Refusal clash =
+                 applicant.settings.isolated ? Refusal() : find_library_clash(applicant)) {
     applicant.verdict = {BackendStatus::BadLibrary, std::move(*clash)};
   }
 }
@@ -63,9 +65,13 @@ std::optional<OpenBackend> BackendPool::open(Applicant& applicant) {
   if (std::optional<OpenBackend> shared = find(applicant)) return shared;
   review(applicant);
   if (!applicant.verdict.passed()) return std::nullopt;
-  const auto backend = guarded([&] { return load_and_open(applicant); });
+  const TraceScope trace(services_->tracer, "open backend", applicant.manifest().id);
+  const auto backend = guarded([&] {
+    return applicant.settings.isolated ? open_isolated(applicant) : open_here(applicant);
+  });
   if (!backend) {
-    applicant.verdict = {BackendStatus::BadLibrary, backend.error().message};
+    applicant.verdict = {BackendStatus::BadLibrary,
+                         "it failed to open: " + backend.error().message};
     return std::nullopt;
   }
   std::erase_if(entries_, [](const auto& entry) { return entry.second.backend.expired(); });
@@ -73,21 +79,38 @@ std::optional<OpenBackend> BackendPool::open(Applicant& applicant) {
   return OpenBackend{*backend, applicant.verdict.build_id};
 }
 
-Result<std::shared_ptr<Backend>> BackendPool::load_and_open(Applicant& applicant) {
+Result<std::shared_ptr<Backend>> BackendPool::open_here(const Applicant& applicant) const {
   const Manifest& manifest = applicant.manifest();
-  const TraceScope trace(services_->tracer, "open backend", manifest.id);
   if (!stamp_of(manifest.library).same_contents(applicant.stamp)) {
-    return make_error(ErrorCode::Failed, "{} was replaced while it was being admitted",
-                      printable(manifest.library.filename().native()));
+    return make_error(ErrorCode::Failed, "{} has changed since it was admitted",
+                      printable(manifest.library.native()));
   }
-  const OpenRequest request = {manifest.id, manifest.path.parent_path(),
-                               std::make_shared<OptionView>(applicant.open_options()), services_,
-                               applicant.compile_only};
-  const Result<TenonPluginApi> api = load_into_host(applicant);
-  TENON_TRY(api);
-  auto backend = open_local_backend(*api, request);
-  if (!backend) return at_place("it failed to open", backend.error());
-  return backend;
+  const Result<Library> library = Library::load(manifest.library);
+  if (!library) {
+    Error error = library.error();
+    if (error.code == ErrorCode::Unsupported) error.message += isolation_hint(manifest.id);
+    return error;
+  }
+  return open_local_backend(
+      plugin_table_of(*library).get(),
+      {manifest.id, manifest.path.parent_path(),
+       std::make_shared<OptionView>(applicant.open_options()), services_, applicant.compile_only});
+}
+
+Result<std::shared_ptr<Backend>> BackendPool::open_isolated(const Applicant& applicant) const {
+  const Manifest& manifest = applicant.manifest();
+  WorkerPlan plan = {
+      manifest.id, manifest.path.parent_path(), manifest.library,      applicant.stamp,
+      {},          applicant.open_options(),    applicant.compile_only};
+  for (const Dependency& dependency : applicant.verdict.dependencies) {
+    if (dependency.bundled) plan.bundled.push_back(dependency.path);
+  }
+  const auto note = [record = set_aside_, key = &manifest](const std::string& reason) {
+    const std::lock_guard lock(record->mutex);
+    record->reasons[key] = reason;
+  };
+  return open_remote_backend(std::move(plan),
+                             {applicant.settings.timeout_ms, start_timeout_ms_, note}, services_);
 }
 
 }  // namespace tenon

@@ -16,14 +16,16 @@ struct OpenBackend {
 /// Does not keep a backend open. Thread-safe.
 class BackendPool {
  public:
-  explicit BackendPool(std::shared_ptr<Services> services) : services_(std::move(services)) {}
+  BackendPool(std::shared_ptr<Services> services, const HostSettings& settings)
+      : services_(std::move(services)), start_timeout_ms_(settings.probe_timeout_ms) {}
 
   /// One that is open already in just this way. It needs no admission, whatever has since become of
   /// its files.
   std::optional<OpenBackend> find(const Applicant& applicant);
   /// For an applicant that passed. After a failure its verdict says why.
   std::optional<OpenBackend> open(Applicant& applicant);
-  /// Turns a pass into a refusal if this process, unlike a probe's, cannot take the plugin.
+  /// Turns a pass into a refusal for what a probe cannot know: a clash with this process's
+  /// libraries, or workers that kept failing.
   void review(Applicant& applicant);
 
  private:
@@ -32,9 +34,20 @@ class BackendPool {
     std::string build_id;
   };
 
-  Result<std::shared_ptr<Backend>> load_and_open(Applicant& applicant);
+  /// The reasons why isolated backends were given up on, by manifest. Backends write here, and may
+  /// outlive the pool.
+  struct SetAside {
+    std::mutex mutex;
+    std::map<const Manifest*, std::string> reasons;
+  };
+
+  Refusal why_set_aside(const Applicant& applicant) const;
+  Result<std::shared_ptr<Backend>> open_here(const Applicant& applicant) const;
+  Result<std::shared_ptr<Backend>> open_isolated(const Applicant& applicant) const;
 
   std::shared_ptr<Services> services_;
+  int64_t start_timeout_ms_;
+  std::shared_ptr<SetAside> set_aside_ = std::make_shared<SetAside>();
   /// Held while one opens, so that a device is not opened twice.
   std::recursive_mutex mutex_;
   std::map<std::string, Entry> entries_;

@@ -55,7 +55,8 @@ class ScannedCatalog final : public Catalog {
                  std::shared_ptr<Services> services)
       : services_(std::move(services)),
         stock_{config, scan_plugin_folders(options, config.settings(), services_->log),
-               Admission(config.settings()), BackendPool(services_), services_->log} {
+               Admission(config.settings()), BackendPool(services_, config.settings()),
+               services_->log} {
     for (const Candidate& candidate : stock_.candidates) {
       if (!candidate.fault) manifests_.push_back(candidate.manifest);
     }

@@ -20,6 +20,10 @@ void Tracer::start() { enabled_ = true; }
 
 std::vector<Tracer::Event> Tracer::stop() {
   enabled_ = false;
+  return take();
+}
+
+std::vector<Tracer::Event> Tracer::take() {
   const std::lock_guard lock(mutex_);
   return std::exchange(events_, {});
 }

@@ -25,6 +25,8 @@ class Tracer {
   void start();
   /// Stops, and hands over what was recorded.
   std::vector<Event> stop();
+  /// Hands it over, and goes on.
+  std::vector<Event> take();
   /// On the calling thread's track. Does nothing unless enabled.
   void record(std::string_view name, std::string_view category, int64_t begin, int64_t end);
 

@@ -45,7 +45,7 @@ size_t WireReader::count() {
   return number;
 }
 
-void WireReader::reject() { raise(ErrorCode::BackendLost, "a message is malformed"); }
+void WireReader::reject() { raise(ErrorCode::BackendLost, "its worker sent a malformed message"); }
 
 std::string_view WireReader::take(size_t size) {
   if (size > rest_.size()) reject();

@@ -1,0 +1,71 @@
+#include "bridge/remote/remote_backend.hpp"
+
+#include "bridge/remote/remote_delegate.hpp"
+
+namespace tenon {
+namespace {
+
+class RemoteBackend final : public Backend {
+ public:
+  RemoteBackend(WorkerPlan plan, IsolationSettings settings, std::shared_ptr<Services> services)
+      : supervisor_(std::move(plan), std::move(settings), std::move(services)) {}
+
+  const BackendTraits& traits() const override { return supervisor_.traits(); }
+  bool usable() const override { return supervisor_.usable(); }
+
+  Refusal check(const TenonGraph& match, const OptionView& options) override {
+    return refusal_from(supervisor_.with_worker([&](const WorkerSessionPtr& session) {
+      WireWriter graph;
+      const auto constants = session->write_graph(graph, match);
+      WorkerCall call(*session, Order::Check);
+      call.out().text(graph.bytes()).options(options.options());
+      call.finish();
+    }));
+  }
+
+  Result<Blob> compile(const TenonGraph& region, const OptionView& options) override {
+    Blob blob;
+    TENON_TRY(supervisor_.with_worker([&](const WorkerSessionPtr& session) {
+      WireWriter graph;
+      const auto constants = session->write_graph(graph, region);
+      WorkerCall call(*session, Order::Compile);
+      call.out().text(graph.bytes()).options(options.options());
+      blob.tag = call.finish().text();
+      blob.bytes = call.returned_bytes();
+    }));
+    return blob;
+  }
+
+  Refusal accepts_blob(const std::string& tag) override {
+    return refusal_from(supervisor_.with_worker([&](const WorkerSessionPtr& session) {
+      WorkerCall call(*session, Order::AcceptsBlob);
+      call.out().text(tag);
+      call.finish();
+    }));
+  }
+
+  Result<std::unique_ptr<Delegate>> init(const InitRequest& request) override {
+    return init_remote_delegate({shared_from_this(), &supervisor_}, request);
+  }
+
+ private:
+  Refusal refusal_from(const Status& status) const {
+    if (status) return std::nullopt;
+    if (!usable()) supervisor_.warn(status.error());
+    return status.error().message;
+  }
+
+  Supervisor supervisor_;
+};
+
+}  // namespace
+
+Result<std::shared_ptr<Backend>> open_remote_backend(WorkerPlan plan, IsolationSettings settings,
+                                                     std::shared_ptr<Services> services) {
+  return guarded([&]() -> Result<std::shared_ptr<Backend>> {
+    return std::make_shared<RemoteBackend>(std::move(plan), std::move(settings),
+                                           std::move(services));
+  });
+}
+
+}  // namespace tenon

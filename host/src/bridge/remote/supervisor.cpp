@@ -1,0 +1,110 @@
+#include "bridge/remote/supervisor.hpp"
+
+#include <limits>
+
+#include "services/services.hpp"
+
+namespace tenon {
+namespace {
+
+constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
+
+std::string encoded_traits(BackendTraits traits) {
+  traits.description.clear();  // may hold what changes, such as free memory
+  WireWriter out;
+  write_traits(out, traits);
+  return out.bytes();
+}
+
+}  // namespace
+
+Supervisor::Supervisor(WorkerPlan plan, IsolationSettings settings,
+                       std::shared_ptr<Services> services)
+    : plan_(std::move(plan)),
+      settings_(std::move(settings)),
+      services_(std::move(services)),
+      library_(hold_file(plan_.library).get()),
+      session_(start(traits_)) {}
+
+WorkerSessionPtr Supervisor::start(BackendTraits& traits) const {
+  auto session = std::make_shared<WorkerSession>(plan_.backend_id, services_, settings_.timeout_ms);
+  WorkerCall call(*session, Order::Open);
+  // A limit that was meant for one run is too short for loading a driver.
+  if (settings_.timeout_ms > 0) {
+    call.set_timeout(std::max(settings_.timeout_ms, settings_.start_timeout_ms));
+  }
+  plan_.write(call.out());
+  call.attach(library_);
+  WireReader in = call.finish();
+  traits = read_traits(in);
+  return session;
+}
+
+bool Supervisor::usable() const {
+  const int64_t restart_at = restart_at_;
+  return restart_at == 0 || now_ns() >= restart_at;
+}
+
+WorkerSessionPtr Supervisor::running_session() {
+  const std::lock_guard lock(mutex_);
+  // A forked child leaves its parent's worker alone, and starts one of its own.
+  if (session_ != nullptr && session_->ours()) return session_;
+  session_.reset();
+  if (!usable()) {
+    raise(ErrorCode::BackendLost, "{}; {}", last_failure_.message,
+          restart_at_ == kNever ? "the backend is set aside" : "it is about to restart");
+  }
+  try {
+    BackendTraits traits;
+    WorkerSessionPtr session = start(traits);
+    if (encoded_traits(traits) != encoded_traits(traits_)) {
+      raise(ErrorCode::Failed, "it now has another device or other patterns");
+    }
+    session_ = std::move(session);
+  } catch (const std::exception&) {
+    count_failure(
+        make_error(ErrorCode::BackendLost, "it could not restart: {}", current_error().message));
+    throw Exception(last_failure_);
+  }
+  restart_at_ = 0;
+  return session_;
+}
+
+Error Supervisor::settle(const WorkerSessionPtr& session, Error error) {
+  if (session == nullptr || (session->alive() && error.code != ErrorCode::BackendLost))
+    return error;
+  error = session->fail(error);
+  const std::lock_guard lock(mutex_);
+  // Of the calls that one death fails, only the first counts it.
+  if (session_ == session) {
+    session_.reset();
+    count_failure(error);
+  }
+  return error;
+}
+
+void Supervisor::count_failure(const Error& cause) {
+  last_failure_ = cause;
+  const int failures = ++failures_;
+  if (failures < kMaxWorkerFailures) {
+    restart_at_ = now_ns() + ((kFirstBackOffMs << (failures - 1)) * 1'000'000);
+    return;
+  }
+  restart_at_ = kNever;
+  const std::string reason =
+      formatted("set aside after {} failures in a row; the last: {}", failures, cause.message);
+  if (settings_.on_set_aside) settings_.on_set_aside(reason);
+  warn({cause.code, reason});
+}
+
+void Supervisor::note_healthy(const WorkerSessionPtr& session) {
+  if (failures_ == 0) return;
+  const std::lock_guard lock(mutex_);
+  if (session_ == session) failures_ = 0;
+}
+
+void Supervisor::warn(const Error& error) const {
+  services_->log.warning_once(formatted("{}: {}", plan_.backend_id, error.message));
+}
+
+}  // namespace tenon

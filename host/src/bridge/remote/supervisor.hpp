@@ -1,0 +1,61 @@
+// Keeps a worker running for an isolated backend: restarts it, and in the end gives up.
+#pragma once
+
+#include "base/error.hpp"
+#include "bridge/remote/remote_backend.hpp"
+#include "bridge/remote/session.hpp"
+
+namespace tenon {
+
+using WorkerSessionPtr = std::shared_ptr<WorkerSession>;
+
+/// Thread-safe.
+class Supervisor {
+ public:
+  /// Starts the first worker, and throws if its backend does not open.
+  Supervisor(WorkerPlan plan, IsolationSettings settings, std::shared_ptr<Services> services);
+
+  const BackendTraits& traits() const { return traits_; }
+  bool usable() const;
+
+  /// Calls `work(session)`, which may throw, with a running worker. If the worker is lost over it,
+  /// the error is the cause of that.
+  template <class Work>
+  Status with_worker(const Work& work) {
+    WorkerSessionPtr session;
+    try {
+      session = running_session();
+      work(session);
+      return {};
+    } catch (const std::exception&) {
+      return settle(session, current_error());
+    }
+  }
+
+  /// The worker has got through a whole run, so its predecessors' failures are forgiven.
+  void note_healthy(const WorkerSessionPtr& session);
+  /// For a failure that no caller will report.
+  void warn(const Error& error) const;
+
+ private:
+  WorkerSessionPtr start(BackendTraits& traits) const;
+  WorkerSessionPtr running_session();
+  Error settle(const WorkerSessionPtr& session, Error error);
+  void count_failure(const Error& cause);
+
+  WorkerPlan plan_;
+  IsolationSettings settings_;
+  std::shared_ptr<Services> services_;
+  /// So that a restart runs the code that was admitted, whatever has taken its name since.
+  FileDescriptor library_;
+  BackendTraits traits_;
+
+  std::recursive_mutex mutex_;  // the log's callback is called under it
+  WorkerSessionPtr session_;
+  Error last_failure_;
+  std::atomic<int> failures_ = 0;
+  /// As now_ns() counts; 0 while a worker runs.
+  std::atomic<int64_t> restart_at_ = 0;
+};
+
+}  // namespace tenon

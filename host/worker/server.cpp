@@ -1,0 +1,278 @@
+// Carries out the host's orders on a backend in this process.
+#include <thread>
+
+#include "base/error.hpp"
+#include "bridge/remote/graph_codec.hpp"
+#include "platform/shared_memory.hpp"
+#include "served_backend.hpp"
+#include "worker.hpp"
+
+namespace tenon {
+namespace {
+
+SharedBytes view_of_file(const FileDescriptor& file) {
+  const SharedMemory memory = map_shared_memory(file, Sharing::ReadOnly).get();
+  if (memory.size == 0) return copy_bytes(nullptr, 0);  // empty, but not null
+  return {{memory.bytes.get(), memory.size}, memory.bytes};
+}
+
+/// The tensors of one side of a lane's runs.
+class TensorArea {
+ public:
+  explicit TensorArea(Sharing access) : access_(access) {}
+
+  /// Takes the first of `files` if the host has made new memory.
+  std::span<const TenonTensor> read(WireReader& in, std::span<const FileDescriptor>& files) {
+    if (in.flag()) {
+      auto mapped = map_shared_memory(files.front(), access_);
+      // The host takes it that this lane has the memory, so it cannot go on without.
+      if (!mapped) throw Exception({ErrorCode::BackendLost, mapped.error().message});
+      memory_ = std::move(*mapped);
+      files = files.subspan(1);
+    }
+    tensors_.resize(in.count());
+    dims_.resize(tensors_.size());
+    for (size_t i = 0; i < tensors_.size(); ++i) {
+      const auto tensor = in.get<WireTensor>();
+      dims_[i] = in.list<int64_t>();
+      void* data =
+          tensor.offset == WireTensor::kNoData ? nullptr : memory_.bytes.get() + tensor.offset;
+      tensors_[i] = {sizeof(TenonTensor),
+                     tensor.dtype,
+                     tensor.rank,
+                     dims_[i].data(),
+                     data,
+                     tensor.byte_size,
+                     TENON_MEMORY_HOST,
+                     0};
+    }
+    return tensors_;
+  }
+
+ private:
+  Sharing access_;
+  SharedMemory memory_;
+  std::vector<TenonTensor> tensors_;
+  std::vector<std::vector<int64_t>> dims_;
+};
+
+/// Scratch memory is kept from run to run, so that its pages are touched only once.
+class LaneMemory final : public RunMemory {
+ public:
+  explicit LaneMemory(Reporter& reporter) : reporter_(reporter) {}
+
+  void* scratch(size_t size) override {
+    if (used_ == blocks_.size()) blocks_.emplace_back();
+    auto& [bytes, capacity] = blocks_[used_];
+    if (bytes == nullptr || capacity < size) {
+      bytes = allocate_zeroed(size);
+      capacity = size;
+    }
+    ++used_;
+    return bytes.get();
+  }
+
+  void* allocate_output(size_t index, DType dtype, std::span<const int64_t> dims) override {
+    WireWriter question;
+    question.put(Report::AllocateOutput).put(index).put(dtype).list(dims.data(), dims.size());
+    outputs_.push_back(map_shared_memory(reporter_.ask(question), Sharing::Writable).get());
+    return outputs_.back().bytes.get();
+  }
+
+  void end_run() {
+    used_ = 0;
+    outputs_.clear();
+  }
+
+ private:
+  Reporter& reporter_;
+  std::vector<std::pair<std::shared_ptr<std::byte>, size_t>> blocks_;
+  size_t used_ = 0;
+  std::vector<SharedMemory> outputs_;
+};
+
+class LaneServer {
+ public:
+  LaneServer(ServedBackend& served, FileDescriptor socket)
+      : served_(served), reporter_(std::move(socket)), memory_(reporter_) {}
+
+  void serve() {
+    while (reporter_.next_order(order_)) {
+      result_.clear().put(Report::Done);
+      result_file_ = FileDescriptor();
+      if (const Status status = guarded([&] { return obey(); }); !status) {
+        const auto backend = served_.backend();
+        const bool lost = backend != nullptr && !backend->usable();
+        result_.clear()
+            .put(Report::Failed)
+            .put(lost ? ErrorCode::BackendLost : status.error().code);
+        result_.text(std::string_view(status.error().message).substr(0, kMaxTextBytes));
+      }
+      order_.files.clear();
+      send_events();
+      if (!reporter_.send(result_, result_file_)) return;
+    }
+  }
+
+ private:
+  Status obey() {
+    WireReader in(order_.bytes);
+    const Order order = in.choice(Order::Execute);
+    const LogOutbox::Listening listening(served_.outbox, reporter_);
+    Services& services = *served_.services;
+    if (in.flag()) {
+      services.tracer.start();
+    } else if (services.tracer.enabled()) {
+      services.tracer.stop();
+    }
+    services.threads.set_total(in.get<int>());
+    for (const RemoteHandle handle : in.list<RemoteHandle>()) served_.objects.remove(handle);
+    switch (order) {
+      case Order::Open:
+        return open(in);
+      case Order::Close:
+        served_.close();
+        return {};
+      case Order::Release:
+        return {};
+      case Order::Constant:
+        return keep_constant(in);
+      case Order::Graph:
+        return keep_graph(in);
+      case Order::Check:
+        return check(in);
+      case Order::Compile:
+        return compile(in);
+      case Order::AcceptsBlob:
+        return status_of(served_.backend()->accepts_blob(in.text()));
+      case Order::Init:
+        return init(in);
+      case Order::StoredBytes:
+        return give_stored_bytes(in);
+      case Order::Execute:
+        return execute(in);
+    }
+    WireReader::reject();
+  }
+
+  void send_events() {
+    if (!served_.services->tracer.enabled()) return;
+    WireWriter report;
+    for (const Tracer::Event& event : served_.services->tracer.take()) {
+      report.clear().put(Report::Event).text(std::string_view(event.name).substr(0, kMaxTextBytes));
+      if (!reporter_.send(report.put(event.begin).put(event.end))) return;
+    }
+  }
+
+  static Status status_of(const Refusal& refusal) {
+    return refusal ? Error{ErrorCode::Unsupported, *refusal} : Status();
+  }
+
+  std::shared_ptr<const TenonGraph> graph_from(WireReader& in) {
+    WireReader encoded(in.view());
+    return read_graph(
+        encoded, [&](RemoteHandle handle) { return *served_.objects.at<SharedBytes>(handle); });
+  }
+
+  Status open(WireReader& in) {
+    served_.open(WorkerPlan::read(in), order_.files.at(0));
+    write_traits(result_, served_.backend()->traits());
+    return {};
+  }
+
+  Status keep_constant(WireReader& in) {
+    served_.objects.add(in.get<RemoteHandle>(),
+                        std::make_shared<SharedBytes>(view_of_file(order_.files.at(0))));
+    return {};
+  }
+
+  Status keep_graph(WireReader& in) {
+    const auto handle = in.get<RemoteHandle>();
+    served_.objects.add(handle, graph_from(in));
+    return {};
+  }
+
+  Status check(WireReader& in) {
+    const auto graph = graph_from(in);
+    return status_of(served_.backend()->check(*graph, OptionView(in.options())));
+  }
+
+  Status compile(WireReader& in) {
+    const auto graph = graph_from(in);
+    const Blob blob = served_.backend()->compile(*graph, OptionView(in.options())).get();
+    result_.text(blob.tag);
+    result_file_ = sealed_copy(blob.bytes.span).get();
+    return {};
+  }
+
+  Status init(WireReader& in) {
+    const auto handle = in.get<RemoteHandle>();
+    InitRequest request = {served_.objects.at<const TenonGraph>(in.get<RemoteHandle>()),
+                           std::make_shared<OptionView>(in.options()), in.text(), in.text()};
+    request.threads = in.get<size_t>();
+    if (in.flag()) {
+      request.find_saved = [this](const Digest& key) -> std::optional<SharedBytes> {
+        const FileDescriptor file = reporter_.ask(WireWriter().put(Report::FindSaved).put(key));
+        return file ? std::optional(view_of_file(file)) : std::nullopt;
+      };
+    }
+    request.on_filled = [this](std::span<const uint64_t> ids) {
+      reporter_.send(WireWriter().put(Report::Filled).list(ids.data(), ids.size())).get();
+    };
+    if (in.flag()) request.blob = Blob{view_of_file(order_.files.at(0)), in.text()};
+
+    const std::shared_ptr<Delegate> delegate = served_.backend()->init(request).get();
+    served_.objects.add(handle, delegate);
+    std::vector<Digest> keys;
+    for (const StoredConstantPtr& entry : delegate->stored_constants()) keys.push_back(entry->key);
+    result_.put(delegate->kept_bytes()).list(keys.data(), keys.size());
+    return {};
+  }
+
+  Status give_stored_bytes(WireReader& in) {
+    const auto entries = served_.objects.at<Delegate>(in.get<RemoteHandle>())->stored_constants();
+    result_file_ = sealed_copy(entries.at(in.get<size_t>())->bytes.span).get();
+    return {};
+  }
+
+  Status execute(WireReader& in) {
+    const auto delegate = served_.objects.at<Delegate>(in.get<RemoteHandle>());
+    const auto graph = served_.objects.at<const TenonGraph>(in.get<RemoteHandle>());
+    const auto shape_id = in.get<uint64_t>();
+    const auto threads = in.get<size_t>();
+    const OptionView options(in.options());
+    std::span<const FileDescriptor> files = order_.files;
+    const auto inputs = inputs_.read(in, files);
+    const auto outputs = outputs_.read(in, files);
+    Status status =
+        delegate->execute({inputs, outputs, *graph, shape_id, options, threads, memory_});
+    memory_.end_run();
+    return status;
+  }
+
+  ServedBackend& served_;
+  Reporter reporter_;
+  Message order_;
+  WireWriter result_;
+  FileDescriptor result_file_;
+  TensorArea inputs_ = TensorArea(Sharing::ReadOnly);
+  TensorArea outputs_ = TensorArea(Sharing::Writable);
+  LaneMemory memory_;
+};
+
+}  // namespace
+
+void run_server(const Channel& host) {
+  // Never destroyed: the lanes' threads use it until the process ends.
+  static auto* const served = std::make_unique<ServedBackend>().release();
+  Message lanes;
+  while (host.receive(lanes, 0)) {
+    for (FileDescriptor& file : lanes.files) {
+      std::thread([socket = std::move(file)]() mutable {
+        LaneServer(*served, std::move(socket)).serve();
+      }).detach();
+    }
+  }
+}
+
+}  // namespace tenon
