@@ -116,6 +116,7 @@ MemoryPlan plan_memory(const plugin::Graph& graph, const std::vector<const Opera
       places[value.index()] =
           life.live ? Place{Place::Kind::Arena, arena.take(aligned_size(value.byte_size()))}
                     : places[life.owner];
+      places[value.index()].is_alias = !life.live;
     }
     for (const auto& values : {node.inputs(), node.outputs()}) {
       for (const Value value : values) {

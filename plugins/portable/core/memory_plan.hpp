@@ -16,10 +16,12 @@ struct Place {
   Kind kind = Kind::Arena;
   /// The index of a constant value, an input or an output, or an offset into the arena.
   size_t at = 0;
+  /// It is a reshape of the value that owns this place, so its node has nothing to do.
+  bool is_alias = false;
 };
 
 struct MemoryPlan {
-  /// By value index. A reshaped value shares its source's place.
+  /// By value index.
   std::vector<Place> places;
   size_t arena_bytes = 0;
 };

@@ -59,7 +59,6 @@ Verdict whole_bytes(const Node& node, const Options& /*options*/) {
 }
 
 void copy_input(Call& call) {
-  if (call.out_bytes() == call.in_bytes(0)) return;
   call.convert_all(DType::UInt8, call.in_bytes(0), DType::UInt8, call.out_bytes(),
                    static_cast<int64_t>(call.out().byte_size()));
 }

@@ -15,9 +15,10 @@ std::vector<const Operator*> operators_of(const plugin::Graph& graph) {
   return operators;
 }
 
-bool has_work(const Node& node) {
+bool has_work(const Node& node, const MemoryPlan& plan) {
   for (const Value value : node.outputs()) {
-    if (value && (value.byte_size() > 0 || !value.is_static())) return true;
+    if (!value || plan.places[value.index()].is_alias) continue;
+    if (value.byte_size() > 0 || !value.is_static()) return true;
   }
   return false;
 }
@@ -54,7 +55,7 @@ plugin::Status Region::execute(const plugin::ExecuteContext& context) {
     const int64_t began = tracing ? tracer.now() : 0;
     try {
       Call call(run, node);
-      if (has_work(node)) operators_[node.index()]->kernel(call);
+      if (has_work(node, plan_)) operators_[node.index()]->kernel(call);
       call.finish();
       if (trap_nan) trap_nans(run, node);
     } catch (const plugin::Failure& failure) {
