@@ -1,40 +1,85 @@
+// Which rules run when. Each function makes two passes: the first clears away what does nothing, so
+// that the second sees idioms whole, and exact counts of readers.
 #include <algorithm>
-#include <numeric>
+#include <array>
 
 #include "base/error.hpp"
 #include "graph/operators.hpp"
 #include "graph/rewrites.hpp"
+#include "graph/rewrites/rules.hpp"
 
-namespace tenon {
+namespace tenon::rewrites {
 namespace {
 
-Status fold_and_bypass(Graph& graph, Evaluator* evaluator) {
-  graph.remove_dead_nodes();
-  std::vector<ValueId> same(graph.values.size());
-  std::iota(same.begin(), same.end(), 0);
-  for (Node& node : std::exchange(graph.nodes, {})) {
-    for (ValueId& id : node.inputs) id = id == kNone ? kNone : same[id];
-    const auto is_constant = [&](ValueId id) { return id == kNone || graph.value(id).constant; };
-    if (node.is("Identity") && node.output(0) != kNone) {
-      same[node.outputs[0]] = node.inputs[0];
-    } else if (evaluator != nullptr && is_foldable(node) &&
-               std::ranges::all_of(node.inputs, is_constant)) {
-      TENON_TRY(GraphBuilder(graph, *evaluator).add(std::move(node)));
-    } else {
-      graph.nodes.push_back(std::move(node));
+constexpr std::array kMethodCleanup = {drop_identity};
+constexpr std::array kMethodFusions = {fold_batch_norm_into_conv, fold_pad_into_conv,
+                                       fuse_normalization, fuse_normalization_affine, fuse_gelu};
+constexpr std::array kPlanCleanup = {drop_identity, drop_no_op, unwrap_softmax, unwrap_gemm,
+                                     merge_layout_changes};
+// Those that also ran for the method get another chance where it knew too little of the shapes.
+constexpr std::array kPlanFusions = {
+    fuse_attention,     merge_layout_changes,      fold_pad_into_conv,
+    fuse_normalization, fuse_normalization_affine, fuse_gelu,
+    name_global_pool};
+
+void simplify_graph(Graph& graph, Evaluator& evaluator, bool is_body);
+
+// What a body captured may have been folded since, and then belongs inside it.
+void simplify_bodies(const Graph& graph, Node& node, Evaluator& evaluator) {
+  const size_t captured = node.get_int(kCaptured);
+  const std::vector<ValueId> outer(node.inputs.end() - captured, node.inputs.end());
+  for (Attribute& attribute : node.attributes) {
+    if (!attribute.graph) continue;
+    Graph body = *attribute.graph;
+    const std::vector<ValueId> inner(body.inputs.end() - captured, body.inputs.end());
+    body.inputs.resize(body.inputs.size() - captured);
+    for (size_t i = 0; i < captured; ++i) {
+      if (const ConstantPtr& constant = graph.value(outer[i]).constant)
+        body.value(inner[i]).set_constant(constant);
+      else
+        body.inputs.push_back(inner[i]);
     }
+    simplify_graph(body, evaluator, true);
+    attribute.graph = std::make_shared<const Graph>(std::move(body));
   }
-  for (ValueId& id : graph.outputs) id = same[id];
+  const size_t own = node.inputs.size() - captured;
+  node.inputs.resize(own);
+  std::ranges::copy_if(outer, std::back_inserter(node.inputs),
+                       [&](ValueId id) { return !graph.value(id).constant; });
+  node.set(int_attribute(std::string(kCaptured), static_cast<int64_t>(node.inputs.size() - own)));
+}
+
+void simplify_graph(Graph& graph, Evaluator& evaluator, bool is_body) {
   graph.remove_dead_nodes();
-  return {};
+  ShapeFacts facts(graph);
+  if (!is_body) facts.assume_declared_inputs();
+  Rewriter::run(graph, evaluator,
+                {.rules = kMethodCleanup, .facts = &facts, .folds = true, .forgives = is_body});
+  Rewriter::run(graph, evaluator, {.rules = kMethodFusions, .facts = &facts, .forgives = is_body});
+  for (Node& node : graph.nodes) {
+    if (is_control_flow(node)) simplify_bodies(graph, node, evaluator);
+  }
 }
 
 }  // namespace
+}  // namespace tenon::rewrites
 
-Status simplify(Graph& graph, Evaluator& evaluator) { return fold_and_bypass(graph, &evaluator); }
+namespace tenon {
 
-Status simplify_specialised(Graph& graph, Evaluator& /*evaluator*/) {
-  return fold_and_bypass(graph, nullptr);
+Status simplify(Graph& graph, Evaluator& evaluator) {
+  return guarded([&]() -> Status {
+    rewrites::simplify_graph(graph, evaluator, false);
+    return {};
+  });
+}
+
+Status simplify_specialised(Graph& graph, Evaluator& evaluator) {
+  return guarded([&]() -> Status {
+    graph.remove_dead_nodes();
+    rewrites::Rewriter::run(graph, evaluator, {.rules = rewrites::kPlanCleanup});
+    rewrites::Rewriter::run(graph, evaluator, {.rules = rewrites::kPlanFusions});
+    return {};
+  });
 }
 
 }  // namespace tenon
