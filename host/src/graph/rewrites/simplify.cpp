@@ -56,6 +56,8 @@ void simplify_graph(Graph& graph, Evaluator& evaluator, bool is_body) {
   Rewriter::run(graph, evaluator,
                 {.rules = kMethodCleanup, .facts = &facts, .folds = true, .forgives = is_body});
   Rewriter::run(graph, evaluator, {.rules = kMethodFusions, .facts = &facts, .forgives = is_body});
+  // The shape of a weight is the same in every plan.
+  for (Value& value : graph.values) value.per_shape = false;
   for (Node& node : graph.nodes) {
     if (is_control_flow(node)) simplify_bodies(graph, node, evaluator);
   }
