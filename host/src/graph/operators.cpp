@@ -125,7 +125,7 @@ void check_inputs(const Graph& graph, const ops::Inference& inference, const Ope
            inference.name(model), dtype_name(inference.dtype(model)));
     }
     if (dtype_bits(dtype) == 0 || (port.types >> static_cast<uint32_t>(dtype) & 1U) == 0) {
-      fail("{} is {}; expected {}", inference.name(i), dtype_name(dtype), port.type_names);
+      fail("{} is {}; expected {}", inference.name(i), dtype_name(dtype), ops::types_text(port));
     }
   }
 }
@@ -165,6 +165,7 @@ Status normalise(Node& node) {
     check_ports(node.inputs, op->inputs, "input");
     check_ports(node.outputs, op->outputs, "output");
     normalise_attributes(node, *op);
+    if (is_control_flow(node)) ops::check_bodies(node);
   });
 }
 

@@ -21,12 +21,14 @@ bool is_foldable(const Node& node);
 uint32_t shape_input_mask(const Node& node);
 
 /// Checks the counts of inputs and outputs and the attributes' types, and fills in the defaults
-/// that need no shapes. Does nothing to an unknown operator. Errors name the node.
+/// that need no shapes. Refuses attributes that the operator lacks, and bodies with the wrong
+/// number of inputs or outputs. Does nothing to an unknown operator. Errors name the node.
 Status normalise(Node& node);
 
 /// For a normalised node whose inputs are static and whose shape inputs are constant: checks them,
 /// sets its outputs' types and shapes, resolves auto_pad, and fills in the remaining defaults.
-/// After this a kernel may trust every shape, type and attribute.
+/// After this a kernel may trust every shape, type and attribute; docs/operators.md gives the form.
+/// The node then suits these shapes only: for other ones, infer a fresh copy.
 ///
 /// Dimensions that depend on data are left kUnknownDim. Shape and Size make their output a
 /// per-shape constant. Control flow gets unknown outputs, and an unknown operator keeps what the

@@ -78,6 +78,7 @@ std::vector<Port> parse_ports(std::string_view text, const TypeSets& sets) {
       port.types = parse_types(port.type_names, sets);
     } else {
       port.types = earlier->types;
+      port.type_names = earlier->type_names;
       port.same_type_as = static_cast<int32_t>(earlier - ports.begin());
     }
     ports.push_back(port);
@@ -191,6 +192,29 @@ const Operator* find_operator(const Node& node) {
     if (candidate.domain == node.domain) return &candidate;
   }
   return nullptr;
+}
+
+std::string types_text(const Port& port) {
+  static const std::unordered_map<std::string_view, std::vector<std::string>> groups = {
+      {"any", {"any type"}},
+      {"float", {"a float"}},
+      {"signed", {"a signed integer"}},
+      {"integer", {"an integer"}},
+      {"number", {"a number"}},
+      {"index", {"int32", "int64"}},
+      {"byte", {"int8", "uint8"}},
+      {"minifloat", {"a minifloat"}},
+      {"quantized", {"a quantised type"}}};
+  std::vector<std::string> words;
+  for (const std::string_view name : split_words(port.type_names, '|')) {
+    if (const auto group = groups.find(name); group != groups.end()) {
+      words.insert(words.end(), group->second.begin(), group->second.end());
+    } else {
+      words.emplace_back(name);
+    }
+  }
+  if (words.size() < 2) return join(words);
+  return join(std::span(words).first(words.size() - 1)) + " or " + words.back();
 }
 
 std::string_view attribute_type_name(AttributeType type) {

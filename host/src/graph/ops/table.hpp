@@ -49,6 +49,9 @@ Rows reduction_rows();
 Rows signal_rows();
 Rows source_rows();
 
+/// Checks that the bodies of an If, Loop or Scan suit its inputs and outputs. Throws.
+void check_bodies(const Node& node);
+
 /// An input or an output.
 struct Port {
   std::string_view name;
@@ -95,6 +98,8 @@ std::span<const Operator> operator_table();
 /// Null if it is not in the table.
 const Operator* find_operator(const Node& node);
 
+/// The types that an input may have, in words: "a float, int32 or int64".
+std::string types_text(const Port& port);
 std::string_view attribute_type_name(AttributeType type);
 
 }  // namespace tenon::ops
