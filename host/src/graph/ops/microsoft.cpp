@@ -96,14 +96,17 @@ bool fused_conv_parts(Parts& parts) {
 }
 
 bool fused_gemm_parts(Parts& parts) {
-  const ValueId y = parts.emit("Gemm", parts.node().inputs,
-                               parts.attributes({"alpha", "beta", "transA", "transB"}));
-  constexpr std::string_view kPrefix = "activation_";
-  std::vector<Attribute> settings =
-      parts.attributes({"activation_alpha", "activation_beta", "activation_gamma"});
-  for (Attribute& setting : settings) setting.name.erase(0, kPrefix.size());
+  ValueId y = parts.emit("Gemm", parts.node().inputs,
+                         parts.attributes({"alpha", "beta", "transA", "transB"}));
   const std::string activation(parts.node().get_string("activation"));
-  parts.finish(0, activation == "Identity" ? y : parts.emit(activation, {y}, std::move(settings)));
+  std::vector<Attribute> settings;
+  for (const AttributeForm& form : find_operator({.op = activation})->attributes) {
+    const std::string& name = form.attribute.name;
+    const float value = parts.node().get_float("activation_" + name, form.attribute.floats[0]);
+    settings.push_back(float_attribute(name, value));
+  }
+  if (activation != "Identity") y = parts.emit(activation, {y}, std::move(settings));
+  parts.finish(0, y);
   return true;
 }
 
