@@ -148,6 +148,10 @@ bool is_control_flow(const Node& node) {
   return node.is("If") || node.is("Loop") || node.is("Scan");
 }
 
+bool is_replaced_by_inference(const Node& node) {
+  return node.is("Shape") || node.is("Size") || node.is("CastLike");
+}
+
 bool is_foldable(const Node& node) {
   return is_known_operator(node) && !is_control_flow(node) && !node.is("QuantizeLinear") &&
          !node.is("DequantizeLinear");

@@ -13,6 +13,9 @@ bool is_known_operator(const Node& node);
 /// If, Loop and Scan, which the host runs itself.
 bool is_control_flow(const Node& node);
 
+/// Shape, Size and CastLike, which infer() turns into something else: no backend need know them.
+bool is_replaced_by_inference(const Node& node);
+
 /// False for random and unknown operators, control flow, QuantizeLinear and DequantizeLinear.
 bool is_foldable(const Node& node);
 

@@ -111,8 +111,8 @@ class PatternPartitioner final : public Partitioner {
     const auto knows = [&](const std::optional<Bidder>& bidder) {
       return bidder && !bidder->patterns.mentioning(node).empty();
     };
-    return knows(evaluator_) || std::ranges::any_of(contest_.bidders, knows) || node.is("Shape") ||
-           node.is("Size") || is_control_flow(node) || has_decomposition(node);
+    return knows(evaluator_) || std::ranges::any_of(contest_.bidders, knows) ||
+           is_replaced_by_inference(node) || is_control_flow(node) || has_decomposition(node);
   }
 
   void find_hopeless(const Graph& graph,
