@@ -102,14 +102,18 @@ std::vector<Candidate> scan_plugin_folders(const HostOptions& options, const Hos
                                            const Logger& log) {
   Scanner scanner(settings, log);
   for (const auto& folder : options.plugin_dirs) scanner.add_folder(folder, "--plugin-dir");
-  // An empty entry is skipped, where PATH would take it for the working directory.
-  const std::string list = environment_variable("TENON_PLUGIN_PATH");
-  for (size_t begin = 0, end = 0; begin < list.size(); begin = end + 1) {
-    end = std::min(list.find(':', begin), list.size());
-    scanner.add_folder(list.substr(begin, end - begin), "TENON_PLUGIN_PATH");
-  }
+  const auto add_listed = [&](const char* variable) {
+    // An empty entry is skipped, where PATH would take it for the working directory.
+    const std::string list = environment_variable(variable);
+    for (size_t begin = 0, end = 0; begin < list.size(); begin = end + 1) {
+      end = std::min(list.find(':', begin), list.size());
+      scanner.add_folder(list.substr(begin, end - begin), variable);
+    }
+  };
+  add_listed("TENON_PLUGIN_PATH");
   for (const auto& folder : settings.plugin_dirs) scanner.add_folder(folder, "\"plugin_dirs\"");
   for (const auto& folder : options.extra_plugin_dirs) scanner.add_folder(folder, {});
+  add_listed("TENON_EXTRA_PLUGIN_PATH");
   scanner.add_folder(installation_folder() / "plugins", {});
   return std::move(scanner).sorted();
 }
