@@ -8,16 +8,10 @@
 #include "base/text.hpp"
 #include "command.hpp"
 #include "config/option_set.hpp"
+#include "option_json.hpp"
 
 namespace tenon::cli {
 namespace {
-
-boost::json::value json_of_option_value(const OptionValue& value) {
-  if (const auto* flag = std::get_if<bool>(&value)) return *flag;
-  if (const auto* whole = std::get_if<int64_t>(&value)) return *whole;
-  if (const auto* real = std::get_if<double>(&value)) return *real;
-  return boost::json::string(valid_utf8(std::get<std::string>(value)));
-}
 
 /// As a manifest spells it.
 boost::json::object json_of_option_spec(const OptionSpec& spec) {

@@ -143,6 +143,16 @@ void warn_of_idle_timeouts(const SectionList& levels, const Logger& log) {
   }
 }
 
+template <class Section>
+std::string last_source(const std::vector<const Section*>& sections, std::string_view key) {
+  std::string source = "default";
+  for (const Section* section : sections) {
+    const auto found = section->sources.find(key);
+    if (found != section->sources.end()) source = found->second;
+  }
+  return source;
+}
+
 std::string nearest_section(const ConfigSection& parent, std::string_view name) {
   std::vector<std::string> names;
   names.reserve(parent.children.size());
@@ -251,6 +261,15 @@ BackendSettings Config::backend(const Manifest& manifest, const Scope& scope) co
     merged.trust_sha256 = section->trust_sha256.value_or(merged.trust_sha256);
   }
   return merged;
+}
+
+std::string Config::source_of(std::string_view key, const Scope& scope) const {
+  return last_source(sections_in_scope(*data_, scope), key);
+}
+
+std::string Config::source_of(std::string_view key, const Scope& scope,
+                              const Manifest& manifest) const {
+  return last_source(backend_sections(sections_in_scope(*data_, scope), manifest), key);
 }
 
 void Config::note_scope(const Scope& scope, const Logger& log) const {

@@ -17,6 +17,9 @@ struct WrittenOption {
   TextPosition value_at = {};
 };
 
+/// Where each key of a section was written.
+using KeySources = std::map<std::string, std::string, std::less<>>;
+
 struct BackendSection {
   BackendRef backend;
   std::string source;
@@ -26,6 +29,7 @@ struct BackendSection {
   std::optional<int64_t> timeout_ms = {};
   std::optional<bool> never_compile = {};
   std::optional<std::string> trust_sha256 = {};
+  KeySources sources = {};
 };
 
 struct WrittenOrder {
@@ -41,6 +45,7 @@ struct ConfigSection {
   std::optional<bool> fallback;
   std::vector<PlaceRule> place;
   std::vector<BackendSection> backends;
+  KeySources sources;
   /// The file's models, or a model's methods.
   std::vector<ConfigSection> children;
 };

@@ -57,6 +57,14 @@ class ConfigFileReader {
     settings.allow_writable_plugins = fields.boolean("allow_writable_plugins").value_or(false);
   }
 
+  KeySources sources_of(const JsonFields& fields) const {
+    KeySources sources;
+    for (const JsonNode& member : fields.object().children) {
+      sources.emplace(member.key, faults_.place(member.key_at));
+    }
+    return sources;
+  }
+
   ConfigSection& read_child(JsonFields& fields, const std::string& name, ConfigSection& parent) {
     ConfigSection& section = parent.children.emplace_back();
     section.name = name;
@@ -65,6 +73,7 @@ class ConfigFileReader {
   }
 
   void read_section(JsonFields& fields, ConfigSection& section, bool top_level) {
+    section.sources = sources_of(fields);
     read_order(fields, "use", section);
     read_order(fields, "prefer", section);
     section.fallback = fields.boolean("fallback");
@@ -112,6 +121,7 @@ class ConfigFileReader {
     const auto backend = read_ref(node.key, node.key_at);
     JsonFields fields(node, "a backend's section", faults_);
     BackendSection section{backend.value_or(BackendRef{}), faults_.place(node.key_at)};
+    section.sources = sources_of(fields);
     section.enabled = fields.boolean("enabled");
     if (const auto mode = fields.choice("isolation", {"none", "process"})) {
       section.isolated = *mode == 1;
@@ -164,6 +174,10 @@ void read_overrides(const HostOptions& options, ConfigData& data) {
                     formatted("must be from 1 to {}, not {}", kMostThreads, options.threads));
   } else if (options.threads > 0) {
     data.settings.threads = options.threads;
+    data.overrides.sources["threads"] = "--threads";
+  }
+  if (options.fallback) {
+    data.overrides.sources["fallback"] = *options.fallback ? "the caller" : "--no-fallback";
   }
   data.overrides.fallback = options.fallback;
   for (const std::string& text : options.set) read_set_flag(text, data);
@@ -181,6 +195,7 @@ void read_overrides(const HostOptions& options, ConfigData& data) {
       data.faults.add(order.source, backend.error().message);
     }
   }
+  data.overrides.sources[exclusive ? "use" : "prefer"] = order.source;
   data.overrides.order = std::move(order);
 }
 

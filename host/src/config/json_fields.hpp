@@ -17,6 +17,7 @@ class JsonFields {
   /// `what` names the object in messages. A node that is no object is a fault, and has no members.
   JsonFields(const JsonNode& object, std::string what, FaultList& faults);
 
+  const JsonNode& object() const { return object_; }
   const JsonNode* find(std::string_view key);
   void require(std::initializer_list<std::string_view> keys);
 
