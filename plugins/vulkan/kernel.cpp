@@ -41,7 +41,8 @@ constexpr uint32_t kNormalise16[] = {
 };
 
 template <size_t Full, size_t Half>
-plugin::Span<uint32_t> either(const uint32_t (&full)[Full], const uint32_t (&half)[Half], bool fp16) {
+plugin::Span<uint32_t> either(const uint32_t (&full)[Full], const uint32_t (&half)[Half],
+                              bool fp16) {
   return {fp16 ? half : full, fp16 ? Half : Full};
 }
 

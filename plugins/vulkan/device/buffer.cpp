@@ -17,7 +17,8 @@ uint32_t memory_type_for(const Device& device, Memory kind, uint32_t allowed_typ
   for (const VkMemoryPropertyFlags flags : {needed | liked, needed}) {
     for (uint32_t type = 0; type < device.memory().memoryTypeCount; ++type) {
       const bool allowed = (allowed_types >> type & 1) != 0;
-      if (allowed && (device.memory().memoryTypes[type].propertyFlags & flags) == flags) return type;
+      if (allowed && (device.memory().memoryTypes[type].propertyFlags & flags) == flags)
+        return type;
     }
   }
   raise(Code::Failed, "the device has no memory type for storage buffers");

@@ -70,8 +70,8 @@ class Device {
   void reserve(uint64_t bytes);
   void release(uint64_t bytes) { reserved_ -= bytes; }
 
-  /// Submits, and waits for `fence`. Raises DeviceLost, now and ever after, if the device is lost or
-  /// the deadline passes.
+  /// Submits, and waits for `fence`. Raises DeviceLost, now and ever after, if the device is lost
+  /// or the deadline passes.
   void run(VkCommandBuffer commands, VkFence fence);
 
   /// Whether a wait gave up on work, which may still be using any of the device's objects.

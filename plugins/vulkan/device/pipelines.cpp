@@ -8,7 +8,8 @@ Pipelines::Pipelines(Device& device) : device_(device) {
   const Api& vk = device.api();
   std::array<VkDescriptorSetLayoutBinding, 1 + kOperandCount> bindings = {};
   for (uint32_t i = 0; i < bindings.size(); ++i) {
-    bindings[i] = {i, i == 0 ? VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+    bindings[i] = {i,
+                   i == 0 ? VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
                    1, VK_SHADER_STAGE_COMPUTE_BIT, nullptr};
   }
   auto set =

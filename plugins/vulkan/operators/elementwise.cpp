@@ -11,12 +11,24 @@ struct NamedCode {
   int code;
 };
 
-constexpr NamedCode kFunctions[] = {
-    {"LeakyRelu", kLeakyRelu}, {"Elu", kElu},     {"Sigmoid", kSigmoid}, {"HardSigmoid", kHardSigmoid},
-    {"HardSwish", kHardSwish}, {"Swish", kSwish}, {"Tanh", kTanh},       {"Gelu", kGelu},
-    {"Softplus", kSoftplus},   {"Erf", kErf},     {"Exp", kExp},         {"Log", kLog},
-    {"Sqrt", kSqrt},           {"Neg", kNeg},     {"Abs", kAbs},         {"Reciprocal", kReciprocal},
-    {"Floor", kFloor},         {"Ceil", kCeil}};
+constexpr NamedCode kFunctions[] = {{"LeakyRelu", kLeakyRelu},
+                                    {"Elu", kElu},
+                                    {"Sigmoid", kSigmoid},
+                                    {"HardSigmoid", kHardSigmoid},
+                                    {"HardSwish", kHardSwish},
+                                    {"Swish", kSwish},
+                                    {"Tanh", kTanh},
+                                    {"Gelu", kGelu},
+                                    {"Softplus", kSoftplus},
+                                    {"Erf", kErf},
+                                    {"Exp", kExp},
+                                    {"Log", kLog},
+                                    {"Sqrt", kSqrt},
+                                    {"Neg", kNeg},
+                                    {"Abs", kAbs},
+                                    {"Reciprocal", kReciprocal},
+                                    {"Floor", kFloor},
+                                    {"Ceil", kCeil}};
 
 constexpr NamedCode kArithmetic[] = {{"Add", kAdd}, {"Sum", kAdd},     {"Sub", kSub},
                                      {"Mul", kMul}, {"Div", kDiv},     {"Pow", kPow},
@@ -74,8 +86,10 @@ void lower_function(Lowering& lowering, const Node& node) {
   if (const std::optional<Activation> activation = activation_of(node)) {
     x = compute(lowering, kCopy, {x}, x.dims, *activation);
   } else {  // a Clip whose bounds come at run time
-    if (const View low = lowering.view(node.input(1))) x = compute(lowering, kMax, {x, low}, x.dims);
-    if (const View top = lowering.view(node.input(2))) x = compute(lowering, kMin, {x, top}, x.dims);
+    if (const View low = lowering.view(node.input(1)))
+      x = compute(lowering, kMax, {x, low}, x.dims);
+    if (const View top = lowering.view(node.input(2)))
+      x = compute(lowering, kMin, {x, top}, x.dims);
   }
   lowering.define(node.output(), x);
 }

@@ -15,7 +15,8 @@ Dims joined_dims(Dims batch, int64_t rows, int64_t columns) {
 /// A Q, K or V as [batch, kv heads, queries for each kv head, sequence, head size].
 View split_heads(Lowering& lowering, const View& x, int64_t heads, int64_t kv_heads) {
   const int64_t sharing = heads / kv_heads;
-  if (x.rank() == 4) return lowering.reshape(x, {x.dims[0], kv_heads, sharing, x.dims[2], x.dims[3]});
+  if (x.rank() == 4)
+    return lowering.reshape(x, {x.dims[0], kv_heads, sharing, x.dims[2], x.dims[3]});
   return lowering.reshape(x, {x.dims[0], x.dims[1], kv_heads, sharing, x.dims[2] / heads})
       .permuted({0, 2, 3, 1, 4});
 }
@@ -94,7 +95,8 @@ void lower_attention(Lowering& lowering, const Node& node) {
   scores.output = lowering.temporary(joined_dims(batch, queries, keys));
   scores.scale = node.get_float("scale", 1 / std::sqrt(static_cast<float>(head_size)));
   if (const Value mask = node.input(3)) {
-    require(mask.rank() == 0 || mask.dim(-1) == 1 || mask.dim(-1) == keys, "its mask is shorter than its keys");
+    require(mask.rank() == 0 || mask.dim(-1) == 1 || mask.dim(-1) == keys,
+            "its mask is shorter than its keys");
     const View added = additive_mask(lowering, mask).broadcast({batch[0], heads, queries, keys});
     scores.bias = lowering.reshape(added, scores.output.dims);
   }
@@ -105,7 +107,8 @@ void lower_attention(Lowering& lowering, const Node& node) {
   emit_softmax(lowering, node.get_int("is_causal") != 0 ? kCausalSoftmax : kAttentionSoftmax,
                scores.output, mixed.a);
   // Even with four axes, heads lie side by side: that is how the next product reads them.
-  const View result = lowering.temporary(dims_of(node.output()), is_split ? Order{0, 2, 1, 3} : Order());
+  const View result =
+      lowering.temporary(dims_of(node.output()), is_split ? Order{0, 2, 1, 3} : Order());
   mixed.b = v.broadcast(joined_dims(batch, keys, v.dims[4]));
   mixed.output = split_heads(lowering, result, heads, kv_heads);
   lowering.emit(make_tiled_step(mixed, lowering.limits()));

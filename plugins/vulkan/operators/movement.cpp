@@ -62,7 +62,8 @@ void lower_gather(Lowering& lowering, const Node& node) {
   const int64_t axis = node.get_int("axis");
   const int64_t index = from_back(indices[0], x.dims[axis]);
   require(index >= 0 && index < x.dims[axis], "its index is out of range");
-  lowering.define(node.output(), lowering.reshape(x.sliced(axis, index, 1), dims_of(node.output())));
+  lowering.define(node.output(),
+                  lowering.reshape(x.sliced(axis, index, 1), dims_of(node.output())));
 }
 
 void lower_concat(Lowering& lowering, const Node& node) {
@@ -89,7 +90,8 @@ void lower_pad(Lowering& lowering, const Node& node) {
 
   const View padded = lowering.temporary(dims_of(node.output()), x.memory_order());
   View inside = padded;
-  for (size_t i = 0; i < axes.size(); ++i) inside = inside.sliced(axes[i], pads[i], x.dims[axes[i]]);
+  for (size_t i = 0; i < axes.size(); ++i)
+    inside = inside.sliced(axes[i], pads[i], x.dims[axes[i]]);
   lowering.elementwise(kCopy, {lowering.view(node.input(2))}, padded);
   lowering.elementwise(kCopy, {x}, inside);
   lowering.define(node.output(), padded);

@@ -1,8 +1,6 @@
 #include "operators/product.hpp"
 
 #include <algorithm>
-#include <cstdio>
-#include <cstdlib>
 
 namespace tenon::vulkan {
 namespace {
@@ -28,21 +26,26 @@ struct CostModel {
   double load_cost;
   /// Workgroups that it takes to fill the device.
   int64_t parallel_groups;
+  /// One run's share of compiling the code for one quad of sums.
+  double code_cost;
 };
 
 // A GPU's threads have room for 64 sums. Each of its tiles is a whole number of 64-wide waves.
-constexpr CostModel kGpuCosts = {4, 48};
+constexpr CostModel kGpuCosts = {4, 48, 0};
 constexpr Tile kGpuTiles[] = {{16, 16, 8, 2, 4}, {16, 16, 8, 1, 4}, {16, 16, 4, 1, 4},
                               {16, 8, 8, 1, 4},  {8, 16, 8, 1, 4},  {8, 8, 4, 1, 4},
                               {4, 32, 4, 1, 4},  {8, 8, 2, 1, 8},   {16, 4, 1, 1, 8}};
 
-// A software device loads lane by lane, and multiplies a vector at a time.
-constexpr CostModel kSoftwareCosts = {16, 2};
-constexpr Tile kSoftwareTiles[] = {
-    {8, 8, 8, 2, 4}, {4, 8, 8, 2, 4}, {2, 16, 8, 2, 4}, {8, 2, 8, 2, 4}, {8, 1, 1, 1, 4}};
+// A software device loads lane by lane but multiplies a vector at a time, and spills cheaply, so
+// the more sums the better. It compiles such kernels slowly, though. 14 rows divide 224-pixel
+// networks.
+constexpr CostModel kSoftwareCosts = {100, 2, 1e6};
+constexpr Tile kSoftwareTiles[] = {{8, 8, 16, 4, 2}, {8, 8, 14, 4, 2},  {8, 4, 14, 4, 2},
+                                   {4, 8, 14, 4, 2}, {2, 16, 14, 4, 2}, {2, 16, 14, 2, 2},
+                                   {4, 4, 8, 2, 2},  {4, 4, 2, 1, 2},   {8, 1, 1, 1, 2}};
 
-Tile choose_tile(int64_t batch, int64_t rows, int64_t columns, const Limits& limits) {
-  if (const char* e = getenv("TILE")) { Tile t; sscanf(e, "%d,%d,%d,%d,%d", &t.threads_x, &t.threads_y, &t.rows, &t.quads, &t.depth_quads); return t; }
+Tile choose_tile(int64_t batch, int64_t rows, int64_t columns, int64_t depth,
+                 const Limits& limits) {
   const CostModel costs = limits.software ? kSoftwareCosts : kGpuCosts;
   const Span<Tile> tiles = limits.software ? Span<Tile>(kSoftwareTiles, std::size(kSoftwareTiles))
                                            : Span<Tile>(kGpuTiles, std::size(kGpuTiles));
@@ -52,10 +55,11 @@ Tile choose_tile(int64_t batch, int64_t rows, int64_t columns, const Limits& lim
     if (tile.threads() > limits.max_threads || tile.shared_bytes() > limits.shared_bytes) continue;
     const int64_t groups =
         batch * divide_up(rows, tile.tile_rows()) * divide_up(columns, tile.tile_columns());
-    const int64_t loads =
-        tile.threads() * (tile.rows + 4 * tile.quads) + 2 * (tile.tile_rows() + tile.tile_columns());
-    const double cost = static_cast<double>(std::max(groups, costs.parallel_groups)) *
-                        (tile.tile_rows() * tile.tile_columns() + costs.load_cost * loads);
+    const int64_t loads = tile.threads() * (tile.rows + 4 * tile.quads) +
+                          2 * (tile.tile_rows() + tile.tile_columns());
+    const double each = tile.tile_rows() * tile.tile_columns() + costs.load_cost * loads;
+    const double cost = each * depth * std::max(groups, costs.parallel_groups) +
+                        costs.code_cost * tile.rows * tile.quads;
     if (least == 0 || cost < least) {
       best = tile;
       least = cost;
@@ -89,7 +93,9 @@ Product begin_product(Lowering& lowering, const Node& node, View bias, const Ord
   product.activation = absorb_activation(lowering, result);
   const View output = lowering.temporary(dims_of(result), order);
   lowering.define(result, output);
-  const auto in_order = [&](const View& view) { return view.broadcast(output.dims).permuted(order); };
+  const auto in_order = [&](const View& view) {
+    return view.broadcast(output.dims).permuted(order);
+  };
   product.output = lowering.reshape(in_order(output), dims);
   if (bias) product.bias = lowering.reshape(in_order(bias), dims);
   if (residual) product.residual = lowering.reshape(lowering.compact(in_order(residual)), dims);
@@ -116,12 +122,12 @@ Step make_tiled_step(const Product& product, const Limits& limits) {
   const int64_t rows = step.parameters.rows;
   const int64_t columns = step.parameters.columns;
   const int64_t batch = product.output.size() / (rows * columns);
-  const Tile tile = choose_tile(batch, rows, columns, limits);
+  const Tile tile = choose_tile(batch, rows, columns, step.parameters.depth, limits);
   set_threads(step, tile.threads_x, tile.threads_y);
   step.variant.own = {tile.rows, tile.quads, tile.depth_quads, 0};
   step.groups = batch * divide_up(rows, tile.tile_rows()) * divide_up(columns, tile.tile_columns());
   const int64_t slices = divide_up(step.parameters.depth, 4 * tile.depth_quads) + 1;
-  step.loop_steps = slices * (tile.depth_quads + 2) + 5 * tile.rows * tile.quads;
+  step.loop_steps = slices * (tile.depth_quads + 2) + tile.rows * (5 * tile.quads + 1) + 1;
   return step;
 }
 

@@ -91,8 +91,8 @@ void lower_reduce(Lowering& lowering, const Node& node) {
   dims.back() = 1;
   const View result = lowering.temporary(dims);
 
-  Step step = make_row_step(Kernel::Reduce, {rows, {}, {}, result}, lowering.limits(),
-                            {reduction.after});
+  Step step =
+      make_row_step(Kernel::Reduce, {rows, {}, {}, result}, lowering.limits(), {reduction.after});
   step.variant.operation = reduction.fold;
   step.variant.own[1] = reduction.before;
   if (reduction.is_mean) step.parameters.scale = 1 / static_cast<float>(columns);

@@ -57,8 +57,9 @@ int64_t pixels_of(Value image) { return static_cast<int64_t>(image.size()) / ima
 
 bool suits_depthwise_kernel(const Node& node) {
   const int64_t groups = node.get_int("group");
-  const int64_t span = (kDepthwisePixels - 1) * node.get_ints("strides").back() +
-                       (node.get_ints("kernel_shape").back() - 1) * node.get_ints("dilations").back();
+  const int64_t span =
+      (kDepthwisePixels - 1) * node.get_ints("strides").back() +
+      (node.get_ints("kernel_shape").back() - 1) * node.get_ints("dilations").back();
   return groups > 1 && groups == node.input(0).dim(1) && groups == node.output().dim(1) &&
          span < kLongestDepthwiseSpan;
 }
@@ -97,7 +98,8 @@ void lower_conv(Lowering& lowering, const Node& node) {
   const View image = image_of(lowering, node, groups);
   const View weights = weight_matrices(lowering, node, groups);
   View bias = lowering.view(node.input(2));
-  if (bias) bias = lowering.reshape(bias, order.size() == 4 ? Dims{outputs, 1, 1} : Dims{outputs, 1});
+  if (bias)
+    bias = lowering.reshape(bias, order.size() == 4 ? Dims{outputs, 1, 1} : Dims{outputs, 1});
 
   Product product = begin_product(lowering, node, bias, order,
                                   {pixels_of(node.output()), groups, outputs / groups});

@@ -49,7 +49,8 @@ Launches::Launches(Device& device, Pipelines& pipelines, const Program& program,
                    const std::vector<Range>& ranges, bool timed, Commands& commands)
     : device_(device) {
   const Api& vk = device.api();
-  const std::vector<VkDescriptorSet> sets = make_descriptors(pipelines.set_layout(), program, ranges);
+  const std::vector<VkDescriptorSet> sets =
+      make_descriptors(pipelines.set_layout(), program, ranges);
   if (timed && device.adapter().timestamp_bits != 0) start_timing(program, commands);
 
   Hazards hazards(ranges);
@@ -59,8 +60,8 @@ Launches::Launches(Device& device, Pipelines& pipelines, const Program& program,
     if (hazards.needs_barrier(step)) commands.barrier(Party::Kernels, Party::Kernels);
     vk.vkCmdBindPipeline(commands.get(), VK_PIPELINE_BIND_POINT_COMPUTE,
                          pipelines.get(step.kernel, step.variant));
-    vk.vkCmdBindDescriptorSets(commands.get(), VK_PIPELINE_BIND_POINT_COMPUTE, pipelines.layout(), 0,
-                               1, &sets[i], 0, nullptr);
+    vk.vkCmdBindDescriptorSets(commands.get(), VK_PIPELINE_BIND_POINT_COMPUTE, pipelines.layout(),
+                               0, 1, &sets[i], 0, nullptr);
     for (int64_t done = 0; done < step.groups; done += max_groups) {
       // The parts write different elements, but validation sees only that they share a binding.
       if (done != 0) commands.barrier(Party::Kernels, Party::Kernels);
@@ -150,7 +151,8 @@ void Launches::trace(const Tracer& tracer, int64_t end) const {
   const uint64_t valid = ~uint64_t{0} >> (64 - device_.adapter().timestamp_bits);
   const double period = device_.adapter().properties.limits.timestampPeriod;
   const auto time_of = [&](size_t i) {
-    return end - static_cast<int64_t>(static_cast<double>((ticks.back() - ticks[i]) & valid) * period);
+    return end -
+           static_cast<int64_t>(static_cast<double>((ticks.back() - ticks[i]) & valid) * period);
   };
   for (size_t i = 0; i < timed_names_.size(); ++i) {
     tracer.event(timed_names_[i].c_str(), time_of(i), time_of(i + 1));

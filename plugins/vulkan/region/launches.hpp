@@ -20,7 +20,8 @@ class Launches {
   void trace(const Tracer& tracer, int64_t end) const;
 
  private:
-  std::vector<VkDescriptorSet> make_descriptors(VkDescriptorSetLayout layout, const Program& program,
+  std::vector<VkDescriptorSet> make_descriptors(VkDescriptorSetLayout layout,
+                                                const Program& program,
                                                 const std::vector<Range>& ranges);
   void start_timing(const Program& program, Commands& commands);
   void note_time(uint32_t index, Commands& commands) const;

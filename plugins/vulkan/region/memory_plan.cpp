@@ -31,7 +31,8 @@ void place_border(const Program& program, Slot::Kind kind, uint64_t alignment, M
 void place_temporaries(const Program& program, const Limits& limits, MemoryPlan& plan) {
   std::multimap<uint64_t, size_t, std::greater<>> by_size;
   for (size_t i = 0; i < program.slots.size(); ++i) {
-    if (program.slots[i].is_used_as(Slot::Kind::Temporary)) by_size.emplace(program.slots[i].bytes, i);
+    if (program.slots[i].is_used_as(Slot::Kind::Temporary))
+      by_size.emplace(program.slots[i].bytes, i);
   }
   std::vector<Tenants> blocks;
   for (const auto& [bytes, index] : by_size) {

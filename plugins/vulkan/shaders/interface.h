@@ -1,8 +1,8 @@
 // What the C++ side tells a kernel. This file is both C++ and GLSL; see kernel.hpp and common.glsl.
 //
-// A kernel has four strided operands: A, B, C and the output. An ivec4 of offsets or steps holds one
-// for each, in that order, counted in elements. A thread works on quads: four neighbours along the
-// operands' last axis. An ivec2 is (x, y).
+// A kernel has four strided operands: A, B, C and the output. An ivec4 of offsets or steps holds
+// one for each, in that order, counted in elements. A thread works on quads: four neighbours along
+// the operands' last axis. An ivec2 is (x, y).
 
 const int kMaxRank = 8;
 

@@ -133,6 +133,22 @@ void multiply(int x, int y, int depth_quads) {
   }
 }
 
+// One copy of the ending serves all rows, which keeps the kernel quick to compile. The sums are
+// picked by selects, since a variable index would move them out of registers.
+void store(int x, int y) {
+  int rows = min(kRows, divide_up(p.rows - first_row - y, kThreadsY));
+  [[dont_unroll]] for (int i = 0; i < rows; ++i) {
+    [[unroll]] for (int j = 0; j < kQuads; ++j) {
+      vec4 sum = sums[j];
+      [[unroll]] for (int other = 1; other < kRows; ++other) {
+        sum = mix(sum, sums[other * kQuads + j], bvec4(other == i));
+      }
+      int column = first_column + 4 * (x + j * kThreadsX);
+      if (column < p.columns) finish_product(sum, origin, first_row + y + i * kThreadsY, column);
+    }
+  }
+}
+
 void main() {
   thread = int(gl_LocalInvocationID.x);
   int x = thread % kThreadsX;
@@ -154,9 +170,5 @@ void main() {
     barrier();
   }
 
-  [[unroll]] for (int i = 0; i < kRows * kQuads; ++i) {
-    int row = first_row + y + (i / kQuads) * kThreadsY;
-    int column = first_column + 4 * (x + (i % kQuads) * kThreadsX);
-    if (row < p.rows && column < p.columns) finish_product(sums[i], origin, row, column);
-  }
+  store(x, y);
 }

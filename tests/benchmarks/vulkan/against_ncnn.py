@@ -4,6 +4,7 @@ Each model is a folder in ONNX's test layout with one float32 input, as tests/mo
 """
 
 import argparse
+import importlib.metadata
 import json
 import shutil
 import statistics
@@ -15,7 +16,6 @@ from pathlib import Path
 import ncnn
 import numpy as np
 import onnx
-import pnnx
 from numpy.typing import NDArray
 
 Array = NDArray[np.float32]
@@ -33,10 +33,12 @@ def load_in_ncnn(model: Path, shape: tuple[int, ...], device: int) -> ncnn.Net:
     net.opt.use_vulkan_compute = True
     net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
     net.set_vulkan_device(device)
+    # The package's own entry point would import torch, which converting ONNX does not need.
+    converter = importlib.metadata.distribution("pnnx").locate_file("pnnx/pnnx")
     with tempfile.TemporaryDirectory() as scratch:
         shutil.copy(model, Path(scratch) / "model.onnx")
         dims = ",".join(map(str, shape))
-        command = [pnnx.EXEC_PATH, "model.onnx", f"inputshape=[{dims}]", "fp16=0"]
+        command = [str(converter), "model.onnx", f"inputshape=[{dims}]", "fp16=0"]
         subprocess.run(command, cwd=scratch, check=True, capture_output=True)
         net.load_param(f"{scratch}/model.ncnn.param")
         net.load_model(f"{scratch}/model.ncnn.bin")

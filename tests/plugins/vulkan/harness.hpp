@@ -116,10 +116,10 @@ class Vulkan : public ::testing::Test {
   }
 
   /// With no fallback, a right answer is one that the device computed.
-  HostOptions options = {.use = {"vulkan"},
-                         .fallback = false,
-                         .set = {"vulkan.allow_software=true", "vulkan.validation=true",
-                                 "vulkan.deadline_ms=500000"}};
+  HostOptions options = {
+      .use = {"vulkan"},
+      .fallback = false,
+      .set = {"vulkan.allow_software=true", "vulkan.validation=true", "vulkan.deadline_ms=500000"}};
   CapturedLog log;
   bool expects_silence = true;
 

@@ -72,8 +72,9 @@ TEST_F(Vulkan, PoolsCountPaddingAsOnnxDoes) {
   const Attribute ceil = int_attribute("ceil_mode", 1);
   net.output(net.node("MaxPool", {x}, {window, ints_attribute("dilations", {2, 1}), padded(1)}));
   net.output(net.node("AveragePool", {x}, {window, padded(1), strided(2), ceil}));
-  net.output(net.node("AveragePool", {x},
-                      {window, padded(1), strided(2), ceil, int_attribute("count_include_pad", 1)}));
+  net.output(
+      net.node("AveragePool", {x},
+               {window, padded(1), strided(2), ceil, int_attribute("count_include_pad", 1)}));
   net.output(net.node("MaxPool", {net.random({1, 3, 9})}, {ints_attribute("kernel_shape", {2})}));
   expect_same_answer(net);
 }
@@ -143,14 +144,15 @@ TEST_F(Vulkan, AttentionWithSharedHeadsAndMasks) {
 TEST_F(Vulkan, MovementBetweenLayouts) {
   Net net;
   const ValueId image = net.conv(net.random({2, 4, 5, 6}), {8, 4, 1, 1});
-  const ValueId backwards = net.node(
-      "Slice", {image, net.ints({-1, 1}), net.ints({-100, 7}), net.ints({3, 1}), net.ints({-2, 1})});
+  const ValueId backwards = net.node("Slice", {image, net.ints({-1, 1}), net.ints({-100, 7}),
+                                               net.ints({3, 1}), net.ints({-2, 1})});
   net.output(net.node("Reshape", {backwards, net.ints({4, -1})}));
   const std::vector<ValueId> halves =
       net.node_with_outputs(2, "Split", {image, net.ints({3, 5})}, {int_attribute("axis", 1)});
   net.output(net.node("Concat", {halves[1], net.random({2, 1, 5, 6}), halves[0]},
                       {int_attribute("axis", 1)}));
-  net.output(net.node("Gather", {image, net.constant<int64_t>({}, {-2})}, {int_attribute("axis", 2)}));
+  net.output(
+      net.node("Gather", {image, net.constant<int64_t>({}, {-2})}, {int_attribute("axis", 2)}));
   net.output(net.node("Pad", {image, net.ints({0, 0, 1, 2, 0, 0, 3, 0}), net.scalar(7)}));
   net.output(net.node("Expand", {halves[0], net.ints({2, 1, 1, 1, 1})}));
   expect_same_answer(net);

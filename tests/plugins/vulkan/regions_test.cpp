@@ -210,7 +210,8 @@ TEST_F(Vulkan, APlaceRuleSplitsAModelOverThreeBackends) {
   host().start_trace();
   expect_same_answer(small_cnn());
   const std::string trace = host().stop_trace();
-  for (const char* backend : {"vulkan", "onednn", "portable"}) EXPECT_THAT(trace, HasSubstr(backend));
+  for (const char* backend : {"vulkan", "onednn", "portable"})
+    EXPECT_THAT(trace, HasSubstr(backend));
   EXPECT_EQ(stand_in().submissions, 2);
 }
 #endif
