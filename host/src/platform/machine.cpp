@@ -94,7 +94,7 @@ std::filesystem::path find_installation() {
       return folder;
     }
   }
-  return here / "tenon";
+  return here.filename() == "bin" ? above / "lib/tenon" : here / "tenon";
 }
 
 }  // namespace

@@ -115,13 +115,9 @@ class RemoteDelegate final : public Delegate {
   }
 
   Status init() {
-    Status status = supervisor_->with_worker([&](const WorkerSessionPtr& session) {
+    return supervisor_->with_worker([&](const WorkerSessionPtr& session) {
       kept_bytes_ = incarnation_in(session)->kept_bytes;
     });
-    // These two may refer to what lives only for this call.
-    request_.find_saved = nullptr;
-    request_.on_filled = nullptr;
-    return status;
   }
 
   Status execute(const ExecuteRequest& request) override {
