@@ -1,0 +1,234 @@
+// The product of a row-major matrix and packed panels.
+// Highway includes this once for each target, hence the toggling guard.
+#if defined(TENON_ONEDNN_PRODUCT_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef TENON_ONEDNN_PRODUCT_INL
+#undef TENON_ONEDNN_PRODUCT_INL
+#else
+#define TENON_ONEDNN_PRODUCT_INL
+#endif
+
+#include <cstdint>
+
+#include "kernels/elementwise-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::onednn::HWY_NAMESPACE {
+
+/// Up to kTileRows rows of one panel, over part of the depth.
+struct Tile {
+  Rows<const float> input;
+  const float* weights;
+  size_t depth;
+  Rows<float> output;
+  const float* bias;
+  Rows<const float> addend;
+  /// Null, or a Function::Clamp.
+  const Activation* limits;
+  /// Weights that a later tile needs, fetched `ahead_step` bytes for every two steps of depth.
+  uintptr_t ahead;
+  size_t ahead_step;
+};
+
+template <size_t kRows, size_t kVectors, bool kBfloat16>
+HWY_INLINE void accumulate(const float* const (&rows)[kRows], size_t k, const float* weights,
+                           Vector (&sums)[kRows][kVectors]) {
+  Vector columns[2];
+  if constexpr (kBfloat16) {
+    const hn::RebindToUnsigned<Floats> bits;
+    const auto pairs = hn::BitCast(bits, load(weights + (k * kLanes)));
+    columns[0] = hn::BitCast(Floats(), hn::ShiftLeft<16>(pairs));
+    columns[1] = hn::BitCast(Floats(), hn::And(pairs, hn::Set(bits, 0xFFFF0000U)));
+  } else {
+    columns[0] = load(weights + (k * kPanel));
+    columns[1] = load(weights + (k * kPanel) + kLanes);
+  }
+#pragma GCC unroll 6
+  for (size_t r = 0; r < kRows; ++r) {
+    const Vector factor = splat(rows[r][k]);
+#pragma GCC unroll 2
+    for (size_t v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(factor, columns[v], sums[r][v]);
+  }
+}
+
+template <size_t kRows, size_t kVectors, bool kBfloat16>
+void multiply_tile(const Tile& tile) {
+  const float* rows[kRows];
+  Vector sums[kRows][kVectors];
+#pragma GCC unroll 6
+  for (size_t r = 0; r < kRows; ++r) {
+    rows[r] = tile.input.row(r);
+    __builtin_prefetch(tile.output.row(r), 1);
+    if (tile.addend.data != nullptr) __builtin_prefetch(tile.addend.row(r));
+#pragma GCC unroll 2
+    for (size_t v = 0; v < kVectors; ++v) {
+      sums[r][v] = tile.bias == nullptr ? zero() : load(tile.bias + (v * kLanes));
+    }
+  }
+
+  const float* weights = tile.weights;
+  const size_t depth = tile.depth;
+  const size_t ahead_step = tile.ahead_step;
+  uintptr_t ahead = tile.ahead;
+  size_t k = 0;
+  for (; k + 2 <= depth; k += 2) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the weights
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+    ahead += ahead_step;
+    accumulate<kRows, kVectors, kBfloat16>(rows, k, weights, sums);
+    accumulate<kRows, kVectors, kBfloat16>(rows, k + 1, weights, sums);
+  }
+  if (k < depth) accumulate<kRows, kVectors, kBfloat16>(rows, k, weights, sums);
+
+  const Rows<float> output = tile.output;
+  const Rows<const float> addend = tile.addend;
+  const bool clamps = tile.limits != nullptr;
+  const Vector low = splat(clamps ? tile.limits->alpha : 0);
+  const Vector high = splat(clamps ? tile.limits->beta : 0);
+#pragma GCC unroll 6
+  for (size_t r = 0; r < kRows; ++r) {
+#pragma GCC unroll 2
+    for (size_t v = 0; v < kVectors; ++v) {
+      Vector value = sums[r][v];
+      if (addend.data != nullptr) value = hn::Add(value, load(addend.row(r) + (v * kLanes)));
+      store(clamps ? clamp(value, low, high) : value, output.row(r) + (v * kLanes));
+    }
+  }
+}
+
+using TileKernel = void (*)(const Tile&);
+
+template <size_t kVectors, bool kBfloat16>
+inline constexpr TileKernel kTileKernels[kTileRows] = {
+    multiply_tile<1, kVectors, kBfloat16>, multiply_tile<2, kVectors, kBfloat16>,
+    multiply_tile<3, kVectors, kBfloat16>, multiply_tile<4, kVectors, kBfloat16>,
+    multiply_tile<5, kVectors, kBfloat16>, multiply_tile<6, kVectors, kBfloat16>};
+
+/// A last panel of fewer columns, which goes through a buffer unless it is one whole vector.
+inline void multiply_edge(Tile tile, size_t rows, size_t columns, bool bfloat16) {
+  const TileKernel* kernels = columns > kLanes ? kTileKernels<2, false> : kTileKernels<1, false>;
+  if (bfloat16) kernels = kTileKernels<2, true>;
+  if (columns == kLanes && !bfloat16) return kernels[rows - 1](tile);
+
+  float buffer[kTileRows][kPanel] = {};
+  for (size_t r = 0; r < rows; ++r) {
+    for (size_t c = 0; c < columns; ++c) {
+      if (tile.bias != nullptr) buffer[r][c] = tile.bias[c];
+      if (tile.addend.data != nullptr) buffer[r][c] += tile.addend.row(r)[c];
+    }
+  }
+  const Rows<float> output = tile.output;
+  tile.bias = nullptr;
+  tile.addend = {buffer[0], kPanel};
+  tile.output = {buffer[0], kPanel};
+  kernels[rows - 1](tile);
+  for (size_t r = 0; r < rows; ++r) std::copy_n(buffer[r], columns, output.row(r));
+}
+
+/// Walks the tiles of a product in the order that suits the caches.
+class Multiplier {
+ public:
+  explicit Multiplier(const Product& product)
+      : product_(product),
+        step_(product.weights.bfloat16 ? kLanes : kPanel),
+        kernels_(product.weights.bfloat16 ? kTileKernels<2, true> : kTileKernels<2, false>),
+        tiles_((product.rows + kTileRows - 1) / kTileRows),
+        // Rows are shared out evenly, since a tile of one or two rows leaves the pipeline idle.
+        short_rows_(product.rows / tiles_),
+        long_tiles_(product.rows % tiles_) {}
+
+  void run() const {
+    const size_t weight_count = product_.depth * product_.columns;
+    if (weight_count <= kFewWeights && product_.rows >= 4 * kTileRows) return by_rows();
+    const size_t slices = tiles_ == 1 ? 1 : (product_.depth + kSliceDepth - 1) / kSliceDepth;
+    for (size_t i = 0; i < slices; ++i) {
+      by_panels(product_.depth * i / slices, product_.depth * (i + 1) / slices);
+    }
+    activate_unless_clamp(product_.activation, product_.output, product_.rows, product_.columns);
+  }
+
+ private:
+  static constexpr size_t kFewWeights = size_t{16} << 10U;
+  /// This much of one panel stays in the first-level cache while the rows go by.
+  static constexpr size_t kSliceDepth = 384;
+
+  size_t rows_of(size_t tile) const { return short_rows_ + (tile < long_tiles_ ? 1 : 0); }
+  const float* panel(size_t column, size_t k) const {
+    return product_.weights.data + (((column / kPanel * product_.depth) + k) * step_);
+  }
+
+  /// Few weights stay in cache, so the output can be written in order.
+  void by_rows() const {
+    const auto nothing_new = reinterpret_cast<uintptr_t>(product_.input.data);
+    size_t row = 0;
+    for (size_t t = 0; t < tiles_; row += rows_of(t++)) {
+      for (size_t column = 0; column < product_.columns; column += kPanel) {
+        compute(row, rows_of(t), column, 0, product_.depth, nothing_new, 0);
+      }
+      activate_unless_clamp(product_.activation, product_.output.from(row), rows_of(t),
+                            product_.columns);
+    }
+  }
+
+  /// Weights come from memory, so the tiles of one panel fetch the next between them.
+  void by_panels(size_t begin, size_t end) const {
+    const size_t bytes = (end - begin) * step_ * sizeof(float);
+    const size_t share = bytes / tiles_;
+    const size_t ahead_step = ((2 * step_ * sizeof(float)) + tiles_ - 1) / tiles_;
+    for (size_t column = 0; column < product_.columns; column += kPanel) {
+      const bool wraps = column + kPanel >= product_.columns && end < product_.depth;
+      auto ahead = reinterpret_cast<uintptr_t>(panel(column, 0));
+      if (tiles_ == 1) {
+        ahead += 2048;
+      } else if (wraps) {
+        ahead = reinterpret_cast<uintptr_t>(panel(0, end));
+      } else {
+        const size_t k = column + kPanel < product_.columns ? begin : 0;
+        ahead += (product_.depth + k) * step_ * sizeof(float);
+      }
+      size_t row = 0;
+      for (size_t t = 0; t < tiles_; row += rows_of(t++)) {
+        compute(row, rows_of(t), column, begin, end, ahead + (t * share), ahead_step);
+      }
+    }
+  }
+
+  HWY_INLINE void compute(size_t row, size_t rows, size_t column, size_t begin, size_t end,
+                          uintptr_t ahead, size_t ahead_step) const {
+    const Rows<float> output = product_.output.from(row, column);
+    const bool first = begin == 0;
+    const bool clamps = end == product_.depth && product_.activation.function == Function::Clamp;
+    const Tile tile = {
+        product_.input.from(row, begin),
+        panel(column, begin),
+        end - begin,
+        output,
+        first && product_.bias != nullptr ? product_.bias + column : nullptr,
+        first ? product_.addend.from(row, column) : Rows<const float>{output.data, output.stride},
+        clamps ? &product_.activation : nullptr,
+        ahead,
+        ahead_step};
+    if (column + kPanel <= product_.columns) return kernels_[rows - 1](tile);
+    multiply_edge(tile, rows, product_.columns - column, product_.weights.bfloat16);
+  }
+
+  const Product& product_;
+  size_t step_;
+  const TileKernel* kernels_;
+  size_t tiles_;
+  size_t short_rows_;
+  size_t long_tiles_;
+};
+
+inline void multiply(const Product& product) { Multiplier(product).run(); }
+
+inline void copy_panel(Rows<const float> from, size_t rows, Rows<float> to) {
+  for (size_t r = 0; r < rows; ++r) {
+    store(load(from.row(r)), to.row(r));
+    store(load(from.row(r) + kLanes), to.row(r) + kLanes);
+  }
+}
+
+}  // namespace tenon::onednn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,148 @@
+// Kernels that reduce a row: sums, softmax and layer normalisation.
+// Highway includes this once for each target, hence the toggling guard.
+#if defined(TENON_ONEDNN_REDUCE_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef TENON_ONEDNN_REDUCE_INL
+#undef TENON_ONEDNN_REDUCE_INL
+#else
+#define TENON_ONEDNN_REDUCE_INL
+#endif
+
+#include "kernels/vector-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::onednn::HWY_NAMESPACE {
+
+inline float sum(const float* input, size_t count) {
+  // Halving keeps the rounding error of a long row small.
+  if (count > 1024 * kLanes) return sum(input, count / 2) + sum(input + (count / 2), count - (count / 2));
+  Vector even = zero();
+  Vector odd = zero();
+  size_t i = 0;
+  for (; i + kPanel <= count; i += kPanel) {
+    even = hn::Add(even, load(input + i));
+    odd = hn::Add(odd, load(input + i + kLanes));
+  }
+  for (; i < count; i += kLanes) {
+    even = hn::Add(even, load_part(input + i, std::min(kLanes, count - i)));
+  }
+  return total(hn::Add(even, odd));
+}
+
+inline float dot(const float* left, const float* right, size_t count) {
+  Vector sums = zero();
+  size_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) sums = hn::MulAdd(load(left + i), load(right + i), sums);
+  if (i < count) {
+    sums = hn::MulAdd(load_part(left + i, count - i), load_part(right + i, count - i), sums);
+  }
+  return total(sums);
+}
+
+inline void sum_rows(Rows<const float> input, size_t rows, const float* weights, bool weights_vary,
+                     float* output, size_t columns) {
+  // Partial sums of a few rows stay in cache, and keep the rounding error of many rows small.
+  constexpr size_t kRowsAtOnce = 64;
+  const size_t weight_step = weights_vary ? 1 : 0;
+  std::fill_n(output, columns, 0.0F);
+  for (size_t first = 0; first < rows; first += kRowsAtOnce) {
+    const size_t last = std::min(rows, first + kRowsAtOnce);
+    size_t c = 0;
+    for (; c + kPanel <= columns; c += kPanel) {
+      Vector low = zero();
+      Vector high = zero();
+      for (size_t r = first; r < last; ++r) {
+        const Vector weight = splat(weights[r * weight_step]);
+        low = hn::MulAdd(load(input.row(r) + c), weight, low);
+        high = hn::MulAdd(load(input.row(r) + c + kLanes), weight, high);
+      }
+      store(hn::Add(low, load(output + c)), output + c);
+      store(hn::Add(high, load(output + c + kLanes)), output + c + kLanes);
+    }
+    for (; c < columns; ++c) {
+      float part = 0;
+      for (size_t r = first; r < last; ++r) part += input.row(r)[c] * weights[r * weight_step];
+      output[c] += part;
+    }
+  }
+}
+
+inline void softmax(const float* input, float scale, const float* mask, float if_masked,
+                    float* output, size_t count) {
+  const size_t whole = count / kLanes * kLanes;
+  const size_t rest = count - whole;
+  const Vector factor = splat(scale);
+
+  // The last, partial vector stays in a register throughout.
+  Vector last = splat(-kInfinity);
+  if (rest > 0) {
+    last = hn::MulAdd(load_part(input + whole, rest), factor,
+                      mask == nullptr ? zero() : load_part(mask + whole, rest));
+    last = hn::IfThenElse(hn::FirstN(Floats(), rest), last, splat(-kInfinity));
+  }
+  Vector largest = last;
+  for (size_t i = 0; i < whole; i += kLanes) {
+    const Vector logit =
+        hn::MulAdd(load(input + i), factor, mask == nullptr ? zero() : load(mask + i));
+    store(logit, output + i);
+    largest = hn::Max(largest, logit);
+  }
+  largest = hn::MaxOfLanes(Floats(), largest);
+  const bool masked = hn::GetLane(largest) == -kInfinity;
+  if (masked) largest = zero();
+
+  last = exp_of_negative(hn::Sub(last, largest));
+  Vector sums = last;
+  for (size_t i = 0; i < whole; i += kLanes) {
+    const Vector weight = exp_of_negative(hn::Sub(load(output + i), largest));
+    store(weight, output + i);
+    sums = hn::Add(sums, weight);
+  }
+  const float denominator = total(sums);
+  if (masked && denominator == 0) {
+    std::fill_n(output, count, if_masked);
+    return;
+  }
+  const Vector share = splat(1 / denominator);
+  for (size_t i = 0; i < whole; i += kLanes) store(hn::Mul(load(output + i), share), output + i);
+  if (rest > 0) store_part(hn::Mul(last, share), output + whole, rest);
+}
+
+inline void layer_norm(const float* input, const float* addend, const float* scale,
+                       const float* shift, float epsilon, float* output, size_t count) {
+  const size_t whole = count / kLanes * kLanes;
+  if (addend != nullptr) {
+    for (size_t i = 0; i < whole; i += kLanes) {
+      store(hn::Add(load(input + i), load(addend + i)), output + i);
+    }
+    for (size_t i = whole; i < count; ++i) output[i] = input[i] + addend[i];
+    input = output;
+  }
+  const float mean = sum(input, count) / static_cast<float>(count);
+  const Vector centre = splat(mean);
+  Vector even = zero();
+  Vector odd = zero();
+  size_t at = 0;
+  for (; at + kPanel <= count; at += kPanel) {
+    const Vector first = hn::Sub(load(input + at), centre);
+    const Vector second = hn::Sub(load(input + at + kLanes), centre);
+    even = hn::MulAdd(first, first, even);
+    odd = hn::MulAdd(second, second, odd);
+  }
+  float squares = total(hn::Add(even, odd));
+  for (; at < count; ++at) squares += (input[at] - mean) * (input[at] - mean);
+
+  const float inverse = 1 / std::sqrt((squares / static_cast<float>(count)) + epsilon);
+  for (size_t i = 0; i < whole; i += kLanes) {
+    const Vector normal = hn::Mul(hn::Sub(load(input + i), centre), splat(inverse));
+    store(hn::MulAdd(normal, load(scale + i), shift == nullptr ? zero() : load(shift + i)),
+          output + i);
+  }
+  for (size_t i = whole; i < count; ++i) {
+    output[i] = ((input[i] - mean) * inverse * scale[i]) + (shift == nullptr ? 0 : shift[i]);
+  }
+}
+
+}  // namespace tenon::onednn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,87 @@
+// Vector types, and the functions that the other kernels share.
+// Highway includes this once for each target, hence the toggling guard.
+#if defined(TENON_ONEDNN_VECTOR_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef TENON_ONEDNN_VECTOR_INL
+#undef TENON_ONEDNN_VECTOR_INL
+#else
+#define TENON_ONEDNN_VECTOR_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "kernels/kernels.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::onednn::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+inline constexpr size_t kLanes = hn::MaxLanes(Floats());
+inline constexpr size_t kPanel = 2 * kLanes;
+
+HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
+HWY_INLINE Vector zero() { return hn::Zero(Floats()); }
+HWY_INLINE Vector load(const float* from) { return hn::LoadU(Floats(), from); }
+HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, Floats(), to); }
+HWY_INLINE float total(Vector value) { return hn::GetLane(hn::SumOfLanes(Floats(), value)); }
+
+/// For the end of a row: the lanes past `count` hold `rest`.
+HWY_INLINE Vector load_part(const float* from, size_t count, float rest = 0) {
+#if HWY_MEM_OPS_MIGHT_FAULT
+  float lanes[kLanes];
+  for (size_t i = 0; i < kLanes; ++i) lanes[i] = i < count ? from[i] : rest;
+  return load(lanes);
+#else
+  const auto wanted = hn::FirstN(Floats(), count);
+  return hn::IfThenElse(wanted, hn::MaskedLoad(wanted, Floats(), from), splat(rest));
+#endif
+}
+
+HWY_INLINE void store_part(Vector value, float* to, size_t count) {
+  float lanes[kLanes];
+  store(value, lanes);
+  for (size_t i = 0; i < kLanes; ++i) {
+    if (i < count) to[i] = lanes[i];
+  }
+}
+
+/// Keeps a NaN.
+HWY_INLINE Vector clamp(Vector value, Vector low, Vector high) {
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+  // These instructions give their second operand if either is NaN.
+  return hn::Min(high, hn::Max(low, value));
+#else
+  const Vector raised = hn::IfThenElse(hn::Lt(value, low), low, value);
+  return hn::IfThenElse(hn::Gt(raised, high), high, raised);
+#endif
+}
+
+/// For x <= 0, within 3e-7 of the value, and 0 where that would be subnormal.
+HWY_INLINE Vector exp_of_negative(Vector x) {
+  // Adding 1.5 * 2^23 rounds to an integer, which lands, with its exponent bias, in the low bits.
+  const Vector rounder = splat(12582912.0F + 127.0F);
+  const Vector biased = hn::MulAdd(x, splat(1.44269504F), rounder);
+  const Vector power = hn::Sub(biased, rounder);
+  Vector rest = hn::MulAdd(power, splat(-0.693359375F), x);
+  rest = hn::MulAdd(power, splat(2.12194440e-4F), rest);
+  Vector series = hn::MulAdd(rest, splat(1.0F / 720), splat(1.0F / 120));
+  series = hn::MulAdd(series, rest, splat(1.0F / 24));
+  series = hn::MulAdd(series, rest, splat(1.0F / 6));
+  series = hn::MulAdd(series, rest, splat(0.5F));
+  series = hn::MulAdd(series, rest, splat(1));
+  series = hn::MulAdd(series, rest, splat(1));
+  const hn::RebindToUnsigned<Floats> bits;
+  const Vector scale = hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(bits, biased)));
+  return hn::IfThenZeroElse(hn::Lt(x, splat(-86.5F)), hn::Mul(series, scale));
+}
+
+}  // namespace tenon::onednn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

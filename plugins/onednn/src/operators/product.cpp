@@ -1,0 +1,158 @@
+// MatMul and Gemm.
+#include <algorithm>
+
+#include "operators/tail.hpp"
+#include "steps/elementwise.hpp"
+#include "steps/primitives.hpp"
+
+namespace tenon::onednn {
+namespace {
+
+/// A product whose right side is a constant matrix, and the nodes after it.
+struct Layer {
+  Node node;
+  WeightSource source;
+  Tail tail;
+  /// A Gemm's third input, if it is not a plain bias.
+  Value rest;
+};
+
+bool has_constant_weights(Node node) {
+  return (node.op() == "MatMul" || node.op() == "Gemm") && node.input(1).is_constant() &&
+         node.input(1).rank() == 2;
+}
+
+Layer layer_of(const Builder& builder, Node node) {
+  const Value output = node.output();
+  const int64_t last = output.rank() - 1;
+  const WeightSource source = {node.input(1), static_cast<size_t>(output.dim(last)),
+                               node.get_int("transB") != 0, 1, node.get_float("alpha", 1)};
+  const Value third = node.input(2);
+  if (third && (node.get_float("beta", 1) != 1 || !is_bias_for(third, output, last))) {
+    return {node, source, {output}, third};
+  }
+  return {node, source, find_tail(builder, output, third, {last, true, true}), {}};
+}
+
+/// The layer, and the others that can share its product: attention's Q, K and V.
+std::vector<Layer> layers_sharing_input(const Builder& builder, Node first) {
+  const auto can_share = [](const Layer& layer) {
+    return layer.tail.is_bias_only() && !layer.rest && layer.node.get_int("transA") == 0;
+  };
+  std::vector<Layer> layers = {layer_of(builder, first)};
+  if (!can_share(layers[0])) return layers;
+  for (const int32_t index : builder.readers(first.input(0))) {
+    const Node other = builder.node(index);
+    if (builder.is_absorbed(other) || !has_constant_weights(other)) continue;
+    if (other.input(0) != first.input(0) || other.index() == layers.back().node.index()) continue;
+    Layer layer = layer_of(builder, other);
+    if (can_share(layer)) layers.push_back(std::move(layer));
+  }
+  return layers;
+}
+
+const float* joined_bias(Builder& builder, const std::vector<Layer>& layers, size_t columns) {
+  const size_t panel = builder.kernels().panel_width;
+  if (layers.size() == 1) return layers[0].tail.bias_data();
+  std::string layout = "biases " + std::to_string(panel);
+  std::vector<Value> biases;
+  for (const Layer& layer : layers) {
+    layout += (layer.tail.bias ? " b" : " z") + std::to_string(layer.source.columns);
+    if (layer.tail.bias) biases.push_back(layer.tail.bias);
+  }
+  if (biases.empty()) return nullptr;
+  return builder.stored(layout, biases, columns, [&](float* next) {
+    size_t first = 0;
+    for (const Layer& layer : layers) {
+      if (layer.tail.bias) std::copy_n(layer.tail.bias_data(), layer.source.columns, next + first);
+      first += round_up(layer.source.columns, panel);
+    }
+  });
+}
+
+View gemm_operand(Builder& builder, Node node, size_t index) {
+  const View& view = builder.view(node.input(index));
+  return node.get_int(index == 0 ? "transA" : "transB") != 0 ? view.permuted({1, 0}) : view;
+}
+
+View scaled(Builder& builder, const View& view, float factor) {
+  if (factor == 1) return view;
+  return emit_arithmetic(builder, Arithmetic::Multiply, view, builder.scalar(factor), view.dims);
+}
+
+View plus_third_input(Builder& builder, Node gemm, const View& product) {
+  const float beta = gemm.get_float("beta", 1);
+  if (!gemm.input(2) || beta == 0) return product;
+  return emit_arithmetic(builder, Arithmetic::Add, product,
+                         scaled(builder, builder.view(gemm.input(2)), beta), product.dims);
+}
+
+void lower_with_constant_weights(Builder& builder, Node node) {
+  const std::vector<Layer> layers = layers_sharing_input(builder, node);
+  const View left = gemm_operand(builder, node, 0);
+  const Matrix input = builder.matrix(left, static_cast<size_t>(left.dims.back()));
+  std::vector<WeightSource> sources;
+  for (const Layer& layer : layers) {
+    sources.push_back(layer.source);
+    builder.absorb(layer.node);
+    layer.tail.absorb(builder);
+  }
+
+  const PackedWeights weights = pack_weights(builder, sources, input.columns);
+  const Tail& tail = layers[0].tail;
+  Epilogue epilogue = {joined_bias(builder, layers, weights.columns), {}, tail.activation};
+  if (tail.addend) epilogue.addend = builder.matrix(builder.view(tail.addend), weights.columns);
+  const View output =
+      builder.allocate({static_cast<int64_t>(input.rows), static_cast<int64_t>(weights.columns)});
+  emit_product(builder, input, {weights, epilogue}, *output.as_matrix(weights.columns));
+
+  size_t first = 0;
+  for (const Layer& layer : layers) {
+    View part =
+        output.sliced(1, static_cast<int64_t>(first), static_cast<int64_t>(layer.source.columns));
+    if (layer.rest) part = plus_third_input(builder, layer.node, part);
+    builder.define(layer.tail.output, builder.reshaped(part, dims_of(layer.tail.output)));
+    first += round_up(layer.source.columns, builder.kernels().panel_width);
+  }
+}
+
+/// At this rank, and row-major but for its last two axes, which may be swapped.
+View matmul_operand(Builder& builder, const View& view, size_t rank) {
+  Dims dims = view.dims;
+  dims.insert(dims.begin(), rank - dims.size(), 1);
+  const View padded = view.broadcast_to(dims);
+  const Dims swap = order_with_last(rank, rank - 2);
+  if (!padded.is_row_major() && padded.permuted(swap).is_row_major()) {
+    return builder.row_major(padded.permuted(swap)).permuted(swap);
+  }
+  return builder.row_major(padded);
+}
+
+void lower_product(Builder& builder, Node node) {
+  if (has_constant_weights(node)) return lower_with_constant_weights(builder, node);
+
+  View left = gemm_operand(builder, node, 0);
+  View right = gemm_operand(builder, node, 1);
+  if (right.rank() == 1) right = builder.reshaped(right, {right.dims[0], 1});
+  const size_t rank = std::max(left.rank(), right.rank());
+  left = matmul_operand(builder, left, rank);
+  right = matmul_operand(builder, right, rank);
+  Dims dims(rank);
+  for (size_t axis = 0; axis < rank; ++axis) dims[axis] = std::max(left.dims[axis], right.dims[axis]);
+  dims[rank - 2] = left.dims[rank - 2];
+  dims[rank - 1] = right.dims[rank - 1];
+
+  const View product = builder.allocate(dims);
+  emit_matmul(builder, left, right, product);
+  const View result =
+      plus_third_input(builder, node, scaled(builder, product, node.get_float("alpha", 1)));
+  builder.define(node.output(), builder.reshaped(result, dims_of(node.output())));
+}
+
+}  // namespace
+
+Operators product_operators() {
+  return {{"matmul", "MatMul", lower_product}, {"gemm", "Gemm", lower_product}};
+}
+
+}  // namespace tenon::onednn

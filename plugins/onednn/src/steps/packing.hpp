@@ -1,0 +1,38 @@
+// Constant weights in the layout of the product kernel, kept in the host's constant store.
+#pragma once
+
+#include "engine/builder.hpp"
+
+namespace tenon::onednn {
+
+/// How a constant holds a [depth, columns] matrix.
+struct WeightSource {
+  Value value;
+  size_t columns = 0;
+  /// Whether it is stored as [columns, depth].
+  bool transposed = false;
+  /// For a convolution's [columns, channels, taps], whose depth is wanted as [taps, channels].
+  size_t taps = 1;
+  float scale = 1;
+};
+
+struct PackedWeights {
+  Panels panels;
+  size_t depth = 0;
+  size_t columns = 0;
+
+  /// From a column at which a panel starts.
+  Panels from(size_t column) const {
+    return {panels.data + (column * depth / (panels.bfloat16 ? 2 : 1)), panels.bfloat16};
+  }
+};
+
+/// The matrices side by side, each starting a new panel. The layout suits any number of rows.
+PackedWeights pack_weights(Builder& builder, const std::vector<WeightSource>& sources,
+                           size_t depth);
+
+/// One panel of `columns` columns, padded with zeros, from rows of depth or from rows of columns.
+void pack_panel(const Kernels& kernels, Rows<const float> source, bool transposed, size_t depth,
+                size_t columns, float* panel);
+
+}  // namespace tenon::onednn
