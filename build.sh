@@ -122,6 +122,16 @@ job_models() {
   "$python" tests/models/check.py --tenon build/bin/tenon "$@"
 }
 
+## bench [ARG...]    Time Tenon beside ONNX Runtime and OpenVINO; --help lists the sections
+job_bench() {
+  install_packages build test python
+  say "Building"
+  cmake --preset release --log-level=WARNING -DTENON_BUILD_TESTS=ON >/dev/null
+  cmake --build build --target tenon_speed_runner
+  use_python bench tests/models/requirements.txt tests/benchmarks/speed/requirements.txt
+  "$python" tests/benchmarks/speed/bench.py "$@"
+}
+
 ## deps LIST...      Only install the packages of packaging/deps/LIST.txt
 job_deps() {
   (($#)) || fail "name a list: $(basename -s .txt packaging/deps/*.txt | xargs)"

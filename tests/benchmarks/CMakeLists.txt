@@ -1,0 +1,6 @@
+# Each folder is one suite.
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite IN LISTS suites)
+  cmake_path(GET suite PARENT_PATH folder)
+  add_subdirectory("${folder}")
+endforeach()

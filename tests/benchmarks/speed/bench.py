@@ -1,0 +1,236 @@
+"""Times Tenon beside ONNX Runtime and OpenVINO, and prints the table of docs/performance.md."""
+
+import argparse
+import importlib
+import importlib.metadata
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parents[2] / "models"))
+
+import numpy as np
+import zoo
+from samples import Feed
+from workers import Engine, Sample, Worker
+
+LATENCY_MODELS = ["resnet18", "resnet50", "mobilenetv2", "vit-b16", "minilm"]
+LOAD_MODELS = ["resnet50", "minilm"]
+TENON = "onednn"
+PEERS = ["onnxruntime", "openvino"]
+
+#: Each engine's figures, a round at a time. Tenon comes first.
+Rounds = dict[str, list[dict[str, float]]]
+
+
+def model_file(name: str) -> Path:
+    file = zoo.cache_dir() / name / "model.onnx"
+    if not file.exists():
+        importlib.import_module("export").ensure(zoo.ENTRIES[name])
+    return file
+
+
+def feed_for(model: str, batch: int = 1, tokens: int = 128) -> Feed:
+    generator = np.random.default_rng(1)
+    if model != "minilm":
+        return {"input": generator.standard_normal((batch, 3, 224, 224), dtype=np.float32)}
+    ids = generator.integers(2000, 20000, (batch, tokens))
+    return {
+        "input_ids": ids,
+        "attention_mask": np.ones_like(ids),
+        "token_type_ids": np.zeros_like(ids),
+    }
+
+
+def alternate(engines: list[str], count: int, measure: Callable[[str], Sample]) -> Rounds:
+    """Rounds in which the engines take turns, and each must give ONNX Runtime's answer."""
+    rounds: Rounds = {engine: [] for engine in engines}
+    for index in range(count):
+        turn = index % len(engines)
+        taken = {engine: measure(engine) for engine in engines[turn:] + engines[:turn]}
+        for engine, (figures, outputs) in taken.items():
+            rounds[engine].append(figures)
+            for actual, expected in zip(outputs, taken.get(PEERS[0], taken[engine])[1], strict=True):
+                error = np.abs(actual - expected).max() / np.abs(expected).max()
+                if not error <= zoo.SAME_ANSWER:
+                    raise SystemExit(f"{engine} is {error:.1e} away from {PEERS[0]}")
+    return rounds
+
+
+def spread(ratios: list[float]) -> str:
+    """The median, and the quartiles."""
+    low, middle, high = np.quantile(ratios, [0.25, 0.5, 0.75])
+    return f"{middle:.2f} ({low:.2f}-{high:.2f})"
+
+
+def print_row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def report(title: str, target: str, rounds: Rounds, figure: str = "ms") -> list[float]:
+    """Prints a row, and returns the median ratio to each peer."""
+    series = [[sample[figure] for sample in samples] for samples in rounds.values()]
+    unit = "MiB" if figure == "MiB" else "ms"
+    ratios = [[a / b for a, b in zip(series[0], peer, strict=True)] for peer in series[1:]]
+    medians = [f"{statistics.median(values):.1f} {unit}" for values in series]
+    print_row(title, *medians, spread(ratios[0]), target, spread(ratios[1]))
+    return [statistics.median(values) for values in ratios]
+
+
+@dataclass
+class Suite:
+    """Each of SECTIONS is a method."""
+
+    build: Path
+    rounds: int
+    models: list[str]
+    scratch: Path
+
+    def _chosen(self, models: list[str]) -> Iterator[str]:
+        return (model for model in models if not self.models or model in self.models)
+
+    def _steady(self, files: dict[str, Path], threads: int, feed: Feed, count: int) -> Rounds:
+        """A key is an engine, and may go on after a space."""
+        with ExitStack() as stack:
+            workers = {
+                key: stack.enter_context(Worker(key.split()[0], self.build)) for key in files
+            }
+            for key, worker in workers.items():
+                worker.call(Engine.load, files[key], threads, feed)
+            return alternate(list(files), count, lambda k: workers[k].call(Engine.latency, feed))
+
+    def _fresh(self, measure: Callable[[Worker], Sample]) -> Rounds:
+        """Each sample in a new process."""
+
+        def in_new_process(engine: str) -> Sample:
+            with Worker(engine, self.build) as worker:
+                return measure(worker)
+
+        return alternate([TENON, *PEERS], max(3, self.rounds // 3), in_new_process)
+
+    def _latencies(self, title: str, threads: int, batch: int, each: str, mean: str) -> None:
+        ratios = []
+        for model in self._chosen(LATENCY_MODELS):
+            files = dict.fromkeys([TENON, *PEERS], model_file(model))
+            count = self.rounds if batch == 1 else max(3, self.rounds // 3)
+            rounds = self._steady(files, threads, feed_for(model, batch), count)
+            ratios.append(report(f"{model}, {title}", each, rounds))
+        if ratios:
+            means = [f"**{statistics.geometric_mean(c):.2f}**" for c in zip(*ratios, strict=True)]
+            print_row(f"**Geometric mean, {title}**", "", "", "", means[0], mean, means[1])
+
+    def latency(self) -> None:
+        self._latencies("batch 1", 2, 1, "1.05", "0.90")
+
+    def one_thread(self) -> None:
+        self._latencies("1 thread", 1, 1, "", "1.0")
+
+    def batch(self) -> None:
+        self._latencies("batch 8", 2, 8, "", "1.0")
+
+    def _first_result(self, model: str, file_for_tenon: Path) -> Rounds:
+        def measure(worker: Worker) -> Sample:
+            file = file_for_tenon if worker.name == TENON else model_file(model)
+            sample: Sample = worker.call(Engine.first_result, file, 2, feed_for(model))
+            return sample
+
+        return self._fresh(measure)
+
+    def load(self) -> None:
+        for model in self._chosen(LOAD_MODELS):
+            rounds = self._first_result(model, model_file(model))
+            report(f"{model}, load to first result", "1.0", rounds)
+            report(f"{model}, peak memory added", "1.0", rounds, "MiB")
+
+    def compiled(self) -> None:
+        for model in self._chosen(LOAD_MODELS):
+            program = self.scratch / f"{model}.tenon"
+            command = [self.build / "bin" / "tenon", "compile", model_file(model), "-o", program]
+            flags = ["--use", TENON, "--threads", "2"]
+            for name, array in feed_for(model).items():
+                flags += ["--shape", f"{name}={'x'.join(map(str, array.shape))}"]
+            subprocess.run([*command, *flags], check=True, stdout=subprocess.DEVNULL)
+            report(f"{model}, load from `.tenon`", "0.4", self._first_result(model, program))
+
+    def lengths(self) -> None:
+        order = np.random.default_rng(1).permutation(200) + 5
+        feeds = [feed_for("minilm", tokens=int(length)) for length in order]
+
+        def measure(worker: Worker) -> Sample:
+            worker.call(Engine.first_result, model_file("minilm"), 2, feed_for("minilm", tokens=4))
+            sample: Sample = worker.call(Engine.each_once, feeds)
+            return sample
+
+        report("minilm, 200 new lengths", "1.3", self._fresh(measure))
+
+    def decode(self) -> None:
+        file = model_file("distilgpt2")
+        rounds = self._fresh(lambda worker: worker.call(Engine.decode, file, 2, 20))
+        report("distilgpt2, first 20 tokens", "1.5", rounds)
+        report("distilgpt2, the same with its load", "", rounds, "with load")
+
+    def portable(self) -> None:
+        for model in self._chosen(["resnet18", "minilm"]):
+            files = dict.fromkeys(["portable", *PEERS], model_file(model))
+            rounds = self._steady(files, 2, feed_for(model), self.rounds)
+            report(f"{model}, `portable` alone", "6", rounds)
+
+    def split(self) -> None:
+        """Products, which onednn takes, in turn with sines, which it leaves to portable."""
+        onnx = importlib.import_module("onnx")
+        size, layers = 256, 12
+        weights = np.random.default_rng(1).standard_normal((size, size), np.float32) / size**0.5
+        files = {}
+        for operators in (["MatMul", "Sin"], ["MatMul"], ["Sin"]):
+            chain = operators * layers
+            nodes = [
+                onnx.helper.make_node(op, [f"v{i}"] + ["w"] * (op == "MatMul"), [f"v{i + 1}"])
+                for i, op in enumerate(chain)
+            ]
+            ends = [
+                [onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [512, size])]
+                for name in ("v0", f"v{len(chain)}")
+            ]
+            constants = [onnx.numpy_helper.from_array(weights, "w")]
+            file = self.scratch / f"{'-'.join(operators)}.onnx"
+            graph = onnx.helper.make_graph(nodes, "chain", *ends, constants)
+            opsets = [onnx.helper.make_opsetid("", 17)]
+            onnx.save(onnx.helper.make_model(graph, opset_imports=opsets), file)
+            files[f"{TENON} {file.stem}"] = file
+        feed = {"v0": np.random.default_rng(2).standard_normal((512, size), np.float32)}
+        rounds = self._steady(files, 2, feed, self.rounds).values()
+        ratios = [both["ms"] / (a["ms"] + b["ms"]) for both, a, b in zip(*rounds, strict=True)]
+        print(f"\nA split model / the sum of its parts: {spread(ratios)}; the target is 1.10")
+
+
+SECTIONS = "latency one_thread batch load compiled lengths decode portable split".split()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"default: {' '.join(SECTIONS)}")
+    parser.add_argument("--build", type=Path, default=Path("build"), help="Tenon's build folder")
+    parser.add_argument("--rounds", type=int, default=15, help="slow rows take a third as many")
+    parser.add_argument("--model", action="append", default=[], choices=LATENCY_MODELS)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(SECTIONS):
+        parser.error(f"there is no section {unknown.pop()!r}; choose from {', '.join(SECTIONS)}")
+    if arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+
+    print(", ".join(f"{peer} {importlib.metadata.version(peer)}" for peer in PEERS), end="\n\n")
+    print_row("Measure", "Tenon", "ORT", "OpenVINO", "Tenon / ORT", "Target", "Tenon / OpenVINO")
+    print_row("---", *["---:"] * 6)
+    with tempfile.TemporaryDirectory() as scratch:
+        suite = Suite(arguments.build.resolve(), arguments.rounds, arguments.model, Path(scratch))
+        for section in arguments.sections or SECTIONS:
+            getattr(suite, section)()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,5 @@
+if(TARGET tenon_onednn AND TARGET tenon_portable)
+  tenon_add_tests(onednn DEPENDS tenon_onednn tenon_portable)
+  find_package(OpenMP REQUIRED COMPONENTS CXX)
+  target_link_libraries(onednn_tests PRIVATE OpenMP::OpenMP_CXX)
+endif()

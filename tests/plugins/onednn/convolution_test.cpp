@@ -1,0 +1,143 @@
+#include <cmath>
+#include <random>
+
+#include "harness.hpp"
+
+namespace tenon::test {
+namespace {
+
+Network residual_block(const Shape& shape) {
+  Network net;
+  const Shape filter = {shape[1], shape[1], 3, 3};
+  const ValueId x = net.random(shape);
+  const ValueId inner = net.node("Relu", {net.conv(x, filter, 1, 1)});
+  net.output(net.node("Relu", {net.node("Add", {net.conv(inner, filter, 1, 1), x})}));
+  return net;
+}
+
+TEST(Convolution, BiasResidualAndActivationAreFusedWithNoLayoutChangeInside) {
+  const Outcome outcome = checked(residual_block({1, 32, 18, 21}));
+  EXPECT_THAT(outcome.steps, ElementsAre("winograd_4x4", "winograd_4x4"));
+  EXPECT_EQ(outcome.copies, 2) << "one into the region, and one out";
+}
+
+TEST(Convolution, WinogradTakesSmallImagesInSmallTilesAndLargeBatchesInBlocks) {
+  EXPECT_THAT(checked(residual_block({1, 48, 7, 7})).steps, ::testing::Each("winograd_2x2"));
+  EXPECT_THAT(checked(residual_block({3, 16, 30, 27})).steps, ::testing::Each("winograd_4x4"));
+}
+
+TEST(Convolution, WinogradTakesAnyPaddingAndActivation) {
+  for (const Ints& pads : {Ints{0, 0, 0, 0}, Ints{2, 0, 1, 2}}) {
+    Network net;
+    const ValueId y = net.node("Conv", {net.random({1, 16, 19, 22}), net.weights({48, 16, 3, 3})},
+                               {ints("pads", pads)});
+    net.output(net.node("HardSwish", {y}));
+    EXPECT_THAT(checked(net).steps, ElementsAre("winograd_4x4"));
+  }
+}
+
+TEST(Convolution, NanAndInfinityReachOnlyTheirOwnPixels) {
+  const auto poisoned = [](const Shape& filter, int64_t stride, int64_t groups) {
+    Tensor image = random_tensor({1, 16, 20, 20});
+    image.elements<float>()[47] = NAN;
+    image.elements<float>()[(3 * 400) + 251] = INFINITY;
+    Network net;
+    net.output(net.node("Relu", {net.conv(net.given(image), filter, stride, 1, groups)}));
+    return net;
+  };
+  EXPECT_THAT(checked(poisoned({16, 16, 3, 3}, 1, 1)).steps, ElementsAre("winograd_4x4"));
+  checked(poisoned({16, 16, 3, 3}, 2, 1));
+  checked(poisoned({16, 1, 3, 3}, 1, 16));
+  checked(poisoned({16, 8, 3, 3}, 1, 2));
+}
+
+TEST(Convolution, DepthwiseLayersFuseWithTheirNeighbours) {
+  for (const int64_t stride : {1, 2}) {
+    Network net;
+    const ValueId x = net.random({1, 24, 57, 30});
+    const ValueId low = net.constant<float>({}, {0});
+    const ValueId high = net.constant<float>({}, {6});
+    ValueId y = net.node("Clip", {net.conv(x, {72, 24, 1, 1}), low, high});
+    y = net.node("Clip", {net.conv(y, {72, 1, 3, 3}, stride, 1, 72), low, high});
+    y = net.conv(y, {24, 72, 1, 1});
+    net.output(stride == 1 ? net.node("Add", {x, y}) : y);
+    EXPECT_THAT(checked(net).steps, ElementsAre("separable"));
+  }
+}
+
+TEST(Convolution, SpelledOutSwishIsFused) {
+  Network net;
+  const ValueId y = net.conv(net.random({2, 5, 6, 6}), {20, 5, 1, 1});
+  net.output(net.node("Mul", {y, net.node("Sigmoid", {y})}));
+  EXPECT_THAT(checked(net).steps, ElementsAre("product"));
+}
+
+TEST(Convolution, AValueThatLeavesTheRegionIsNotFusedAway) {
+  Network net;
+  const ValueId wide = net.conv(net.random({1, 8, 9, 9}), {20, 8, 1, 1});
+  const ValueId filtered = net.conv(wide, {20, 1, 3, 3}, 1, 1, 20);
+  net.output(wide).output(filtered).output(net.node("Relu", {filtered}));
+  EXPECT_THAT(checked(net).steps, ElementsAre("product", "depthwise", "activation"));
+}
+
+TEST(Convolution, GroupedVolumetricAndTransposedLayersAreOneDnnPrimitives) {
+  Network net;
+  const ValueId x = net.random({2, 16, 9, 8});
+  net.output(net.node("Gelu", {net.node("Add", {net.conv(x, {16, 8, 3, 3}, 1, 1, 2), x})}));
+  net.output(net.conv(net.random({1, 3, 5, 6, 7}), {4, 3, 3, 2, 3}, 2, 1));
+  net.output(net.node("ConvTranspose", {x, net.weights({16, 3, 3, 3}), net.weights({6})},
+                      {ints("strides", {2, 2}), ints("pads", {1, 1, 1, 1}),
+                       ints("output_padding", {1, 0}), integer("group", 2)}));
+  EXPECT_EQ(checked(net).steps, Steps(3, "dnnl_convolution"));
+}
+
+TEST(Convolution, PoolsAreOneDnnPrimitives) {
+  Network net;
+  const ValueId x = net.random({2, 19, 10, 13});
+  const std::vector<Attribute> window = {ints("kernel_shape", {3, 3}), ints("strides", {2, 2}),
+                                         ints("pads", {1, 0, 1, 1})};
+  const auto with = [&](const char* flag) {
+    std::vector<Attribute> all = window;
+    all.push_back(integer(flag, 1));
+    return all;
+  };
+  net.output(net.node("MaxPool", {x}, with("ceil_mode")));
+  net.output(net.node("AveragePool", {x}, with("ceil_mode")));
+  net.output(net.node("AveragePool", {x}, with("count_include_pad")));
+  net.output(net.node("LRN", {x}, {integer("size", 5), real("alpha", 0.5F)}));
+  const Outcome outcome = checked(net);
+  EXPECT_THAT(outcome.steps,
+              ElementsAre("dnnl_pooling", "dnnl_pooling", "dnnl_pooling", "dnnl_lrn"));
+}
+
+TEST(Convolution, RandomChainsOfLayersMatchPortable) {
+  std::mt19937 random(7);
+  const auto pick = [&](const Ints& choices) { return choices[random() % choices.size()]; };
+  for (int trial = 0; trial < 60; ++trial) {
+    SCOPED_TRACE(trial);
+    Network net;
+    int64_t channels = pick({1, 3, 8, 16, 21, 32});
+    Shape shape = {pick({1, 1, 2, 3}), channels, pick({1, 2, 7, 14, 29})};
+    if (trial % 5 != 0) shape.push_back(pick({1, 3, 7, 16, 27}));
+    ValueId x = net.random(shape);
+    for (int layer = 0; layer < 3; ++layer) {
+      const int64_t kind = pick({0, 1, 2});
+      const bool depthwise = kind == 1;
+      const int64_t side = kind == 0 ? 1 : pick({1, 3, 3, 5});
+      const int64_t dilation = pick({1, 1, 1, 2});
+      const int64_t features = depthwise ? channels : pick({2, 8, 16, 24, 37});
+      Shape filter(shape.size(), side);
+      filter[0] = features;
+      filter[1] = depthwise ? 1 : channels;
+      x = net.conv(x, filter, kind == 0 ? 1 : pick({1, 1, 2, 3}), side / 2 * dilation,
+                   depthwise ? channels : 1, dilation);
+      if (pick({0, 1}) == 1) x = net.node(pick({0, 1}) == 1 ? "Relu" : "LeakyRelu", {x});
+      channels = features;
+    }
+    net.output(x);
+    checked(net);
+  }
+}
+
+}  // namespace
+}  // namespace tenon::test
