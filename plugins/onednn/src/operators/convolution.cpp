@@ -1,6 +1,5 @@
 // Chooses how each convolution runs, and what is fused with it.
 #include <algorithm>
-#include <cstdlib>
 
 #include "operators/tail.hpp"
 #include "operators/windows.hpp"
@@ -132,6 +131,12 @@ void lower_to_primitive(Builder& builder, Node conv) {
   define_by_pixels(builder, tail.output, convolution.output);
 }
 
+/// With a stride, patches overlap little, so gathering them is cheap if they come in long runs.
+bool suits_patch_product(const Images& input, const Window& window) {
+  constexpr size_t kLongRun = 32;
+  return window.strides[1] > 1 && input.channels * window.kernel[1] >= kLongRun;
+}
+
 void lower_conv(Builder& builder, Node conv) {
   if (is_pointwise(conv)) return lower_pointwise(builder, conv);
   if (is_depthwise(conv)) return lower_separable(builder, conv.input(0), std::nullopt, conv);
@@ -146,7 +151,7 @@ void lower_conv(Builder& builder, Node conv) {
   if (const size_t side = winograd_tile_side(builder, input, window, images_of(output)); side > 0) {
     emit_winograd(builder, side, input, window, conv.input(1), conv_epilogue(builder, tail),
                   images_of(output));
-  } else if (getenv("TUNE_DNNL")) {
+  } else if (!suits_patch_product(input, window)) {
     return lower_to_primitive(builder, conv);
   } else {
     emit_patch_product(builder, input, window, conv_linear(builder, conv, tail), images_of(output));
