@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <csignal>
+#include <cstdlib>
 
 #include "base/error.hpp"
 #include "bridge/local_backend.hpp"
@@ -24,6 +26,32 @@ class Probe {
   }
 
  private:
+  /// Nothing can catch an exception that leaves a static constructor, and the plugin's own C++
+  /// runtime does not see it when it aborts. This program's does.
+  static void report_uncaught_exception(int /*signal*/) {
+    if (std::current_exception() == nullptr) return;
+    std::string what = "its type is unknown";
+    try {
+      throw;
+    } catch (const std::exception& exception) {
+      what = in_quotes(exception.what());
+    } catch (...) {  // NOLINT(bugprone-empty-catch): `what` says so already
+    }
+    loading_->refuse(
+        BackendStatus::Crashed,
+        formatted("its probe ended when a static constructor threw an exception: {}", what));
+    loading_->announce(ProbeStep::Done);
+    std::_Exit(0);
+  }
+
+  Result<Library> load() {
+    loading_ = this;
+    const auto before = std::signal(SIGABRT, report_uncaught_exception);
+    Result<Library> library = Library::load(request_.library);
+    std::signal(SIGABRT, before);
+    return library;
+  }
+
   void announce(ProbeStep next) const {
     WireWriter out;
     verdict_.write(out.put(next));
@@ -39,7 +67,7 @@ class Probe {
     if (!request_.runtime.empty()) static_cast<void>(Library::load(request_.runtime));
     const std::vector<std::string> before = loaded_libraries();
     announce(ProbeStep::Load);
-    const Result<Library> library = Library::load(request_.library);
+    const Result<Library> library = load();
     if (!library) {
       const bool curable =
           library.error().code == ErrorCode::Unsupported && !request_.runtime.empty();
@@ -102,6 +130,8 @@ class Probe {
     if (backend) verdict_.device = backend.get()->traits().description;
     if (!backend) verdict_.note = "it could not be opened just now: " + backend.error().message;
   }
+
+  static inline Probe* loading_ = nullptr;
 
   const Channel& host_;
   ProbeRequest request_;

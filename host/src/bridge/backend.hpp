@@ -115,6 +115,7 @@ class Backend : public std::enable_shared_from_this<Backend> {
   virtual const BackendTraits& traits() const = 0;
   /// False once its device is lost, and while its worker waits to restart. Cheap: each run asks.
   virtual bool usable() const = 0;
+  virtual std::string why_unusable() const { return "its device was lost"; }
 
   /// A check that fails is a refusal too.
   virtual Refusal check(const TenonGraph& match, const OptionView& options) = 0;

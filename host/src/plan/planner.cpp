@@ -238,7 +238,7 @@ PlanPtr Planner::make_plan(const PlanRequest& request, const Digest& key, Graph*
 
   for (const Contender& contender : lineup_.contenders) {
     if (!contender.required || contender.backend->usable()) continue;
-    raise(ErrorCode::BackendLost, "{}: its device or worker was lost", contender.id());
+    raise(ErrorCode::BackendLost, "{}: {}", contender.id(), contender.backend->why_unusable());
   }
   for (const std::string& failure : attempt.failures) {
     setup_.services->log.warning_once(failure + "; its nodes go to the next backend");

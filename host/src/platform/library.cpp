@@ -48,10 +48,9 @@ Result<void*> open_library(const std::filesystem::path& path, const std::string&
     return library.native();
   } catch (const std::system_error& failure) {
     // Only the exception carries the loader's own words.
-    constexpr std::string_view kLead = "(dlerror: ";
     std::string_view message = failure.what();
-    if (const size_t lead = message.find(kLead); lead != std::string_view::npos) {
-      message.remove_prefix(lead + kLead.size());
+    if (const size_t lead = message.find("(dlerror"); lead != std::string_view::npos) {
+      message.remove_prefix(message.find(": ", lead) + 2);
       message = message.substr(0, message.rfind("): "));
     }
     return explain_load_failure(path, message);

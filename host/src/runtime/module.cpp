@@ -17,7 +17,8 @@ void require_same_service(MethodState& before, MethodState& after) {
   const std::shared_ptr<Catalog> catalog = after.load().host->catalog();
   for (size_t old = 0; old < then.size(); ++old) {
     if (!then[old].used) continue;
-    const std::string& id = before.planner().lineup().contenders[old].id();
+    const Manifest& manifest = *before.planner().lineup().contenders[old].manifest;
+    const std::string& id = manifest.id;
     const auto contender = std::ranges::find(lineup.contenders, id, &Contender::id);
     if (contender != lineup.contenders.end()) {
       const auto& failure = now[contender - lineup.contenders.begin()].failure;
@@ -26,11 +27,15 @@ void require_same_service(MethodState& before, MethodState& after) {
     }
     const auto absent =
         std::ranges::find(lineup.absent, id, [](auto& entry) { return entry.first; });
-    const auto is_broken = [&](const BackendInfo& info) {
-      return info.id == id && info.status != BackendStatus::Disabled;
-    };
-    if (absent != lineup.absent.end() && std::ranges::any_of(catalog->list(false), is_broken)) {
-      raise(ErrorCode::BackendUnavailable, "{}: {}", id, absent->second);
+    for (const BackendInfo& info : catalog->list(false)) {
+      // A manifest that is no longer JSON has no id, and is known by its path.
+      if (info.id.empty() && info.manifest == manifest.path) {
+        raise(ErrorCode::BackendUnavailable, "{}: {}", id, info.reason);
+      }
+      if (absent != lineup.absent.end() && info.id == id &&
+          info.status != BackendStatus::Disabled) {
+        raise(ErrorCode::BackendUnavailable, "{}: {}", id, absent->second);
+      }
     }
   }
 }

@@ -12,6 +12,7 @@ class RemoteBackend final : public Backend {
 
   const BackendTraits& traits() const override { return supervisor_.traits(); }
   bool usable() const override { return supervisor_.usable(); }
+  std::string why_unusable() const override { return supervisor_.why_unusable(); }
 
   Refusal check(const TenonGraph& match, const OptionView& options) override {
     return refusal_from(supervisor_.with_worker([&](const WorkerSessionPtr& session) {

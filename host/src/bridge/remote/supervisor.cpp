@@ -45,15 +45,18 @@ bool Supervisor::usable() const {
   return restart_at == 0 || now_ns() >= restart_at;
 }
 
+std::string Supervisor::why_unusable() const {
+  const std::lock_guard lock(mutex_);
+  return formatted("{}; {}", last_failure_.message,
+                   restart_at_ == kNever ? "the backend is set aside" : "it is about to restart");
+}
+
 WorkerSessionPtr Supervisor::running_session() {
   const std::lock_guard lock(mutex_);
   // A forked child leaves its parent's worker alone, and starts one of its own.
   if (session_ != nullptr && session_->ours()) return session_;
   session_.reset();
-  if (!usable()) {
-    raise(ErrorCode::BackendLost, "{}; {}", last_failure_.message,
-          restart_at_ == kNever ? "the backend is set aside" : "it is about to restart");
-  }
+  if (!usable()) throw Exception({ErrorCode::BackendLost, why_unusable()});
   try {
     BackendTraits traits;
     WorkerSessionPtr session = start(traits);

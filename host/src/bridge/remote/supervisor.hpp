@@ -17,6 +17,7 @@ class Supervisor {
 
   const BackendTraits& traits() const { return traits_; }
   bool usable() const;
+  std::string why_unusable() const;
 
   /// Calls `work(session)`, which may throw, with a running worker. If the worker is lost over it,
   /// the error is the cause of that.
@@ -50,7 +51,7 @@ class Supervisor {
   FileDescriptor library_;
   BackendTraits traits_;
 
-  std::recursive_mutex mutex_;  // the log's callback is called under it
+  mutable std::recursive_mutex mutex_;  // the log's callback is called under it
   WorkerSessionPtr session_;
   Error last_failure_;
   std::atomic<int> failures_ = 0;
