@@ -71,6 +71,10 @@ ExternalData::File& ExternalData::open(std::string_view location) {
   const fs::path path = locate(location);
   auto file = files_.find(path);
   if (file == files_.end()) file = files_.emplace(path, File{map_file(path).get()}).first;
+  if (const FileKind kind = foreign_kind(file->second.bytes.text()); kind.is_placeholder) {
+    raise(ErrorCode::InvalidModel, "its external data file {} is {}: {}", in_quotes(location),
+          kind.what, kind.advice);
+  }
   by_location_.emplace(location, &file->second);
   return file->second;
 }
@@ -79,10 +83,6 @@ SharedBytes ExternalData::read(std::string_view location, size_t offset, size_t 
                                size_t alignment) {
   File& file = open(location);
   if (offset > file.bytes.size() || size > file.bytes.size() - offset) {
-    if (const FileKind kind = foreign_kind(file.bytes.text()); kind.is_placeholder) {
-      raise(ErrorCode::InvalidModel, "its external data file {} is {}: {}", in_quotes(location),
-            kind.what, kind.advice);
-    }
     raise(ErrorCode::InvalidModel,
           "its external data file {} is truncated: expected {} at offset {}, but it has {}",
           in_quotes(location), counted(size, "byte"), offset, counted(file.bytes.size(), "byte"));

@@ -1,0 +1,1 @@
+tenon_add_tests(onnx LABELS host DEPENDS tenon_portable)
