@@ -26,8 +26,7 @@ struct Variant {
   int32_t outer_rank = 0;
   /// Of A, B, C and the output.
   ivec4 access = {};
-  int32_t residual_access = kAbsent;
-  /// Ids 11 to 14, which each shader declares for itself.
+  /// Ids 10 to 13, which each shader declares for itself.
   ivec4 own = {};
 };
 

@@ -1,12 +1,16 @@
 // Turns views into a kernel's parameters.
 #pragma once
 
+#include <limits>
+
 #include "lowering/program.hpp"
 
 namespace tenon::vulkan {
 
 /// A, B, C and the output.
 using Operands = std::array<View, 4>;
+
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 struct Activation {
   int function = kIdentity;

@@ -1,6 +1,4 @@
 // Functions of one tensor, broadcasting arithmetic, and Where.
-#include <limits>
-
 #include "operators/operators.hpp"
 
 namespace tenon::vulkan {
@@ -33,8 +31,6 @@ constexpr NamedCode kFunctions[] = {{"LeakyRelu", kLeakyRelu},
 constexpr NamedCode kArithmetic[] = {{"Add", kAdd}, {"Sum", kAdd},     {"Sub", kSub},
                                      {"Mul", kMul}, {"Div", kDiv},     {"Pow", kPow},
                                      {"Max", kMax}, {"PRelu", kPRelu}, {"Min", kMin}};
-
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 std::optional<Activation> clip_of(const Node& node) {
   const Value low = node.input(1);

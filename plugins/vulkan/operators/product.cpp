@@ -104,11 +104,14 @@ Product begin_product(Lowering& lowering, const Node& node, View bias, const Ord
 
 Step make_product_step(Kernel kernel, const Product& product) {
   const size_t batch_rank = product.output.rank() - 2;
+  // With no activation as a clip that never bites, all of a network's layers share few pipelines.
+  Activation activation = product.activation;
+  if (activation.function == kIdentity) activation = {kClip, -kInfinity, kInfinity};
   Step step = make_step(kernel, {product.a, product.b, product.bias, product.output}, batch_rank,
-                        product.activation);
+                        activation);
   if (product.residual) {
     step.slots[kResidual] = product.residual.slot;
-    step.variant.residual_access = step.variant.access.back();
+    step.parameters.has_residual = 1;
   }
   step.parameters.rows = product.output.dims[batch_rank];
   step.parameters.depth = product.b.dims[batch_rank];

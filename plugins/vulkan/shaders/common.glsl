@@ -22,9 +22,8 @@ layout(constant_id = 6) const int kAccessA = 0;
 layout(constant_id = 7) const int kAccessB = 0;
 layout(constant_id = 8) const int kAccessC = 0;
 layout(constant_id = 9) const int kAccessOutput = 0;
-layout(constant_id = 10) const int kAccessResidual = 0;
 const int kThreads = kThreadsX * kThreadsY;
-// Each kernel gives ids 11 to 14 its own meaning.
+// Each kernel gives ids 10 to 13 its own meaning.
 
 // Not 0 in the later parts of a dispatch that was split.
 layout(push_constant) uniform Part { int first_group; };
@@ -50,7 +49,7 @@ const ivec4 kLanes = ivec4(0, 1, 2, 3);
 INPUT(1, a, kAccessA)
 INPUT(2, b, kAccessB)
 INPUT(3, c, kAccessC)
-INPUT(4, residual, kAccessResidual)
+INPUT(4, residual, kAccessOutput)
 layout(binding = 5) writeonly buffer output_scalars { Stored output_elements[]; };
 layout(binding = 5) writeonly buffer output_vectors { Stored4 output_quads[]; };
 

@@ -4,10 +4,10 @@
 #include "common.glsl"
 #include "functions.glsl"
 
-layout(constant_id = 11) const int kPixels = 1;
-layout(constant_id = 12) const int kWindowWidth = 1;
-layout(constant_id = 13) const int kStride = 1;
-layout(constant_id = 14) const int kDilation = 1;
+layout(constant_id = 10) const int kPixels = 1;
+layout(constant_id = 11) const int kWindowWidth = 1;
+layout(constant_id = 12) const int kStride = 1;
+layout(constant_id = 13) const int kDilation = 1;
 const int kSpan = (kPixels - 1) * kStride + (kWindowWidth - 1) * kDilation + 1;
 
 void main() {

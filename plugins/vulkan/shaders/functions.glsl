@@ -109,6 +109,6 @@ void finish_product(vec4 sums, ivec4 origin, int row, int column) {
   int left = p.columns - column;
   vec4 value = p.scale * sums;
   if (kAccessC != kAbsent) value += p.bias_scale * read_c(at.z, p.steps.z, left);
-  if (kAccessResidual != kAbsent) value += read_residual(at.w, p.steps.w, left);
+  if (p.has_residual != 0) value += read_residual(at.w, p.steps.w, left);
   write_output(at.w, p.steps.w, left, apply(kActivation, value));
 }

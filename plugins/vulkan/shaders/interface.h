@@ -88,6 +88,7 @@ struct Parameters {
   int columns;   // the last axis: N of a product
   int depth;     // K of a product
   int channels;  // of one group of a convolution's input
+  int has_residual;
   float scale;
   float bias_scale;
   float epsilon;

@@ -8,9 +8,9 @@
 #include "common.glsl"
 #include "functions.glsl"
 
-layout(constant_id = 11) const int kRows = 1;
-layout(constant_id = 12) const int kQuads = 1;
-layout(constant_id = 13) const int kDepthQuads = 1;  // divides kThreads
+layout(constant_id = 10) const int kRows = 1;
+layout(constant_id = 11) const int kQuads = 1;
+layout(constant_id = 12) const int kDepthQuads = 1;  // divides kThreads
 
 const int kTileRows = kRows * kThreadsY;
 const int kTileQuads = kQuads * kThreadsX;

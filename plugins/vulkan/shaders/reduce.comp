@@ -4,7 +4,7 @@
 #include "functions.glsl"
 #include "rows.glsl"
 
-layout(constant_id = 12) const int kPrepare = 0;
+layout(constant_id = 11) const int kPrepare = 0;
 
 void main() {
   int row = team_row();

@@ -1,7 +1,7 @@
 // For kernels in which a team of kThreadsX threads walks one row, and a workgroup has kThreadsY rows.
 
 // Set where neighbouring rows are neighbours in memory, so that loads still coalesce.
-layout(constant_id = 11) const int kRowsAdjacent = 0;
+layout(constant_id = 10) const int kRowsAdjacent = 0;
 const int kMemberStep = kRowsAdjacent == 1 ? kThreadsY : 1;
 const int kColumnStep = 4 * kThreadsX;
 

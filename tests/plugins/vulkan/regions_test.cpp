@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "harness.hpp"
+#include "runtime/inspection.hpp"
 
 namespace tenon::test {
 namespace {
@@ -149,12 +150,8 @@ TEST_F(Vulkan, ALostDeviceIsAnError) {
 TEST_F(Vulkan, AWaitPastItsDeadlineIsAnError) {
   expects_silence = false;
   set("deadline_ms=1");
-  // So large that no device is done in a millisecond.
-  Net net;
-  const ValueId x = net.random({512, 512});
-  ValueId y = x;
-  for (int i = 0; i < 2; ++i) y = net.node("MatMul", {y, x});
-  net.output(y);
+  set("device=llvmpipe");  // which needs about a hundred times as long
+  const Net net = chain(4, 1 << 21);
   EXPECT_THAT(failure_of(run(net)) + log.text, HasSubstr("did not finish within deadline_ms (1)"));
 }
 
@@ -207,11 +204,11 @@ TEST_F(Vulkan, APlaceRuleSplitsAModelOverThreeBackends) {
       {"nodes": "block", "backend": "onednn"}, {"nodes": "head", "backend": "portable"}]}}})");
   options.use = {"vulkan", "onednn"};
   options.fallback = true;
-  host().start_trace();
-  expect_same_answer(small_cnn());
-  const std::string trace = host().stop_trace();
-  for (const char* backend : {"vulkan", "onednn", "portable"})
-    EXPECT_THAT(trace, HasSubstr(backend));
+  const Net net = small_cnn();
+  const Module module = load(net).get();
+  stand_in().submissions = 0;
+  EXPECT_TRUE(same_answer(module.run(net.inputs).get()[0], reference(net)[0]));
+  EXPECT_THAT(backends_in_use(module.method().get()), ::testing::SizeIs(3));
   EXPECT_EQ(stand_in().submissions, 2);
 }
 #endif
