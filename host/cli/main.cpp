@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "command.hpp"
+#include "tools/check/plugin_check.hpp"
 
 namespace tenon::cli {
 namespace {
@@ -81,6 +82,7 @@ int parse_and_run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   using namespace tenon;
+  if (argc == 2 && argv[1] == check::kChildArgument) check::serve_plugin_check();
   try {
     const int status = cli::parse_and_run(argc, argv);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {

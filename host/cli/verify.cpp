@@ -16,7 +16,7 @@ std::string case_name(const std::filesystem::path& folder) {
 }
 
 void print_case(const std::string& name, const CaseResult& result) {
-  const bool is_wrong = result.verdict == Verdict::Wrong;
+  const bool is_wrong = result.verdict == CaseVerdict::Wrong;
   print_line(formatted("{} {}: {}",
                        coloured(is_wrong ? Colour::Red : Colour::Yellow,
                                 formatted("{:<7}", verdict_name(result.verdict))),
@@ -33,7 +33,7 @@ int verify_cases(const Arguments& arguments) {
     folders.insert(folders.end(), found.begin(), found.end());
   }
 
-  std::map<Verdict, size_t> counts;
+  std::map<CaseVerdict, size_t> counts;
   boost::json::array cases;
   Progress progress;
   for (const std::filesystem::path& folder : folders) {
@@ -47,12 +47,12 @@ int verify_cases(const Arguments& arguments) {
          {"verdict", verdict_name(result.verdict)},
          {"reason", result.reason},
          {"backends", boost::json::array(result.backends.begin(), result.backends.end())}});
-    if (!arguments.json() && result.verdict != Verdict::Passed) print_case(name, result);
+    if (!arguments.json() && result.verdict != CaseVerdict::Passed) print_case(name, result);
   }
 
-  const size_t passed = counts[Verdict::Passed];
-  const size_t refused = counts[Verdict::Refused];
-  const size_t wrong = counts[Verdict::Wrong];
+  const size_t passed = counts[CaseVerdict::Passed];
+  const size_t refused = counts[CaseVerdict::Refused];
+  const size_t wrong = counts[CaseVerdict::Wrong];
   if (arguments.json()) {
     print_result_json(
         {{"passed", passed}, {"refused", refused}, {"wrong", wrong}, {"cases", cases}});

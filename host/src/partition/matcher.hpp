@@ -35,6 +35,9 @@ class Reasons {
 
   /// Replaces one of the same rank or lower: smaller matches are tried later and say more.
   void note(NodeId node, Rank rank, const std::string& text);
+  Rank rank(NodeId node) const {
+    return notes_.contains(node) ? notes_.at(node).first : Rank::None;
+  }
   std::string why_left(const Graph& graph, NodeId node, const PatternSet& patterns) const;
 
  private:

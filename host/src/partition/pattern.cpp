@@ -222,6 +222,14 @@ void PatternSet::add(Pattern pattern) {
   patterns_.push_back(std::move(pattern));
 }
 
+PatternSet PatternSet::only(size_t index) const {
+  PatternSet set;
+  set.backend_id_ = backend_id_;
+  set.patterns_.resize(index);
+  set.add(patterns_[index]);
+  return set;
+}
+
 std::string PatternSet::full_name(size_t index) const {
   return backend_id_ + '.' + printable(patterns_[index].spec.name);
 }

@@ -47,6 +47,9 @@ class PatternSet {
   /// Errors name the backend, the pattern and the column, a line for each faulty pattern.
   static Result<PatternSet> parse(std::string_view backend_id, std::span<const PatternSpec> specs);
 
+  /// The same patterns at the same indices, of which only this one is ever matched.
+  PatternSet only(size_t index) const;
+
   const std::vector<Pattern>& patterns() const { return patterns_; }
   /// "onednn.conv".
   std::string full_name(size_t index) const;

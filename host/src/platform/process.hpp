@@ -63,6 +63,9 @@ class ChildProcess {
 /// this program was not started by ChildProcess.
 Result<Channel> become_supervised();
 
+/// For ChildProcess::spawn: the running program, even if its file has since been replaced.
+inline constexpr const char* kThisProgram = "/proc/self/exe";
+
 int process_id();
 /// For a process whose crash is an expected outcome.
 void forbid_core_dumps();

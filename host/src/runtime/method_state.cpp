@@ -13,7 +13,7 @@ std::unique_ptr<Planner> planner_for(const MethodLoad& load, const ProgramMethod
   const Logger& log = load.host->services->log;
   const Scope scope{load.settings.name.empty() ? load.program->name : load.settings.name,
                     load.method};
-  catalog.config().note_scope(scope, log);
+  if (!load.order) catalog.config().note_scope(scope, log);  // a tool's reference is no model
   for (const std::string& warning : source.model.warnings) {
     log.warning_once(formatted("{}: {}", load.program->origin, warning));
   }

@@ -99,9 +99,9 @@ Result<std::vector<fs::path>> find_cases(const fs::path& folder) {
   });
 }
 
-std::string_view verdict_name(Verdict verdict) {
-  if (verdict == Verdict::Passed) return "passed";
-  return verdict == Verdict::Refused ? "refused" : "wrong";
+std::string_view verdict_name(CaseVerdict verdict) {
+  if (verdict == CaseVerdict::Passed) return "passed";
+  return verdict == CaseVerdict::Refused ? "refused" : "wrong";
 }
 
 Result<CaseResult> verify_case(const Host& host, const fs::path& folder,
@@ -125,7 +125,8 @@ Result<CaseResult> verify_case(const Host& host, const fs::path& folder,
   if (code == ErrorCode::InvalidConfig || code == ErrorCode::BackendUnavailable) {
     return status.error();
   }
-  return CaseResult{code == ErrorCode::Unsupported ? Verdict::Refused : Verdict::Wrong, message};
+  return CaseResult{code == ErrorCode::Unsupported ? CaseVerdict::Refused : CaseVerdict::Wrong,
+                    message};
 }
 
 }  // namespace tenon

@@ -10,13 +10,13 @@ namespace tenon {
 /// The folder itself if it is a case, or else the cases below it, by name. None is an error.
 Result<std::vector<std::filesystem::path>> find_cases(const std::filesystem::path& folder);
 
-enum class Verdict { Passed, Refused, Wrong };
+enum class CaseVerdict { Passed, Refused, Wrong };
 
-std::string_view verdict_name(Verdict verdict);
+std::string_view verdict_name(CaseVerdict verdict);
 
 struct CaseResult {
   /// Refused is an Unsupported error. Any other failure of the case is Wrong.
-  Verdict verdict = Verdict::Passed;
+  CaseVerdict verdict = CaseVerdict::Passed;
   std::string reason = {};
   /// The backends that ran its nodes.
   std::vector<std::string> backends = {};

@@ -1,0 +1,175 @@
+// Elementwise operators, reductions, products and quantisation. Ranges keep each operator where its
+// result is defined.
+#include "tools/check/sketch.hpp"
+#include "tools/elements.hpp"
+
+namespace tenon::check {
+namespace {
+
+constexpr Range kPositive = {0.25, 4};
+constexpr Range kDivisor = {1, 5};
+constexpr Range kAnyByte = {-128, 255};
+constexpr Range kStep = {0.01, 0.05};
+
+void variadic(Sketch& s) {
+  const bool is_listed = s.listed_inputs() > 0 && s.chance(0.8);
+  elementwise_recipe(s, is_listed ? s.listed_inputs() : s.one_of<size_t>({1, 2, 2, 3}));
+}
+
+void clip(Sketch& s) {
+  s.input(0, s.shape());
+  s.optional(1, {}, {-2, 0});
+  s.optional(2, {}, {0.5, 2});
+}
+
+void cast(Sketch& s) {
+  using enum DType;
+  const DType to = s.one_of({Float32, Float32, Float16, Float64, Int64, Int32, Int8, UInt8, Bool});
+  s.set("to", static_cast<int64_t>(to));
+  s.input(0, s.shape(), {to == UInt8 ? 0.0 : -9.0, 9});
+}
+
+void bit_cast(Sketch& s) {
+  using enum DType;
+  s.input(0, s.shape());
+  const size_t bits = dtype_bits(s.dtype(0));
+  for (const DType to : {Int8, UInt16, Int32, Int64}) {
+    if (dtype_bits(to) == bits) s.set("to", static_cast<int64_t>(to));
+  }
+}
+
+void reduce(Sketch& s) {
+  const Range range = s.is("ReduceProd") ? Range{0.5, 1.5} : Range{};
+  const Shape x = s.input(0, s.shape(), s.is("ReduceLogSum") ? kPositive : range);
+  if (s.chance(0.3) && !x.empty()) return s.list(1, {-1});
+  if (s.wants(1) || s.chance(0.5)) s.list(1, s.some_axes(x.size()));
+}
+
+void along_an_axis(Sketch& s) { s.axis(s.input(0, s.shape(1))); }
+
+void top_k(Sketch& s) {
+  const Shape x = s.input(0, s.shape(1));
+  s.list(1, {s.between(1, x[s.axis(x)])});
+  s.set("sorted", 1);  // or any order would be right
+}
+
+void cumulative(Sketch& s) {
+  const Shape x = s.input(0, s.shape(1), s.is("CumProd") ? Range{0.5, 1.5} : Range{});
+  s.literal(1, {}, {static_cast<double>(s.between(-1, std::ssize(x) - 1))});
+}
+
+void loss(Sketch& s) {
+  Shape x = s.input(0, s.shape(2, 4));
+  const int64_t classes = x.at(1);
+  x.erase(x.begin() + 1);
+  s.input(1, x, {0, static_cast<double>(classes - 1)});
+  s.optional(2, {classes}, kPositive);
+}
+
+int64_t inner_size(Sketch& s) { return s.one_of<int64_t>({1, 3, 8, 16, 37, 64}); }
+
+// Returns the second factor's shape.
+Shape factors(Sketch& s, size_t second, Range range) {
+  Shape a = s.shape(s.chance(0.1) ? 1 : 2, 4);
+  const int64_t columns = std::exchange(a.back(), inner_size(s));
+  a = s.input(0, a, range);
+  const int64_t depth = a.at(a.size() - 1);
+  Shape b = a.size() > 2 && s.chance(0.6) ? Shape(a.begin(), a.end() - 2) : Shape();
+  if (s.chance(0.2)) b = s.broadcast_to(b);
+  b.insert(b.end(), {depth, columns});
+  return s.input(second, s.chance(0.05) ? Shape{depth} : b, range);
+}
+
+void gemm(Sketch& s) {
+  const Shape y = s.shape(2, 2);
+  const bool flips_a = s.chance(0.15);
+  const bool flips_b = s.chance(0.5);
+  s.set("transA", flips_a ? 1 : 0);
+  s.set("transB", flips_b ? 1 : 0);
+  const Shape a = s.input(0, flips_a ? Shape{inner_size(s), y[0]} : Shape{y[0], inner_size(s)});
+  const int64_t depth = a.at(flips_a ? 0 : 1);
+  s.input(1, flips_b ? Shape{y[1], depth} : Shape{depth, y[1]});
+  s.optional(2, s.chance(0.6) ? Shape{y[1]} : s.broadcast_to(y));
+}
+
+void einsum(Sketch& s) {
+  const std::string equation = s.one_of<const char*>(
+      {"ij,jk->ik", "bij,bjk->bik", "bhid,bhjd->bhij", "ij->ji", "ii->i", "ij,ij->", "i,j->ij"});
+  s.set(string_attribute("equation", equation));
+  Shape sizes(26);
+  for (int64_t& size : sizes) size = s.between(1, 6);
+  Shape operand;
+  size_t index = 0;
+  for (const char letter : equation.substr(0, equation.find('>'))) {
+    if (letter >= 'a') operand.push_back(sizes[letter - 'a']);
+    if (letter < 'a') s.input(index++, std::exchange(operand, {}));
+  }
+}
+
+void determinant(Sketch& s) {
+  const int64_t size = s.between(1, 4);
+  s.input(0, {s.between(1, 3), size, size});
+}
+
+// For the whole tensor, or for each place along one axis.
+void quantisation(Sketch& s) {
+  const bool quantises = s.is("QuantizeLinear");
+  const Shape x = s.input(0, s.shape(), quantises ? Range{} : kAnyByte);
+  Shape parameters;
+  if (!x.empty() && s.chance(0.3)) parameters = {x[s.axis(x)]};
+  s.input(1, parameters, quantises ? Range{0.03, 0.5} : kStep);
+  const bool is_symmetric = s.dtype(0) == DType::Int32 || s.chance(0.5);
+  s.optional(2, parameters, is_symmetric ? Range{0, 0} : Range{-9, 9});
+}
+
+void integer_product(Sketch& s) {
+  factors(s, 1, kAnyByte);
+  for (const size_t zero_point : {2, 3}) s.optional(zero_point, {}, {-9, 9});
+}
+
+void quantised_product(Sketch& s) {
+  factors(s, 3, kAnyByte);
+  for (const size_t scale : {1, 4, 6}) {
+    s.input(scale, {}, scale == 6 ? Range{0.3, 1} : kStep);
+    s.input(scale + 1, {}, {-9, 9});
+  }
+}
+
+void bias_activation(Sketch& s) {
+  const Shape x = s.input(0, s.shape(1));
+  if (s.is("BiasGelu") || s.wants(1)) s.input(1, {x.at(x.size() - 1)});
+}
+
+}  // namespace
+
+std::vector<RecipeRow> arithmetic_recipes() {
+  return {
+      {"Log Sqrt Reciprocal", [](Sketch& s) { elementwise_recipe(s, 1, kPositive); }},
+      {"Acos Asin Atanh Tan", [](Sketch& s) { elementwise_recipe(s, 1, {-0.95, 0.95}); }},
+      {"Acosh", [](Sketch& s) { elementwise_recipe(s, 1, {1.1, 5}); }},
+      {"Div Mod", [](Sketch& s) { elementwise_recipe(s, 2, {-20, 20}, kDivisor); }},
+      {"Pow", [](Sketch& s) { elementwise_recipe(s, 2, kPositive, {0, 3}); }},
+      {"BitShift", [](Sketch& s) { elementwise_recipe(s, 2, {0, 15}, {0, 3}); }},
+      {"Max Min Mean Sum", variadic},
+      {"Clip", clip},
+      {"Cast", cast},
+      {"BitCast", bit_cast},
+      {"ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
+       "ReduceSum ReduceSumSquare",
+       reduce},
+      {"ArgMax ArgMin Hardmax LogSoftmax Softmax LpNormalization", along_an_axis},
+      {"TopK", top_k},
+      {"CumProd CumSum", cumulative},
+      {"NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", loss},
+      {"MatMul com.microsoft::FusedMatMul", [](Sketch& s) { factors(s, 1, {}); }},
+      {"Gemm com.microsoft::FusedGemm", gemm},
+      {"Einsum", einsum},
+      {"Det", determinant},
+      {"QuantizeLinear DequantizeLinear", quantisation},
+      {"MatMulInteger", integer_product},
+      {"QLinearMatMul", quantised_product},
+      {"com.microsoft::BiasGelu com.microsoft::FastGelu", bias_activation},
+  };
+}
+
+}  // namespace tenon::check

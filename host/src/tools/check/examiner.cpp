@@ -1,0 +1,263 @@
+// The child's side: loads the plugin and goes through the checks that are not settled yet.
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <set>
+
+#include "base/error.hpp"
+#include "bridge/remote/probe_protocol.hpp"
+#include "platform/process.hpp"
+#include "runtime/inspection.hpp"
+#include "tools/check/contract.hpp"
+#include "tools/check/protocol.hpp"
+#include "tools/check/sketch.hpp"
+#include "tools/verify.hpp"
+
+namespace tenon::check {
+namespace {
+
+void drop_log(LogLevel /*level*/, std::string_view /*message*/) {}
+
+Host open_quiet_host(const CheckSettings& settings, const Manifest& manifest) {
+  HostOptions options = host_options_for(settings, manifest);
+  options.log = drop_log;
+  return Host::open(options).get();
+}
+
+class Examiner {
+ public:
+  Examiner(const Channel& parent, Assignment assignment)
+      : parent_(parent),
+        assignment_(std::move(assignment)),
+        manifest_(std::make_shared<Manifest>(read_manifest(settings().manifest).manifest)),
+        host_(open_quiet_host(settings(), *manifest_)) {}
+
+  void run() {
+    if (outcome_of("open") == Outcome::Failed || !open()) return;
+    check_supplied_cases();
+    for (size_t i = 0; i < bidder_->patterns.patterns().size(); ++i) {
+      attempt(name_of_pattern(i), [&] { return check_pattern(i); });
+    }
+    check_contract();
+  }
+
+ private:
+  // What a check that did not fail comes to.
+  struct Remark {
+    std::string detail;
+    Outcome outcome = Outcome::Passed;
+  };
+
+  static Remark skipped(std::string why) { return {std::move(why), Outcome::Skipped}; }
+  const CheckSettings& settings() const { return assignment_.settings; }
+  void send(const WireWriter& message) const { parent_.send(message.bytes()).get(); }
+
+  std::optional<Outcome> outcome_of(std::string_view name) const {
+    const auto found = assignment_.finished.find(name);
+    return found == assignment_.finished.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  void conclude(const std::string& name, const Remark& remark) {
+    assignment_.finished.emplace(name, remark.outcome);
+    send(WireWriter().put(Note::Result).text(name).put(remark.outcome).text(remark.detail));
+  }
+
+  // Does the check even if it is settled.
+  bool perform(const std::string& name, const std::function<Remark()>& check) {
+    send(WireWriter().put(Note::Begin).text(name));
+    const auto remark = guarded([&]() -> Result<Remark> { return check(); });
+    conclude(name, remark ? *remark : Remark{remark.error().message, Outcome::Failed});
+    return remark.ok();
+  }
+
+  void attempt(const std::string& name, const std::function<Remark()>& check) {
+    if (!outcome_of(name)) perform(name, check);
+  }
+
+  void announce(const Sample* sample) const {
+    WireWriter out;
+    out.put(Note::Case).text(sample == nullptr ? "" : sample->summary());
+    const auto files = sample == nullptr ? std::map<std::string, std::string>() : sample->files();
+    out.put(files.size());
+    for (const auto& [name, bytes] : files) out.text(name).text(bytes);
+    send(out);
+  }
+
+  std::string name_of_pattern(size_t index) const {
+    return "pattern " + printable(bidder_->patterns.patterns()[index].spec.name);
+  }
+
+  bool open() {
+    return perform("open", [&]() -> Remark {
+      const Library library = Library::load(manifest_->library).get();
+      subject_ = {manifest_, plugin_table_of(library).get(),
+                  catalog_of(host_)->config().options(*manifest_, {}, {}, log_of(host_)),
+                  std::make_shared<Services>(drop_log)};
+      subject_.services->threads.set_total(host_.threads());
+      rig_.emplace(subject_);
+      bidder_ = rig_->bidder();
+      std::set<std::string> names;
+      for (const Pattern& pattern : bidder_->patterns.patterns()) {
+        if (names.insert(pattern.spec.name).second) continue;
+        raise(ErrorCode::Failed, "two patterns are named {}", in_quotes(pattern.spec.name));
+      }
+      if (names.empty()) raise(ErrorCode::Failed, "it registers no pattern");
+      return {counted(names.size(), "pattern")};
+    });
+  }
+
+  void check_supplied_cases() {
+    for (const std::string& given : settings().case_folders) {
+      for (const std::filesystem::path& folder : find_cases(given).get()) {
+        const std::string name = "case " + printable(folder.native());
+        // One that passed runs again, for the samples that it yields.
+        if (outcome_of(name) != Outcome::Failed) perform(name, [&] { return check_case(folder); });
+      }
+    }
+  }
+
+  Remark check_case(const std::filesystem::path& folder) {
+    const CaseResult result = verify_case(host_, folder, {}).get();
+    if (!result.reason.empty()) raise(ErrorCode::Failed, "{}", result.reason);
+    std::vector<Sample> regions = samples_of_case(host_, folder);
+    if (regions.empty()) raise(ErrorCode::Failed, "{} takes none of its nodes", manifest_->id);
+    for (Sample& sample : regions) {
+      try_sample(sample);
+      for (const Match& match : sample.matches) ++supplied_matches_[match.pattern_index];
+      supplied_.push_back(std::move(sample));
+    }
+    return {counted(regions.size(), "region")};
+  }
+
+  // False if the case turns out to have no answer that a backend could be held to.
+  bool try_sample(const Sample& sample) {
+    announce(&sample);
+    const Trial trial(*rig_, sample);
+    for (size_t i = 0; i < 2; ++i) {
+      const DataSet& set = sample.sets[i % sample.sets.size()];
+      const Findings findings = trial.run(set, sample.tolerance, i == 1);
+      if (findings.trespass && !outcome_of("bounds")) {
+        conclude("bounds", {*findings.trespass, Outcome::Failed});
+      }
+      if (!findings.wrong_answer) continue;
+      if (is_ill_conditioned(host_, sample, set)) return false;
+      raise(ErrorCode::Failed, "{}{}", *findings.wrong_answer,
+            i == 1 ? " (in a second run, on one thread, with tensors aligned to their element only)"
+                   : "");
+    }
+    return true;
+  }
+
+  Remark check_pattern(size_t index) {
+    const std::string foreign = join(foreign_operators(bidder_->patterns.patterns()[index]));
+    size_t unsteady = 0;
+    const Generation made =
+        generate_samples(host_, *bidder_, index, settings().samples, settings().seed,
+                         [&](const Sample& sample) { unsteady += try_sample(sample) ? 0 : 1; });
+    announce(nullptr);
+    if (made.accepted == unsteady) {
+      if (supplied_matches_[index] > 0) return {"in the supplied cases only"};
+      if (!foreign.empty()) {
+        return skipped(
+            formatted("the host has no reference for {}; give cases with --cases", foreign));
+      }
+      if (unsteady > 0)
+        raise(ErrorCode::Failed, "it departs on each of {}", counted(unsteady, "case"));
+      raise(ErrorCode::Failed,
+            "it accepts no generated case ({}); give cases with --cases if it needs special ones",
+            made.obstacle);
+    }
+    std::string detail = counted(made.accepted - unsteady, "case");
+    if (unsteady > 0) detail += formatted("; {} more set aside as ill-conditioned", unsteady);
+    for (const DType dtype : made.untried) detail += formatted("; none in {}", dtype_name(dtype));
+    if (!foreign.empty()) detail += "; none with " + foreign;
+    return {detail};
+  }
+
+  // A few of each kind, from the patterns that passed, so that one fault fails one check.
+  std::vector<Sample> sound_samples() {
+    constexpr size_t kWanted = 16;
+    std::vector<size_t> passed;
+    for (size_t i = 0; i < bidder_->patterns.patterns().size(); ++i) {
+      if (outcome_of(name_of_pattern(i)) == Outcome::Passed) passed.push_back(i);
+    }
+    std::vector<Sample> samples = std::move(supplied_);
+    const size_t patterns = std::min(passed.size(), kWanted);
+    for (size_t i = 0; i < patterns; ++i) {
+      const size_t each = std::min(kWanted / patterns, settings().samples);
+      generate_samples(host_, *bidder_, passed[i * passed.size() / patterns], each, settings().seed,
+                       [&](Sample sample) {
+                         const auto is_unsteady = [&](const DataSet& set) {
+                           return is_ill_conditioned(host_, sample, set);
+                         };
+                         if (std::ranges::none_of(sample.sets, is_unsteady))
+                           samples.push_back(std::move(sample));
+                       });
+    }
+    return samples;
+  }
+
+  void check_contract() {
+    std::vector<Sample> samples;
+    if (outcome_of("close") != Outcome::Failed) {
+      perform("close", [&]() -> Remark {
+        if (outcome_of("bounds") != Outcome::Failed) samples = sound_samples();
+        bidder_.reset();
+        rig_.reset();
+        return {""};
+      });
+    }
+    if (outcome_of("close") == Outcome::Failed) return;
+    const Workbench bench = {subject_, samples, [&](const Sample* sample) { announce(sample); }};
+    const auto with_samples = [&](const std::string& name, const std::function<Remark()>& check) {
+      attempt(name, [&] { return samples.empty() ? skipped("no case runs right") : check(); });
+    };
+    with_samples("bounds", [] { return Remark{"no write outside its outputs and its scratch"}; });
+    attempt("lifecycle", [&] { return Remark{check_lifecycle(bench)}; });
+    for (const OptionSpec& option : manifest_->options) {
+      attempt("option " + printable(option.key), [&] {
+        const std::string tried = check_option(bench, option);
+        return tried.empty() ? skipped("the manifest names no value to try") : Remark{tried};
+      });
+    }
+    with_samples("concurrency", [&] { return Remark{check_concurrency(bench)}; });
+    with_samples("blob", [&] { return check_round_trip(bench); });
+  }
+
+  Remark check_round_trip(const Workbench& bench) const {
+    if (!assignment_.handover.empty()) return {check_stored(bench, assignment_.handover)};
+    const std::string stored = store_samples(bench);
+    if (stored.empty()) return skipped("it neither compiles nor stores constants");
+    send(WireWriter().put(Note::Handover).text(stored));
+    std::_Exit(0);
+  }
+
+  const Channel& parent_;
+  Assignment assignment_;
+  ManifestPtr manifest_;
+  Host host_;
+  Subject subject_ = {};
+  std::optional<Rig> rig_;
+  std::optional<Bidder> bidder_;
+  std::vector<Sample> supplied_;
+  // By pattern index.
+  std::map<size_t, size_t> supplied_matches_;
+};
+
+}  // namespace
+
+void serve_plugin_check() {
+  const Status served = guarded([]() -> Status {
+    const Channel parent = become_supervised().get();
+    forbid_core_dumps();
+    Message message;
+    TENON_TRY(parent.receive(message, kMaxCheckMessage));
+    Examiner examiner(parent, Assignment::decode(message.bytes));
+    examiner.run();
+    return parent.send(WireWriter().put(Note::Done).bytes());
+  });
+  if (!served) std::fprintf(stderr, "%s\n", served.error().message.c_str());
+  std::_Exit(served ? 0 : 1);  // a plugin's static destructors get no chance to hang
+}
+
+}  // namespace tenon::check

@@ -1,0 +1,205 @@
+// Operators that move, pick or make elements.
+#include <algorithm>
+#include <numeric>
+
+#include "tools/check/sketch.hpp"
+
+namespace tenon::check {
+namespace {
+
+Range indices_below(int64_t limit) { return {0, static_cast<double>(limit - 1)}; }
+
+int64_t volume_of(const Shape& shape) { return static_cast<int64_t>(element_count(shape).get()); }
+
+void reshape(Sketch& s) {
+  Shape from = s.hint();
+  std::ranges::reverse(from);
+  if (from.size() > 1 && s.chance(0.5))
+    from = {from.back(), volume_of({from.begin(), from.end() - 1})};
+  from = s.input(0, from);
+  s.set("allowzero", volume_of(from) == 0 ? 1 : 0);
+  s.list(1, volume_of(from) == volume_of(s.hint()) ? s.hint() : Shape{1, volume_of(from)});
+}
+
+void squeeze(Sketch& s) {
+  Shape from = s.shape(0, 4);
+  from.insert(from.begin() + s.between(0, std::ssize(from)), 1);
+  from = s.input(0, from);
+  if (s.wants(1)) s.list(1, {std::ranges::find(from, 1) - from.begin()});
+}
+
+void transpose(Sketch& s) {
+  const Shape to = s.shape(1);
+  std::vector<int64_t> order(to.size());
+  std::iota(order.begin(), order.end(), 0);
+  if (to.size() > 1 && s.chance(0.4)) {
+    std::swap(order[to.size() - 2], order.back());
+  } else {
+    for (int64_t i = 1; i < std::ssize(to); ++i) std::swap(order[i], order[s.between(0, i)]);
+  }
+  Shape from(to.size());
+  for (size_t i = 0; i < to.size(); ++i) from[order[i]] = to[i];
+  s.input(0, from);
+  s.set(ints_attribute("perm", order));
+}
+
+void concat(Sketch& s) {
+  Shape part = s.input(0, s.shape(1));
+  const size_t axis = s.axis(part);
+  const size_t count = std::max<size_t>(s.listed_inputs(), s.between(1, 3));
+  for (size_t i = 1; i < count; ++i) {
+    part[axis] = s.between(1, 9);
+    s.input(i, part);
+  }
+}
+
+void split(Sketch& s) {
+  const Shape x = s.input(0, s.shape(1));
+  const int64_t length = x[s.axis(x)];
+  const int64_t first = s.between(1, length - 1);
+  s.outputs(2);
+  if (s.wants(1)) return s.list(1, {first, length - first});
+  s.set("num_outputs", 2);
+}
+
+void slice(Sketch& s) {
+  const Shape x = s.input(0, s.shape(1));
+  const std::vector<int64_t> axes = s.some_axes(x.size());
+  const bool has_steps = s.wants(4);
+  std::vector<int64_t> starts;
+  std::vector<int64_t> ends;
+  std::vector<int64_t> steps;
+  for (const int64_t axis : axes) {
+    steps.push_back(has_steps ? s.one_of<int64_t>({1, 1, 2, -1, -2}) : 1);
+    const int64_t start = s.between(0, x[axis] - 1);
+    starts.push_back(s.chance(0.3) ? start - x[axis] : start);
+    ends.push_back(steps.back() > 0 ? s.between(start + 1, x[axis] + 1) : -x[axis] - 1);
+  }
+  s.list(1, starts);
+  s.list(2, ends);
+  s.list(3, axes);
+  if (has_steps) s.list(4, steps);
+}
+
+// A list with a number from `low` to `high` for each axis, `times` over.
+void list_for_each_axis(Sketch& s, int64_t low, int64_t high, size_t times = 1) {
+  std::vector<int64_t> numbers(s.input(0, s.shape(1, 4)).size() * times);
+  for (int64_t& number : numbers) number = s.between(low, high);
+  s.list(1, numbers);
+}
+
+void pad(Sketch& s) {
+  list_for_each_axis(s, s.chance(0.2) ? -1 : 0, 2, 2);
+  s.optional(2, {});
+}
+
+void blocks(Sketch& s) {
+  const int64_t size = s.between(2, 3);
+  s.set("blocksize", size);
+  const int64_t side = s.is("SpaceToDepth") ? size : 1;
+  const int64_t depth = s.is("SpaceToDepth") ? 1 : size * size;
+  s.input(0, {s.between(1, 2), s.between(1, 3) * depth, s.between(1, 4) * side,
+              s.between(1, 4) * side});
+}
+
+void gather(Sketch& s) {
+  const Shape x = s.input(0, s.shape(1, 4));
+  const auto length = static_cast<double>(x[s.axis(x)]);
+  s.input(1, Shape(s.between(0, 2), s.between(1, 4)), {s.chance(0.3) ? -length : 0, length - 1});
+}
+
+// A scatter writes no place twice, since the order of such writes is not defined.
+void by_element(Sketch& s) {
+  Shape picked = s.input(0, s.shape(1, 4));
+  int64_t& along = picked[s.axis(picked)];
+  const int64_t length = std::exchange(along, s.is("GatherElements") ? s.between(1, 5) : 1);
+  s.input(1, picked, indices_below(length));
+  if (s.is("ScatterElements")) s.input(2, picked);
+}
+
+void by_coordinates(Sketch& s) {
+  const Shape x = s.input(0, s.shape(1, 4));
+  const int64_t depth = s.between(1, std::ssize(x));
+  const int64_t count = s.is("GatherND") ? s.between(1, 5) : 1;
+  s.input(1, {count, depth}, indices_below(*std::min_element(x.begin(), x.begin() + depth)));
+  Shape updates = {count};
+  updates.insert(updates.end(), x.begin() + depth, x.end());
+  if (s.is("ScatterND")) s.input(2, updates);
+}
+
+void tensor_scatter(Sketch& s) {
+  Shape x = s.input(0, s.shape(3, 4));
+  int64_t& along = x.at(x.size() - 2);
+  const int64_t length = std::exchange(along, s.between(1, along));
+  s.input(1, x);
+  s.optional(2, {x[0]}, indices_below(length - along + 1));
+}
+
+void reverse_sequence(Sketch& s) {
+  const Shape x = s.input(0, s.shape(2, 4));
+  s.input(1, {x.at(1)}, {1, static_cast<double>(x[0])});
+}
+
+void triangle(Sketch& s) {
+  s.input(0, s.shape(2, 4));
+  s.optional(1, {});
+}
+
+void one_hot(Sketch& s) {
+  const int64_t depth = s.between(1, 6);
+  s.input(0, s.shape(0, 3), indices_below(depth));
+  s.literal(1, {}, {static_cast<double>(depth)});
+  s.input(2, {2});
+}
+
+void compress(Sketch& s) {
+  const Shape x = s.input(0, s.shape(1, 4));
+  s.input(1, {s.chance(0.5) ? x[s.axis(x)] : volume_of(x)});
+}
+
+void range(Sketch& s) {
+  const auto start = static_cast<double>(s.between(-5, 5));
+  const double step = s.one_of({1.0, 2.0, -3.0});
+  s.literal(0, {}, {start});
+  s.literal(1, {}, {start + (step * static_cast<double>(s.between(1, 9)))});
+  s.literal(2, {}, {step});
+}
+
+void expand(Sketch& s) {
+  s.input(0, s.broadcast_to(s.hint()));
+  s.list(1, s.hint());
+}
+
+}  // namespace
+
+std::vector<RecipeRow> layout_recipes() {
+  return {
+      {"Reshape", reshape},
+      {"Flatten", [](Sketch& s) { s.axis(s.input(0, s.shape(1))); }},
+      {"Squeeze", squeeze},
+      {"Unsqueeze",
+       [](Sketch& s) { s.list(1, {s.between(-1, std::ssize(s.input(0, s.shape())))}); }},
+      {"Transpose", transpose},
+      {"Concat", concat},
+      {"Split", split},
+      {"Slice", slice},
+      {"Expand", expand},
+      {"Tile", [](Sketch& s) { list_for_each_axis(s, 1, 3); }},
+      {"CenterCropPad", [](Sketch& s) { list_for_each_axis(s, 1, 6); }},
+      {"Pad", pad},
+      {"DepthToSpace SpaceToDepth", blocks},
+      {"Gather", gather},
+      {"GatherElements ScatterElements", by_element},
+      {"GatherND ScatterND", by_coordinates},
+      {"TensorScatter", tensor_scatter},
+      {"ReverseSequence", reverse_sequence},
+      {"Trilu", triangle},
+      {"OneHot", one_hot},
+      {"Compress", compress},
+      {"EyeLike", [](Sketch& s) { s.input(0, s.shape(2, 2)); }},
+      {"ConstantOfShape", [](Sketch& s) { s.list(0, s.hint()); }},
+      {"Range", range},
+  };
+}
+
+}  // namespace tenon::check

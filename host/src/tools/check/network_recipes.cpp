@@ -1,0 +1,208 @@
+// Convolution, pooling, normalisation and the image operators.
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "tools/check/sketch.hpp"
+
+namespace tenon::check {
+namespace {
+
+constexpr Range kWeights = {-1, 1};
+constexpr Range kBytes = {-128, 255};
+constexpr Range kZeroPoint = {-9, 9};
+
+// Counts on both sides of the channel blocks that tuned kernels use.
+int64_t channel_count(Sketch& s) { return s.one_of<int64_t>({1, 2, 3, 4, 8, 16, 19, 32}); }
+
+// [batch, channels, ...], with two spatial axes more often than one or three.
+Shape image_shape(Sketch& s, int64_t spatial_axes = 0) {
+  if (spatial_axes == 0) spatial_axes = s.one_of<int64_t>({1, 2, 2, 2, 2, 3});
+  Shape shape = {s.between(1, 2), channel_count(s)};
+  for (int64_t i = 0; i < spatial_axes; ++i)
+    shape.push_back(s.between(3, spatial_axes == 3 ? 5 : 12));
+  return shape;
+}
+
+// Sets the window's attributes and returns the kernel. With `keeps_size`, the output's spatial axes
+// are the input's.
+Shape window(Sketch& s, const Shape& x, bool keeps_size) {
+  if (x.size() < 3) raise(ErrorCode::Failed, "a window needs a spatial axis");
+  const size_t axes = x.size() - 2;
+  const bool is_even = keeps_size || s.chance(0.6);
+  const auto for_each_axis = [&](size_t count, int64_t low, int64_t high) {
+    Shape values(count, s.between(low, high));
+    for (int64_t& value : values) value = is_even ? value : s.between(low, high);
+    return values;
+  };
+  const Shape kernel =
+      keeps_size ? Shape(axes, s.one_of<int64_t>({1, 3})) : for_each_axis(axes, 1, 3);
+  const int64_t most_pad = std::ranges::min(kernel) / 2;
+  s.set(ints_attribute("kernel_shape", kernel));
+  s.set(ints_attribute("pads", for_each_axis(2 * axes, keeps_size ? most_pad : 0, most_pad)));
+  if (keeps_size) return kernel;
+  s.set(ints_attribute("strides", for_each_axis(axes, 1, 2)));
+  if (s.chance(0.2)) s.set(ints_attribute("dilations", for_each_axis(axes, 1, 2)));
+  return kernel;
+}
+
+// Gives the data and the weights, and returns the number of output channels.
+int64_t convolution(Sketch& s, size_t weights_at, Range range) {
+  const bool follows_hint = s.hint().size() >= 3 && s.chance(0.5);
+  Shape x = follows_hint ? s.hint() : image_shape(s);
+  x[1] = channel_count(s);
+  x = s.input(0, x, range);
+  const Shape kernel = window(s, x, follows_hint);
+  const int64_t groups =
+      follows_hint ? 1 : s.one_of<int64_t>({1, 1, 1, x[1] % 2 == 0 ? 2 : 1, x[1]});
+  s.set("group", groups);
+  const int64_t each = groups > 2 ? s.between(1, 2) : channel_count(s);
+  const int64_t filters = follows_hint ? s.hint()[1] : each * groups;
+  const int64_t divisor = std::max<int64_t>(groups, 1);
+  Shape w = s.is("ConvTranspose") ? Shape{x[1], filters / divisor} : Shape{filters, x[1] / divisor};
+  w.insert(w.end(), kernel.begin(), kernel.end());
+  s.input(weights_at, w, range);
+  return filters;
+}
+
+void integer_convolution(Sketch& s) {
+  convolution(s, 1, kBytes);
+  for (const size_t zero_point : {2, 3}) s.optional(zero_point, {}, kZeroPoint);
+}
+
+void quantised_convolution(Sketch& s) {
+  const int64_t filters = convolution(s, 3, kBytes);
+  for (const size_t scale : {1, 4, 6}) {
+    s.input(scale, {}, scale == 6 ? Range{0.3, 1} : Range{0.01, 0.05});
+    s.input(scale + 1, {}, kZeroPoint);
+  }
+  s.optional(8, {filters}, {-999, 999});
+}
+
+void deformable_convolution(Sketch& s) {
+  const Shape x = s.input(0, image_shape(s, 2));
+  const Shape kernel = window(s, x, true);
+  const int64_t filters = s.between(1, 4);
+  const int64_t taps = kernel[0] * kernel.at(1);
+  s.input(1, {filters, x[1], kernel[0], kernel[1]}, kWeights);
+  s.input(2, {x[0], 2 * taps, x[2], x[3]}, kWeights);
+  s.optional(3, {filters});
+  s.optional(4, {x[0], taps, x[2], x[3]}, {0, 1});
+}
+
+void unpool(Sketch& s) {
+  const int64_t length = s.between(1, 5);
+  std::vector<double> places(length);
+  for (int64_t i = 0; i < length; ++i) places[i] = static_cast<double>((2 * i) + s.between(0, 1));
+  s.input(0, {1, 1, length});
+  s.literal(1, {1, 1, length}, places);
+  s.set(ints_attribute("kernel_shape", {2}));
+  s.set(ints_attribute("strides", {2}));
+}
+
+void columns_to_image(Sketch& s) {
+  const Shape block = {s.between(1, 3), s.between(1, 3)};
+  const Shape steps = {s.between(1, 4), s.between(1, 4)};
+  s.input(0, {s.between(1, 2), s.between(1, 3) * block[0] * block[1], steps[0] * steps[1]});
+  s.list(1, {block[0] + steps[0] - 1, block[1] + steps[1] - 1});
+  s.list(2, block);
+}
+
+void channel_norm(Sketch& s) {
+  const Shape x = s.input(0, s.hint().size() >= 3 && s.chance(0.5) ? s.hint() : image_shape(s));
+  const Shape channels = {x.at(1)};
+  s.input(1, channels);
+  s.input(2, channels);
+  if (s.is("GroupNormalization")) s.set("num_groups", x[1] % 2 == 0 ? 2 : 1);
+  if (!s.is("BatchNormalization")) return;
+  s.input(3, channels);
+  s.input(4, channels, {0.25, 4});
+}
+
+void layer_norm(Sketch& s) {
+  const Shape x = s.input(0, s.shape(1));
+  const Shape tail(x.begin() + static_cast<int64_t>(s.axis(x)), x.end());
+  s.input(1, tail);
+  if (s.is("LayerNormalization")) s.optional(2, tail);
+}
+
+void skip_layer_norm(Sketch& s) {
+  const Shape x = s.input(0, s.shape(3, 3));
+  s.input(1, x);
+  s.input(2, {x.at(2)});
+  s.optional(3, {x[2]});
+}
+
+void local_response_norm(Sketch& s) {
+  s.input(0, image_shape(s, 2));
+  s.set("size", s.between(1, 5));
+}
+
+void resize(Sketch& s) {
+  Shape x = s.input(0, image_shape(s));
+  std::vector<double> scales(x.size(), 1);
+  for (size_t i = 2; i < x.size(); ++i) {
+    scales[i] = s.one_of({2.0, 2.0, 0.5, 1.5});
+    x[i] = s.between(1, 2 * x[i]);
+  }
+  s.set(string_attribute("mode", s.one_of<const char*>({"nearest", "nearest", "linear", "cubic"})));
+  if (s.wants(2)) return s.literal(2, {std::ssize(x)}, scales);
+  s.list(3, x);
+}
+
+void grid_sample(Sketch& s) {
+  const Shape x = s.input(0, image_shape(s, 2));
+  s.input(1, {x.at(0), s.between(1, 5), s.between(1, 5), 2}, {-1.2, 1.2});
+}
+
+void affine_grid(Sketch& s) {
+  const Shape image = image_shape(s, 2);
+  s.input(0, {image[0], 2, 3});
+  s.list(1, image);
+}
+
+void roi_align(Sketch& s) {
+  const Shape x = s.input(0, image_shape(s, 2));
+  s.literal(1, {2, 4}, {0, 0, 2.5, 2, 0.5, 1, 3, 2.75});
+  s.input(2, {2}, {0, static_cast<double>(x.at(0) - 1)});
+  s.set("output_height", s.between(1, 3));
+  s.set("output_width", s.between(1, 3));
+}
+
+void suppression(Sketch& s) {
+  const int64_t boxes = s.between(1, 12);
+  s.input(0, {1, boxes, 4}, {0, 4});
+  s.input(1, {1, s.between(1, 3), boxes}, {0, 1});
+  s.input(2, {1}, {1, 5});
+  s.optional(3, {1}, {0.1, 0.7});
+}
+
+}  // namespace
+
+std::vector<RecipeRow> network_recipes() {
+  return {
+      {"Conv ConvTranspose com.microsoft::FusedConv",
+       [](Sketch& s) { s.optional(2, {convolution(s, 1, kWeights)}); }},
+      {"ConvInteger", integer_convolution},
+      {"QLinearConv", quantised_convolution},
+      {"DeformConv", deformable_convolution},
+      {"AveragePool LpPool MaxPool",
+       [](Sketch& s) { window(s, s.input(0, image_shape(s)), false); }},
+      {"GlobalAveragePool GlobalLpPool GlobalMaxPool",
+       [](Sketch& s) { s.input(0, image_shape(s)); }},
+      {"MaxUnpool", unpool},
+      {"Col2Im", columns_to_image},
+      {"BatchNormalization GroupNormalization InstanceNormalization", channel_norm},
+      {"LayerNormalization RMSNormalization", layer_norm},
+      {"com.microsoft::SkipLayerNormalization com.microsoft::SkipSimplifiedLayerNormalization",
+       skip_layer_norm},
+      {"MeanVarianceNormalization", [](Sketch& s) { s.input(0, image_shape(s, 2)); }},
+      {"LRN", local_response_norm},
+      {"Resize", resize},
+      {"GridSample", grid_sample},
+      {"AffineGrid", affine_grid},
+      {"RoiAlign", roi_align},
+      {"NonMaxSuppression", suppression},
+  };
+}
+
+}  // namespace tenon::check

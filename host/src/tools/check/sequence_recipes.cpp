@@ -1,0 +1,142 @@
+// Attention, recurrent layers and signals.
+#include "tools/check/sketch.hpp"
+
+namespace tenon::check {
+namespace {
+
+constexpr Range kUnit = {-1, 1};
+
+struct Heads {
+  explicit Heads(Sketch& s)
+      : batch(s.between(1, 2)),
+        length(s.one_of<int64_t>({1, 2, 5, 17})),
+        count(s.between(1, 3)),
+        size(s.one_of<int64_t>({2, 4, 8, 18, 32})) {}
+
+  Shape packed() const { return {batch, length, count * size}; }
+  Shape apart() const { return {batch, count, length, size}; }
+
+  int64_t batch;
+  int64_t length;
+  int64_t count;
+  int64_t size;
+};
+
+void attention(Sketch& s) {
+  Heads queries(s);
+  Heads keys = queries;
+  if (s.chance(0.5)) keys.length = s.between(1, 20);
+  if (s.chance(0.2)) queries.count *= 2;
+  const bool is_packed = s.chance(0.5);
+  if (is_packed) {
+    s.set("q_num_heads", queries.count);
+    s.set("kv_num_heads", keys.count);
+  }
+  s.input(0, is_packed ? queries.packed() : queries.apart(), kUnit);
+  for (const size_t index : {1, 2}) s.input(index, is_packed ? keys.packed() : keys.apart(), kUnit);
+  Heads past = keys;
+  past.length = s.wants(4) && s.chance(0.5) ? s.between(1, 6) : 0;
+  if (s.wants(3)) {
+    const Shape mask = {s.chance(0.5) ? queries.batch : 1, 1, queries.length,
+                        past.length + keys.length};
+    s.input(3, mask, {}, s.chance(0.3) ? DType::Bool : s.dtype(0));
+  }
+  s.outputs(past.length == 0 ? 1 : 3);
+  if (past.length == 0) return;
+  for (const size_t index : {4, 5}) s.input(index, past.apart(), kUnit);
+}
+
+void rotary_embedding(Sketch& s) {
+  const Heads heads(s);
+  s.input(0, heads.apart());
+  const bool has_positions = s.wants(3);
+  const Shape cache =
+      has_positions ? Shape{8, heads.size / 2} : Shape{heads.batch, heads.length, heads.size / 2};
+  for (const size_t index : {1, 2}) s.input(index, cache, kUnit);
+  if (has_positions) s.input(3, {heads.batch, heads.length}, {0, 7});
+}
+
+void fused_attention(Sketch& s) {
+  const Heads heads(s);
+  const int64_t width = heads.count * heads.size;
+  s.set("num_heads", heads.count);
+  s.input(0, heads.packed(), kUnit);
+  if (s.is("Attention")) {
+    s.input(1, {width, 3 * width}, {-0.3, 0.3});
+    return s.optional(2, {3 * width}, kUnit);
+  }
+  for (const size_t index : {1, 2}) s.input(index, heads.packed(), kUnit);
+}
+
+void embed_layer_norm(Sketch& s) {
+  const Heads heads(s);
+  s.input(0, {heads.batch, heads.length}, {0, 9});
+  s.input(2, {10, heads.size});
+  s.input(3, {heads.length, heads.size});
+  for (const size_t index : {5, 6}) s.input(index, {heads.size});
+}
+
+void linear_attention(Sketch& s) {
+  const Heads heads(s);
+  s.set("q_num_heads", heads.count);
+  s.set("kv_num_heads", heads.count);
+  s.set(string_attribute("update_rule", "linear"));
+  for (const size_t index : {0, 1, 2}) s.input(index, heads.packed(), kUnit);
+}
+
+void causal_convolution(Sketch& s) {
+  const Shape x = s.input(0, s.shape(3, 3));
+  const int64_t taps = s.between(2, 4);
+  s.input(1, {x.at(1), 1, taps});
+  s.optional(2, {x[1]});
+  s.optional(3, {x[0], x[1], taps - 1});
+}
+
+void recurrent(Sketch& s) {
+  const int64_t gates = s.is("LSTM") ? 4 : (s.is("GRU") ? 3 : 1);
+  const int64_t hidden = s.between(1, 9);
+  const std::string direction =
+      s.one_of<const char*>({"forward", "forward", "reverse", "bidirectional"});
+  const int64_t ways = direction == "bidirectional" ? 2 : 1;
+  s.set(string_attribute("direction", direction));
+  s.set("hidden_size", hidden);
+  const Shape x = s.input(0, s.shape(3, 3), kUnit);
+  s.input(1, {ways, gates * hidden, x.at(2)}, kUnit);
+  s.input(2, {ways, gates * hidden, hidden}, kUnit);
+  s.optional(3, {ways, 2 * gates * hidden}, kUnit);
+  s.optional(5, {ways, x[1], hidden}, kUnit);
+  if (s.is("LSTM")) s.optional(6, {ways, x[1], hidden}, kUnit);
+}
+
+void short_time_transform(Sketch& s) {
+  const int64_t frame = s.between(2, 9);
+  s.input(0, {s.between(1, 2), frame + s.between(0, 20), 1});
+  s.literal(1, {}, {static_cast<double>(s.between(1, 4))});
+  s.optional(2, {frame}, {0, 1});
+  s.literal(3, {}, {static_cast<double>(frame)});
+}
+
+void mel_weights(Sketch& s) {
+  const double settings[] = {static_cast<double>(s.between(2, 8)), 32, 8192, 0, 4096};
+  for (size_t i = 0; i < std::size(settings); ++i) s.literal(i, {}, {settings[i]});
+}
+
+}  // namespace
+
+std::vector<RecipeRow> sequence_recipes() {
+  return {
+      {"Attention", attention},
+      {"RotaryEmbedding", rotary_embedding},
+      {"com.microsoft::Attention com.microsoft::MultiHeadAttention", fused_attention},
+      {"com.microsoft::EmbedLayerNormalization", embed_layer_norm},
+      {"LinearAttention", linear_attention},
+      {"CausalConvWithState", causal_convolution},
+      {"GRU LSTM RNN", recurrent},
+      {"DFT", [](Sketch& s) { s.input(0, {s.between(1, 2), s.between(2, 17), s.between(1, 2)}); }},
+      {"STFT", short_time_transform},
+      {"BlackmanWindow HammingWindow HannWindow", [](Sketch& s) { s.input(0, {}, {2, 20}); }},
+      {"MelWeightMatrix", mel_weights},
+  };
+}
+
+}  // namespace tenon::check
