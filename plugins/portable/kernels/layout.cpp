@@ -116,7 +116,7 @@ void pad_with_constant(Call& call, const Dims& before) {
   Dims kept;
   int64_t source = 0;
   int64_t target = 0;
-  for (int axis = 0; axis < x.rank(); ++axis) {
+  for (int64_t axis = 0; axis < before.size(); ++axis) {
     const PaddedAxis part = padded_axis(x.dim(axis), before[axis], call.out().dim(axis));
     if (part.count == 0) return;
     kept.push_back(part.count);
