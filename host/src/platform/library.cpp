@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <boost/dll/shared_library.hpp>
@@ -27,6 +28,9 @@ struct LoadedFiles {
 LoadedFiles& loaded_files() {
   // Never destroyed: another thread may load while this one exits.
   static auto* const files = std::make_unique<LoadedFiles>().release();
+  // A child that was forked during a load may still open a host of its own.
+  [[maybe_unused]] static const int once =
+      pthread_atfork(nullptr, nullptr, [] { std::construct_at(&files->mutex); });
   return *files;
 }
 
