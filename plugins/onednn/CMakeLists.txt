@@ -17,6 +17,7 @@ tenon_add_plugin(tenon_onednn
 target_include_directories(tenon_onednn PRIVATE src)
 target_include_directories(tenon_onednn SYSTEM PRIVATE ${TENON_DNNL_INCLUDE_DIR})
 target_link_libraries(tenon_onednn PRIVATE ${TENON_DNNL_LIBRARY} hwy::hwy OpenMP::OpenMP_CXX)
+target_link_options(tenon_onednn PRIVATE LINKER:--as-needed)
 
 # Highway compiles this file once for each target by including it again. The kernels keep vectors in
 # arrays, which rules out targets whose vectors have no fixed size. Unoptimised, they are useless.

@@ -48,7 +48,7 @@ TEST(Convolution, NanAndInfinityReachOnlyTheirOwnPixels) {
   EXPECT_THAT(checked(poisoned({16, 16, 3, 3}, 1, 1)).steps, ElementsAre("winograd_4x4"));
   checked(poisoned({16, 16, 3, 3}, 2, 1));
   checked(poisoned({16, 1, 3, 3}, 1, 16));
-  checked(poisoned({16, 8, 3, 3}, 1, 2));
+  EXPECT_THAT(checked(poisoned({16, 8, 3, 3}, 1, 2)).steps, ElementsAre("dnnl_convolution"));
 }
 
 TEST(Convolution, DepthwiseLayersFuseWithTheirNeighbours) {
@@ -91,7 +91,7 @@ TEST(Convolution, GroupedVolumetricAndTransposedLayersAreOneDnnPrimitives) {
   EXPECT_EQ(checked(net).steps, Steps(3, "dnnl_convolution"));
 }
 
-TEST(Convolution, PoolsAreOneDnnPrimitives) {
+TEST(Convolution, PoolsKeepTheChannelsLast) {
   Network net;
   const ValueId x = net.random({2, 19, 10, 13});
   const std::vector<Attribute> window = {ints("kernel_shape", {3, 3}), ints("strides", {2, 2}),
@@ -102,12 +102,13 @@ TEST(Convolution, PoolsAreOneDnnPrimitives) {
     return all;
   };
   net.output(net.node("MaxPool", {x}, with("ceil_mode")));
+  net.output(net.node("MaxPool", {x}, {ints("kernel_shape", {2, 3}), ints("dilations", {2, 2})}));
   net.output(net.node("AveragePool", {x}, with("ceil_mode")));
   net.output(net.node("AveragePool", {x}, with("count_include_pad")));
   net.output(net.node("LRN", {x}, {integer("size", 5), real("alpha", 0.5F)}));
   const Outcome outcome = checked(net);
   EXPECT_THAT(outcome.steps,
-              ElementsAre("dnnl_pooling", "dnnl_pooling", "dnnl_pooling", "dnnl_lrn"));
+              ElementsAre("max_pool", "dnnl_pooling", "dnnl_pooling", "dnnl_pooling", "dnnl_lrn"));
 }
 
 TEST(Convolution, RandomChainsOfLayersMatchPortable) {

@@ -1,4 +1,4 @@
-// Depthwise convolution over one panel of channels.
+// Kernels that treat each channel alone: depthwise convolution and max pooling.
 // Highway includes this once for each target, hence the toggling guard.
 #if defined(TENON_ONEDNN_DEPTHWISE_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef TENON_ONEDNN_DEPTHWISE_INL
@@ -12,64 +12,105 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenon::onednn::HWY_NAMESPACE {
 
-/// Neighbouring pixels of one output row. A kSide of 0 takes the kernel's size from the job.
-template <size_t kPixels, size_t kSide>
-HWY_INLINE void depthwise_pixels(const Depthwise& job, const float* input, Rows<float> output) {
-  Vector sums[kPixels][2];
-#pragma GCC unroll 4
-  for (size_t p = 0; p < kPixels; ++p) {
-    sums[p][0] = load(job.bias);
-    sums[p][1] = load(job.bias + kLanes);
-  }
-  const float* weights = job.weights;
-  const size_t pixel_step = job.stride_x * kPanel;
-  for (size_t y = 0; y < (kSide == 0 ? job.kernel_height : kSide); ++y) {
-    const float* tap = input + (y * job.dilation_y * job.input_width * kPanel);
-#pragma GCC unroll 3
-    for (size_t x = 0; x < (kSide == 0 ? job.kernel_width : kSide); ++x) {
-      const Vector low = load(weights);
-      const Vector high = load(weights + kLanes);
-#pragma GCC unroll 4
-      for (size_t p = 0; p < kPixels; ++p) {
-        sums[p][0] = hn::MulAdd(load(tap + (p * pixel_step)), low, sums[p][0]);
-        sums[p][1] = hn::MulAdd(load(tap + (p * pixel_step) + kLanes), high, sums[p][1]);
-      }
-      weights += kPanel;
-      tap += (kSide == 0 ? job.dilation_x : 1) * kPanel;
-    }
-  }
-  const bool clamps = job.activation.function == Function::Clamp;
-  const Vector low = splat(clamps ? job.activation.alpha : -kInfinity);
-  const Vector high = splat(clamps ? job.activation.beta : kInfinity);
-#pragma GCC unroll 4
-  for (size_t p = 0; p < kPixels; ++p) {
-    store(clamp(sums[p][0], low, high), output.row(p));
-    store(clamp(sums[p][1], low, high), output.row(p) + kLanes);
-  }
+HWY_INLINE Vector depthwise_clamp(const Activation& activation, Vector value) {
+  if (activation.function != Function::Clamp) return value;
+  return clamp(value, splat(activation.alpha), splat(activation.beta));
 }
 
-template <size_t kPixels, size_t kSide>
+/// Neighbouring pixels of one output row, under any window.
+template <size_t kCount>
+struct AnyWindow {
+  static constexpr size_t kPixels = kCount;
+
+  static HWY_INLINE void filter(const Depthwise& job, const float* input, Rows<float> output) {
+    Vector sums[kPixels][2];
+    for_each_register<kPixels, 2>([&](size_t p, size_t v)
+                                      HWY_ATTR { sums[p][v] = load(job.bias + (v * kLanes)); });
+    const float* weights = job.weights;
+    for (size_t y = 0; y < job.kernel_height; ++y) {
+      const float* tap = input + (y * job.dilation_y * job.input_width * kPanel);
+      for (size_t x = 0; x < job.kernel_width; ++x) {
+        for_each_register<kPixels, 2>([&](size_t p, size_t v) HWY_ATTR {
+          sums[p][v] = hn::MulAdd(load(tap + (p * job.stride_x * kPanel) + (v * kLanes)),
+                                  load(weights + (v * kLanes)), sums[p][v]);
+        });
+        weights += kPanel;
+        tap += job.dilation_x * kPanel;
+      }
+    }
+    for_each_register<kPixels, 2>([&](size_t p, size_t v) HWY_ATTR {
+      store(depthwise_clamp(job.activation, sums[p][v]), output.row(p) + (v * kLanes));
+    });
+  }
+};
+
+/// Under a window three wide, which lets neighbours share what they load.
+template <size_t kStride>
+struct NarrowWindow {
+  static constexpr size_t kPixels = 7;
+
+  static HWY_INLINE void filter(const Depthwise& job, const float* input, Rows<float> output) {
+    for (size_t lane = 0; lane < kPanel; lane += kLanes) {
+      Vector sums[kPixels];
+      for_each_register<kPixels, 1>([&](size_t p, size_t /*v*/)
+                                        HWY_ATTR { sums[p] = load(job.bias + lane); });
+      for (size_t y = 0; y < job.kernel_height; ++y) {
+        const float* row = input + (y * job.dilation_y * job.input_width * kPanel) + lane;
+        const float* weights = job.weights + (y * 3 * kPanel) + lane;
+        for_each_register<kPixels, 3>([&](size_t p, size_t x) HWY_ATTR {
+          sums[p] = hn::MulAdd(load(row + (((p * kStride) + x) * kPanel)),
+                               load(weights + (x * kPanel)), sums[p]);
+        });
+      }
+      for_each_register<kPixels, 1>([&](size_t p, size_t /*v*/) HWY_ATTR {
+        store(depthwise_clamp(job.activation, sums[p]), output.row(p) + lane);
+      });
+    }
+  }
+};
+
+template <class Window>
 void depthwise_rows(const Depthwise& given) {
   // A copy, which the compiler knows that no store changes.
   const Depthwise job = given;
   for (size_t y = 0; y < job.height; ++y) {
     const float* input = job.input + (y * job.stride_y * job.input_width * kPanel);
-    const Rows<float> output = job.output.from(y * job.width);
-    for (size_t next = 0; next < job.width; next += kPixels) {
+    const Rows<float> output = {job.output.row(y * job.width), job.output.stride};
+    for (size_t next = 0; next < job.width; next += Window::kPixels) {
       // The last group overlaps the one before it.
-      const size_t x = std::min(next, job.width - kPixels);
-      depthwise_pixels<kPixels, kSide>(job, input + (x * job.stride_x * kPanel), output.from(x));
+      const size_t x = std::min(next, job.width - Window::kPixels);
+      Window::filter(job, input + (x * job.stride_x * kPanel), {output.row(x), output.stride});
     }
     activate_unless_clamp(job.activation, output, job.width, kPanel);
   }
 }
 
 inline void depthwise(const Depthwise& job) {
-  if (job.width < 4) return depthwise_rows<1, 0>(job);
-  if (job.kernel_height == 3 && job.kernel_width == 3 && job.dilation_x == 1) {
-    return depthwise_rows<4, 3>(job);
+  if (job.kernel_width == 3 && job.dilation_x == 1 && job.width >= NarrowWindow<1>::kPixels) {
+    if (job.stride_x == 1) return depthwise_rows<NarrowWindow<1>>(job);
+    if (job.stride_x == 2) return depthwise_rows<NarrowWindow<2>>(job);
   }
-  depthwise_rows<4, 0>(job);
+  if (job.width < 4) return depthwise_rows<AnyWindow<1>>(job);
+  depthwise_rows<AnyWindow<4>>(job);
+}
+
+inline void max_pixel(Rows<const float> first, size_t rows, size_t columns, size_t channels,
+                      float* output) {
+  const auto largest = [&](const auto& read) HWY_ATTR {
+    Vector best = splat(-kInfinity);
+    for (size_t y = 0; y < rows; ++y) {
+      for (size_t x = 0; x < columns; ++x)
+        best = hn::Max(read(first.row(y) + (x * channels)), best);
+    }
+    return best;
+  };
+  size_t c = 0;
+  for (; c + kLanes <= channels; c += kLanes) {
+    store(largest([&](const float* pixel) HWY_ATTR { return load(pixel + c); }), output + c);
+  }
+  if (c == channels) return;
+  const auto rest = [&](const float* pixel) HWY_ATTR { return load_part(pixel + c, channels - c); };
+  store_part(largest(rest), output + c, channels - c);
 }
 
 }  // namespace tenon::onednn::HWY_NAMESPACE

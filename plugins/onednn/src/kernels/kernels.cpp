@@ -1,6 +1,11 @@
 // Compiles the kernels for each target, and chooses among them.
 #include "kernels/kernels.hpp"
 
+#include <utility>
+
+#if !defined(__x86_64__)
+#define HWY_COMPILE_ONLY_STATIC
+#endif
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/kernels.cpp"
 #include <hwy/foreach_target.h>  // must come before highway.h
@@ -19,6 +24,7 @@ const Kernels& table() {
                                   kPanel,
                                   multiply,
                                   depthwise,
+                                  max_pixel,
                                   copy_panel,
                                   kWinograd<Winograd2>,
                                   kWinograd<Winograd4>,
@@ -37,24 +43,22 @@ const Kernels& table() {
 #if HWY_ONCE
 namespace tenon::onednn {
 
-const Kernels& select_kernels(std::string_view limit) {
-  struct Candidate {
-    int64_t target;
-    bool allowed;
-    const Kernels& (*table)();
-  };
-  const Candidate best_first[] = {
-      {HWY_AVX3, limit == "auto", HWY_CHOOSE_AVX3(table)},
-      {HWY_AVX2, limit == "auto" || limit == "avx2", HWY_CHOOSE_AVX2(table)},
-      {HWY_SSE4, limit != "baseline", HWY_CHOOSE_SSE4(table)},
-      {HWY_NEON, limit != "baseline", HWY_CHOOSE_NEON(table)},
-  };
-  const int64_t supported = hwy::SupportedTargets();
-  for (const Candidate& candidate : best_first) {
-    if (candidate.allowed && candidate.table != nullptr && (supported & candidate.target) != 0) {
-      return candidate.table();
-    }
+const Kernels& select_kernels([[maybe_unused]] std::string_view limit) {
+  // Highway's own detection would link its library, which spends milliseconds on a timer as it
+  // loads. Elsewhere than on x86, the baseline has the vectors that these kernels use.
+#if HWY_ARCH_X86
+  const bool sse4 = __builtin_cpu_supports("sse4.2") && limit != "baseline";
+  const bool avx2 = sse4 && limit != "sse4" && __builtin_cpu_supports("avx2") &&
+                    __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+  const bool avx512 = avx2 && limit != "avx2" && __builtin_cpu_supports("avx512vl") &&
+                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+  const std::pair<bool, const Kernels& (*)()> best_first[] = {{avx512, HWY_CHOOSE_AVX3(table)},
+                                                              {avx2, HWY_CHOOSE_AVX2(table)},
+                                                              {sse4, HWY_CHOOSE_SSE4(table)}};
+  for (const auto& [usable, kernels] : best_first) {
+    if (usable && kernels != nullptr) return kernels();
   }
+#endif
   return HWY_STATIC_DISPATCH(table)();
 }
 

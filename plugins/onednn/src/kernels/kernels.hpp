@@ -101,6 +101,9 @@ struct Kernels {
 
   void (*multiply)(const Product& product);
   void (*depthwise)(const Depthwise& job);
+  /// Over a window of `rows` by `columns` adjacent pixels, given where each row starts.
+  void (*max_pixel)(Rows<const float> first, size_t rows, size_t columns, size_t channels,
+                    float* output);
   /// Copies a panel's width from each row.
   void (*copy_panel)(Rows<const float> from, size_t rows, Rows<float> to);
   /// Their channel counts are multiples of `lanes`.

@@ -14,8 +14,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenon::onednn::HWY_NAMESPACE {
 
-/// Up to kTileRows rows of one panel, over part of the depth.
+/// Tiles of one height, each below the last, in one panel and over part of the depth.
 struct Tile {
+  size_t count;
   Rows<const float> input;
   const float* weights;
   size_t depth;
@@ -52,46 +53,47 @@ HWY_INLINE void accumulate(const float* const (&rows)[kRows], size_t k, const fl
 
 template <size_t kRows, size_t kVectors, bool kBfloat16>
 void multiply_tile(const Tile& tile) {
-  const float* rows[kRows];
-  Vector sums[kRows][kVectors];
-#pragma GCC unroll 6
-  for (size_t r = 0; r < kRows; ++r) {
-    rows[r] = tile.input.row(r);
-    __builtin_prefetch(tile.output.row(r), 1);
-    if (tile.addend.data != nullptr) __builtin_prefetch(tile.addend.row(r));
-#pragma GCC unroll 2
-    for (size_t v = 0; v < kVectors; ++v) {
-      sums[r][v] = tile.bias == nullptr ? zero() : load(tile.bias + (v * kLanes));
-    }
-  }
-
   const float* weights = tile.weights;
   const size_t depth = tile.depth;
   const size_t ahead_step = tile.ahead_step;
   uintptr_t ahead = tile.ahead;
-  size_t k = 0;
-  for (; k + 2 <= depth; k += 2) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the weights
-    __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
-    ahead += ahead_step;
-    accumulate<kRows, kVectors, kBfloat16>(rows, k, weights, sums);
-    accumulate<kRows, kVectors, kBfloat16>(rows, k + 1, weights, sums);
-  }
-  if (k < depth) accumulate<kRows, kVectors, kBfloat16>(rows, k, weights, sums);
+  for (size_t top = 0; top < tile.count * kRows; top += kRows) {
+    const Rows<float> output = {tile.output.row(top), tile.output.stride};
+    const Rows<const float> addend = tile.addend.from(top);
+    const float* rows[kRows];
+    Vector sums[kRows][kVectors];
+    for_each_register<kRows, kVectors>([&](size_t r, size_t v) HWY_ATTR {
+      sums[r][v] = tile.bias == nullptr ? zero() : load(tile.bias + (v * kLanes));
+    });
+    for_each_register<kRows, 1>([&](size_t r, size_t /*v*/) HWY_ATTR {
+      rows[r] = tile.input.row(top + r);
+      __builtin_prefetch(output.row(r), 1);
+      if (addend.data != nullptr) __builtin_prefetch(addend.row(r));
+    });
 
-  const Rows<float> output = tile.output;
-  const Rows<const float> addend = tile.addend;
-  const bool clamps = tile.limits != nullptr;
-  const Vector low = splat(clamps ? tile.limits->alpha : 0);
-  const Vector high = splat(clamps ? tile.limits->beta : 0);
-#pragma GCC unroll 6
-  for (size_t r = 0; r < kRows; ++r) {
-#pragma GCC unroll 2
-    for (size_t v = 0; v < kVectors; ++v) {
-      Vector value = sums[r][v];
-      if (addend.data != nullptr) value = hn::Add(value, load(addend.row(r) + (v * kLanes)));
-      store(clamps ? clamp(value, low, high) : value, output.row(r) + (v * kLanes));
+    size_t k = 0;
+    for (; k + 2 <= depth; k += 2) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the weights
+      __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+      ahead += ahead_step;
+      accumulate<kRows, kVectors, kBfloat16>(rows, k, weights, sums);
+      accumulate<kRows, kVectors, kBfloat16>(rows, k + 1, weights, sums);
     }
+    if (k < depth) accumulate<kRows, kVectors, kBfloat16>(rows, k, weights, sums);
+
+    if (addend.data != nullptr) {
+      for_each_register<kRows, kVectors>([&](size_t r, size_t v) HWY_ATTR {
+        sums[r][v] = hn::Add(sums[r][v], load(addend.row(r) + (v * kLanes)));
+      });
+    }
+    if (tile.limits != nullptr) {
+      const Vector low = splat(tile.limits->alpha);
+      const Vector high = splat(tile.limits->beta);
+      for_each_register<kRows, kVectors>(
+          [&](size_t r, size_t v) HWY_ATTR { sums[r][v] = clamp(sums[r][v], low, high); });
+    }
+    for_each_register<kRows, kVectors>(
+        [&](size_t r, size_t v) HWY_ATTR { store(sums[r][v], output.row(r) + (v * kLanes)); });
   }
 }
 
@@ -104,24 +106,28 @@ inline constexpr TileKernel kTileKernels[kTileRows] = {
     multiply_tile<5, kVectors, kBfloat16>, multiply_tile<6, kVectors, kBfloat16>};
 
 /// A last panel of fewer columns, which goes through a buffer unless it is one whole vector.
-inline void multiply_edge(Tile tile, size_t rows, size_t columns, bool bfloat16) {
+inline void multiply_edge(const Tile& tile, size_t rows, size_t columns, bool bfloat16) {
   const TileKernel* kernels = columns > kLanes ? kTileKernels<2, false> : kTileKernels<1, false>;
   if (bfloat16) kernels = kTileKernels<2, true>;
   if (columns == kLanes && !bfloat16) return kernels[rows - 1](tile);
 
   float buffer[kTileRows][kPanel] = {};
-  for (size_t r = 0; r < rows; ++r) {
-    for (size_t c = 0; c < columns; ++c) {
-      if (tile.bias != nullptr) buffer[r][c] = tile.bias[c];
-      if (tile.addend.data != nullptr) buffer[r][c] += tile.addend.row(r)[c];
+  Tile one = tile;
+  one.count = 1;
+  one.bias = nullptr;
+  one.addend = {buffer[0], kPanel};
+  one.output = {buffer[0], kPanel};
+  for (size_t top = 0; top < tile.count * rows; top += rows) {
+    for (size_t r = 0; r < rows; ++r) {
+      for (size_t c = 0; c < columns; ++c) {
+        buffer[r][c] = tile.bias == nullptr ? 0 : tile.bias[c];
+        if (tile.addend.data != nullptr) buffer[r][c] += tile.addend.row(top + r)[c];
+      }
     }
+    one.input = tile.input.from(top);
+    kernels[rows - 1](one);
+    for (size_t r = 0; r < rows; ++r) std::copy_n(buffer[r], columns, tile.output.row(top + r));
   }
-  const Rows<float> output = tile.output;
-  tile.bias = nullptr;
-  tile.addend = {buffer[0], kPanel};
-  tile.output = {buffer[0], kPanel};
-  kernels[rows - 1](tile);
-  for (size_t r = 0; r < rows; ++r) std::copy_n(buffer[r], columns, output.row(r));
 }
 
 /// Walks the tiles of a product in the order that suits the caches.
@@ -138,7 +144,9 @@ class Multiplier {
 
   void run() const {
     const size_t weight_count = product_.depth * product_.columns;
-    if (weight_count <= kFewWeights && product_.rows >= 4 * kTileRows) return by_rows();
+    if (weight_count <= kFewWeights && product_.columns > 2 * kPanel && tiles_ >= 8) {
+      return by_rows();
+    }
     const size_t slices = tiles_ == 1 ? 1 : (product_.depth + kSliceDepth - 1) / kSliceDepth;
     for (size_t i = 0; i < slices; ++i) {
       by_panels(product_.depth * i / slices, product_.depth * (i + 1) / slices);
@@ -162,7 +170,7 @@ class Multiplier {
     size_t row = 0;
     for (size_t t = 0; t < tiles_; row += rows_of(t++)) {
       for (size_t column = 0; column < product_.columns; column += kPanel) {
-        compute(row, rows_of(t), column, 0, product_.depth, nothing_new, 0);
+        compute(1, row, rows_of(t), column, 0, product_.depth, nothing_new, 0);
       }
       activate_unless_clamp(product_.activation, product_.output.from(row), rows_of(t),
                             product_.columns);
@@ -171,8 +179,6 @@ class Multiplier {
 
   /// Weights come from memory, so the tiles of one panel fetch the next between them.
   void by_panels(size_t begin, size_t end) const {
-    const size_t bytes = (end - begin) * step_ * sizeof(float);
-    const size_t share = bytes / tiles_;
     const size_t ahead_step = ((2 * step_ * sizeof(float)) + tiles_ - 1) / tiles_;
     for (size_t column = 0; column < product_.columns; column += kPanel) {
       const bool wraps = column + kPanel >= product_.columns && end < product_.depth;
@@ -185,19 +191,21 @@ class Multiplier {
         const size_t k = column + kPanel < product_.columns ? begin : 0;
         ahead += (product_.depth + k) * step_ * sizeof(float);
       }
-      size_t row = 0;
-      for (size_t t = 0; t < tiles_; row += rows_of(t++)) {
-        compute(row, rows_of(t), column, begin, end, ahead + (t * share), ahead_step);
+      if (long_tiles_ > 0) {
+        compute(long_tiles_, 0, short_rows_ + 1, column, begin, end, ahead, ahead_step);
       }
+      compute(tiles_ - long_tiles_, long_tiles_ * (short_rows_ + 1), short_rows_, column, begin,
+              end, ahead + (long_tiles_ * ((end - begin) / 2) * ahead_step), ahead_step);
     }
   }
 
-  HWY_INLINE void compute(size_t row, size_t rows, size_t column, size_t begin, size_t end,
-                          uintptr_t ahead, size_t ahead_step) const {
+  HWY_INLINE void compute(size_t count, size_t row, size_t rows, size_t column, size_t begin,
+                          size_t end, uintptr_t ahead, size_t ahead_step) const {
     const Rows<float> output = product_.output.from(row, column);
     const bool first = begin == 0;
     const bool clamps = end == product_.depth && product_.activation.function == Function::Clamp;
     const Tile tile = {
+        count,
         product_.input.from(row, begin),
         panel(column, begin),
         end - begin,

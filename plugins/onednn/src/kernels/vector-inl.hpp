@@ -31,6 +31,16 @@ HWY_INLINE Vector load(const float* from) { return hn::LoadU(Floats(), from); }
 HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, Floats(), to); }
 HWY_INLINE float total(Vector value) { return hn::GetLane(hn::SumOfLanes(Floats(), value)); }
 
+/// Calls `visit(row, vector)` for each register of a tile, with no loop left.
+template <size_t kRows, size_t kVectors, class Visit>
+HWY_INLINE void for_each_register(const Visit& visit) {
+#pragma GCC unroll 8
+  for (size_t r = 0; r < kRows; ++r) {
+#pragma GCC unroll 4
+    for (size_t v = 0; v < kVectors; ++v) visit(r, v);
+  }
+}
+
 /// For the end of a row: the lanes past `count` hold `rest`.
 HWY_INLINE Vector load_part(const float* from, size_t count, float rest = 0) {
 #if HWY_MEM_OPS_MIGHT_FAULT

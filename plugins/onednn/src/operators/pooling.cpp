@@ -32,12 +32,44 @@ Verdict check_pool(Node pool) {
   return check_window(pool, window);
 }
 
+/// oneDNN's own takes several times as long on images with their channels last.
+void emit_max_pool(Builder& builder, const Images& input, const Window& window,
+                   const Images& output) {
+  // The part of an output pixel's window that lies inside the input.
+  const auto inside = [window](size_t axis, size_t index, size_t size) {
+    const int64_t first =
+        (static_cast<int64_t>(index) * window.strides[axis]) - window.before[axis];
+    return std::pair<size_t, size_t>(std::max<int64_t>(first, 0),
+                                     std::min<size_t>(first + window.kernel[axis], size));
+  };
+  builder.emit("max_pool", {input.place, output.place}, 0, [=](const Run& run) {
+    run.team.run(output.count * output.height, [&](size_t row, size_t /*worker*/) {
+      const auto [top, bottom] = inside(0, row % output.height, input.height);
+      for (size_t x = 0; x < output.width; ++x) {
+        const auto [left, right] = inside(1, x, input.width);
+        run.kernels.max_pixel(
+            {run.read(input.matrix()).row(input.pixel(row / output.height, top, left)),
+             input.width * input.channels},
+            bottom - top, right - left, input.channels,
+            run.write(output.matrix()).row((row * output.width) + x));
+      }
+    });
+  });
+}
+
 void lower_pool(Builder& builder, Node pool) {
-  const Pool average =
-      pool.get_int("count_include_pad") != 0 ? Pool::AverageWithPadding : Pool::Average;
+  const Window window = pool_window(pool);
+  const View input = builder.channels_last(pool.input(0));
   const View output = builder.allocate(pixel_dims(pool.output()));
-  emit_pool(builder, pool.op() == "MaxPool" ? Pool::Max : average,
-            builder.channels_last(pool.input(0)), pool_window(pool), output);
+  if (pool.op() != "MaxPool") {
+    const bool counts_padding = pool.get_int("count_include_pad") != 0;
+    emit_pool(builder, counts_padding ? Pool::AverageWithPadding : Pool::Average, input, window,
+              output);
+  } else if (window.dilations == Dims{1, 1}) {
+    emit_max_pool(builder, Images(input), window, Images(output));
+  } else {
+    emit_pool(builder, Pool::Max, input, window, output);
+  }
   define_by_pixels(builder, pool.output(), output);
 }
 

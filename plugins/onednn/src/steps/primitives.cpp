@@ -3,6 +3,8 @@
 
 #include <omp.h>
 
+#include <atomic>
+#include <cmath>
 #include <map>
 #include <mutex>
 #include <oneapi/dnnl/dnnl.hpp>
@@ -129,18 +131,38 @@ class Primitive {
   std::map<size_t, Made> made_;
 };
 
-void emit_primitive(Builder& builder, const char* kind, Describe describe, Place input,
-                    Place weights, Place bias, Place output) {
-  // Roughly what a primitive's generated code and descriptors take.
-  constexpr size_t kPrimitiveBytes = size_t{64} << 10U;
+/// Its code is generated when it is first asked for.
+std::shared_ptr<Primitive> primitive_of(Describe describe, Place input, Place weights, Place bias,
+                                        Place output) {
   std::vector<Primitive::Argument> arguments = {{DNNL_ARG_SRC, input}, {DNNL_ARG_DST, output}};
   if (weights.buffer >= 0) arguments.push_back({DNNL_ARG_WEIGHTS, weights});
   if (bias.buffer >= 0) arguments.push_back({DNNL_ARG_BIAS, bias});
-  const auto primitive = std::make_shared<Primitive>(std::move(describe), std::move(arguments));
-  primitive->made_for(builder.team().size());
+  return std::make_shared<Primitive>(std::move(describe), std::move(arguments));
+}
+
+void prepare(Builder& builder, Primitive& primitive) {
+  // Roughly what the generated code and the descriptors take.
+  constexpr size_t kPrimitiveBytes = size_t{64} << 10U;
+  primitive.made_for(builder.team().size());
   builder.keep(kPrimitiveBytes);
+}
+
+void emit_primitive(Builder& builder, const char* kind, Describe describe, Place input,
+                    Place weights, Place output) {
+  const auto primitive = primitive_of(std::move(describe), input, weights, {}, output);
+  prepare(builder, *primitive);
   builder.emit(kind, {input, weights, output}, 0,
                [primitive](const Run& run) { primitive->execute(run); });
+}
+
+bool all_finite(const Kernels& kernels, const Team& team, const float* values, size_t count) {
+  std::atomic<bool> finite = true;
+  const size_t parts = divide_up(count, size_t{1} << 15U);
+  team.run(parts, [&](size_t part, size_t /*worker*/) {
+    const Range range(count, parts, part);
+    if (!std::isfinite(kernels.sum(values + range.begin, range.size()))) finite = false;
+  });
+  return finite;
 }
 
 dnnl::primitive_attr attributes_for(const Builder& builder) {
@@ -208,6 +230,33 @@ const float* reordered_weights(Builder& builder, Value weights, const Layout& fr
   });
 }
 
+/// A function from a layout of the weights to the convolution with this activation fused.
+auto convolution_describer(const Builder& builder, const Convolution& convolution,
+                           const Activation& activation) {
+  dnnl::post_ops fused;
+  if (convolution.epilogue.addend.place.buffer >= 0) fused.append_sum();
+  if (const auto function = algorithm_of(activation)) {
+    append_function(fused, *function, activation.alpha, activation.beta);
+  }
+  dnnl::primitive_attr attributes = attributes_for(builder);
+  attributes.set_post_ops(fused);
+  const Layout bias = convolution.epilogue.bias == nullptr
+                          ? Layout()
+                          : Layout({convolution.output.dims.back()}, kFloat, Tag::a);
+  return [attributes, bias, window = convolution.window, transposed = convolution.transposed,
+          from = image_layout(convolution.input),
+          to = image_layout(convolution.output)](const Layout& weights) {
+    if (transposed) {
+      return describe<dnnl::deconvolution_forward>(
+          attributes, kInference, dnnl::algorithm::deconvolution_direct, from, weights, bias, to,
+          window.strides, gaps_of(window), window.before, window.after);
+    }
+    return describe<dnnl::convolution_forward>(
+        attributes, kInference, dnnl::algorithm::convolution_direct, from, weights, bias, to,
+        window.strides, gaps_of(window), window.before, window.after);
+  };
+}
+
 }  // namespace
 
 std::string onednn_version() {
@@ -237,48 +286,51 @@ bool is_post_op(const Activation& activation) {
 
 void emit_convolution(Builder& builder, const Convolution& convolution) {
   const Epilogue& epilogue = convolution.epilogue;
+  const View& input = convolution.input;
   const View& output = convolution.output;
-  dnnl::post_ops fused;
-  if (epilogue.addend.place.buffer >= 0) {
+  const bool adds = epilogue.addend.place.buffer >= 0;
+  if (adds) {
     // oneDNN adds to what the output holds.
     const Matrix& addend = epilogue.addend;
     const Dims dims = {static_cast<int64_t>(addend.rows), static_cast<int64_t>(addend.columns)};
     emit_copy(builder, {addend.place, dims, {static_cast<int64_t>(addend.stride), 1}},
               View::row_major(output.place, dims));
-    fused.append_sum();
   }
-  if (const auto function = algorithm_of(epilogue.activation)) {
-    append_function(fused, *function, epilogue.activation.alpha, epilogue.activation.beta);
-  }
-  dnnl::primitive_attr attributes = attributes_for(builder);
-  attributes.set_post_ops(fused);
-
-  const Dims features = {output.dims.back()};
-  const auto describe_with =
-      [attributes, window = convolution.window, transposed = convolution.transposed,
-       from = image_layout(convolution.input), to = image_layout(output),
-       bias = epilogue.bias == nullptr ? Layout() : Layout(features, kFloat, Tag::a)](
-          const Layout& weights) {
-        if (transposed) {
-          return describe<dnnl::deconvolution_forward>(
-              attributes, kInference, dnnl::algorithm::deconvolution_direct, from, weights, bias,
-              to, window.strides, gaps_of(window), window.before, window.after);
-        }
-        return describe<dnnl::convolution_forward>(
-            attributes, kInference, dnnl::algorithm::convolution_direct, from, weights, bias, to,
-            window.strides, gaps_of(window), window.before, window.after);
-      };
 
   const ThreadCount count(builder.team().size());
   const View given = grouped_weights(convolution);
-  const Layout chosen = describe_with({given.dims, kFloat, Tag::any}).weights_desc(0);
+  const auto describe_fused = convolution_describer(builder, convolution, epilogue.activation);
+  const Layout chosen = describe_fused({given.dims, kFloat, Tag::any}).weights_desc(0);
   const float* weights =
       reordered_weights(builder, convolution.weights, {given.dims, kFloat, given.strides}, chosen);
-  emit_primitive(
-      builder, "dnnl_convolution", [describe_with, chosen] { return describe_with(chosen); },
-      convolution.input.place, builder.constant(weights, {}).place,
-      epilogue.bias == nullptr ? Place() : builder.constant(epilogue.bias, features).place,
-      output.place);
+  const auto primitive_from = [&](const auto& describer) {
+    return primitive_of(
+        [describer, chosen] { return describer(chosen); }, input.place,
+        builder.constant(weights, {}).place,
+        epilogue.bias == nullptr ? Place() : builder.constant(epilogue.bias, {}).place,
+        output.place);
+  };
+  const auto fused = primitive_from(describe_fused);
+  const auto bare = primitive_from(convolution_describer(builder, convolution, {}));
+  prepare(builder, *fused);
+
+  // oneDNN's clamp turns NaN into a number, so it is fused only while no NaN can reach it.
+  const bool clamps = epilogue.activation.function == Function::Clamp;
+  const auto finite = [&](const float* values, size_t size) {
+    return values == nullptr || all_finite(builder.kernels(), builder.team(), values, size);
+  };
+  const bool finite_constants = clamps && finite(weights, chosen.get_size() / sizeof(float)) &&
+                                finite(epilogue.bias, static_cast<size_t>(output.dims.back()));
+  builder.emit("dnnl_convolution", {input.place, output.place}, 0, [=](const Run& run) {
+    float* result = run.at(output.place);
+    if (!clamps ||
+        (finite_constants && all_finite(run.kernels, run.team, run.at(input.place), input.size()) &&
+         (!adds || all_finite(run.kernels, run.team, result, output.size())))) {
+      return fused->execute(run);
+    }
+    bare->execute(run);
+    run.kernels.activate(epilogue.activation, result, result, output.size());
+  });
 }
 
 void emit_pool(Builder& builder, Pool pool, const View& input, const Window& window,
@@ -291,7 +343,7 @@ void emit_pool(Builder& builder, Pool pool, const View& input, const Window& win
                              image_layout(input), image_layout(output), window.strides,
                              window.kernel, gaps_of(window), window.before, window.after);
   };
-  emit_primitive(builder, "dnnl_pooling", description, input.place, {}, {}, output.place);
+  emit_primitive(builder, "dnnl_pooling", description, input.place, {}, output.place);
 }
 
 void emit_matmul(Builder& builder, const View& left, const View& right, const View& output) {
@@ -299,7 +351,7 @@ void emit_matmul(Builder& builder, const View& left, const View& right, const Vi
     const auto layout = [](const View& view) { return Layout(view.dims, kFloat, view.strides); };
     return describe<dnnl::matmul>(attributes, layout(left), layout(right), layout(output));
   };
-  emit_primitive(builder, "dnnl_matmul", description, left.place, right.place, {}, output.place);
+  emit_primitive(builder, "dnnl_matmul", description, left.place, right.place, output.place);
 }
 
 void emit_local_response_norm(Builder& builder, const View& input, int64_t size, float alpha,
@@ -311,7 +363,7 @@ void emit_local_response_norm(Builder& builder, const View& input, int64_t size,
 #endif
                                        image_layout(input), size, alpha, beta, bias);
   };
-  emit_primitive(builder, "dnnl_lrn", description, input.place, {}, {}, output.place);
+  emit_primitive(builder, "dnnl_lrn", description, input.place, {}, output.place);
 }
 
 }  // namespace tenon::onednn

@@ -11,7 +11,11 @@ struct Blocks {
   Blocks(const Builder& builder, size_t rows, const PackedWeights& weights) {
     constexpr size_t kCachedFloats = size_t{48} << 10U;
     constexpr size_t kMostRows = 216;
-    constexpr size_t kUsualColumns = 192;
+    constexpr size_t kMostColumns = 192;
+    // This many rows take as long to multiply as their weights take to arrive from memory.
+    constexpr size_t kRowsOfOneThread = 48;
+    constexpr size_t kTasksOfOneThread = 12;
+    constexpr size_t kLeastColumns = 32;
     constexpr size_t kLeastTaskWork = size_t{1} << 17U;
 
     const size_t weight_count = weights.depth * weights.columns;
@@ -22,13 +26,20 @@ struct Blocks {
     const size_t tiles = divide_up(rows, kTileRows);
 
     if (weight_count <= kCachedFloats && tiles >= 4 * threads) {
-      const size_t fitting = std::max<size_t>(24, kCachedFloats / (weights.depth + weights.columns));
+      const size_t fitting =
+          std::max<size_t>(24, kCachedFloats / (weights.depth + weights.columns));
       down = std::min(round_up(divide_up(rows, fitting), threads), tiles);
       return;
     }
+    // A thread that keeps its rows from layer to layer finds them in its own cache.
     down = divide_up(rows, kMostRows);
-    if (down > 1) down = std::min(round_up(down, threads), tiles);
-    across = divide_up(weights.columns, kUsualColumns);
+    if (rows >= threads * kRowsOfOneThread) down = round_up(down, threads);
+    across = divide_up(weights.columns, kMostColumns);
+    if (threads > 1) {
+      // Small tasks let a thread that runs slowly be helped.
+      across = std::max(across, std::min(weights.columns / kLeastColumns,
+                                         divide_up(threads * kTasksOfOneThread, down)));
+    }
     while (down * across % threads != 0 && across < panels) ++across;
     if (down * across < threads) down = std::min(threads / across, tiles);
   }
@@ -95,17 +106,17 @@ void Linear::apply(const Run& run, Rows<const float> input, size_t first_row, si
 void emit_product(Builder& builder, const Matrix& input, const Linear& linear,
                   const Matrix& output) {
   const Blocks blocks(builder, input.rows, linear.weights);
-  builder.emit(
-      "product", {input.place, linear.epilogue.addend.place, output.place}, 0, [=](const Run& run) {
-        run.team.run(blocks.down * blocks.across, [&](size_t task, size_t /*worker*/) {
-          const Range rows(input.rows, blocks.down, task / blocks.across, kTileRows);
-          const Range columns(output.columns, blocks.across, task % blocks.across,
-                              run.kernels.panel_width);
-          linear.apply(run, run.read(input).from(rows.begin), rows.begin, rows.size(),
-                       columns.begin, columns.size(),
-                       run.write(output).from(rows.begin, columns.begin));
-        });
-      });
+  builder.emit("product", {input.place, linear.epilogue.addend.place, output.place}, 0,
+               [=](const Run& run) {
+                 run.team.run(blocks.down * blocks.across, [&](size_t task, size_t /*worker*/) {
+                   const Range rows(input.rows, blocks.down, task / blocks.across, kTileRows);
+                   const Range columns(output.columns, blocks.across, task % blocks.across,
+                                       run.kernels.panel_width);
+                   linear.apply(run, run.read(input).from(rows.begin), rows.begin, rows.size(),
+                                columns.begin, columns.size(),
+                                run.write(output).from(rows.begin, columns.begin));
+                 });
+               });
 }
 
 void emit_patch_product(Builder& builder, const Images& input, const Window& window,

@@ -152,7 +152,7 @@ View emit_separable(Builder& builder, const Separable& layers) {
   const size_t panel = builder.kernels().panel_width;
 
   // Bands of rows expand the rows at their borders twice, so small images are split by channel.
-  constexpr size_t kLeastBandRows = 12;
+  constexpr size_t kLeastBandRows = 7;
   const size_t wanted = divide_up(threads, filtered.count);
   const size_t bands = std::clamp<size_t>(filtered.height / kLeastBandRows, 1, wanted);
   const size_t groups =
