@@ -4,6 +4,8 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(Threads REQUIRED)
 find_path(TENON_PROTOZERO_DIR protozero/pbf_reader.hpp REQUIRED)
+find_path(TENON_FLATBUFFERS_DIR flatbuffers/flatbuffers.h REQUIRED)
+find_program(TENON_FLATC flatc REQUIRED)
 find_path(TENON_XXHASH_DIR xxhash.h REQUIRED)
 
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
@@ -13,7 +15,7 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 add_library(tenon_internal_headers INTERFACE)
 target_include_directories(tenon_internal_headers INTERFACE include src)
 target_include_directories(tenon_internal_headers SYSTEM INTERFACE
-  "${TENON_FMT_DIR}"
+  "${TENON_FMT_DIR}" "${TENON_FLATBUFFERS_DIR}"
   "${TENON_PROTOZERO_DIR}" "${TENON_XXHASH_DIR}" "${CMAKE_CURRENT_BINARY_DIR}/generated")
 target_compile_features(tenon_internal_headers INTERFACE cxx_std_20)
 target_compile_definitions(tenon_internal_headers INTERFACE
@@ -21,8 +23,12 @@ target_compile_definitions(tenon_internal_headers INTERFACE
 target_link_libraries(tenon_internal_headers INTERFACE Tenon::PluginSDK Boost::headers)
 set(system_libraries OpenMP::OpenMP_CXX OpenSSL::Crypto Threads::Threads ${CMAKE_DL_LIBS})
 
+set(program_index "${CMAKE_CURRENT_BINARY_DIR}/generated/program_generated.h")
+add_custom_command(OUTPUT "${program_index}" DEPENDS src/store/program.fbs VERBATIM
+  COMMAND "${TENON_FLATC}" --cpp -o generated "${CMAKE_CURRENT_SOURCE_DIR}/src/store/program.fbs")
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-add_library(tenon_objects OBJECT ${sources})
+add_library(tenon_objects OBJECT ${sources} "${program_index}")
 target_link_libraries(tenon_objects PRIVATE tenon_internal_headers ${system_libraries})
 # A unity build compiles each folder as one: parsing headers is most of the cost.
 set_target_properties(tenon_objects PROPERTIES UNITY_BUILD_MODE GROUP)

@@ -1,6 +1,7 @@
 #include "platform/files.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -70,7 +71,18 @@ Result<std::unique_ptr<AtomicFile>> AtomicFile::create(const std::filesystem::pa
 
 AtomicFile::AtomicFile(std::filesystem::path target, std::filesystem::path temporary,
                        FileDescriptor fd)
-    : target_(std::move(target)), temporary_(std::move(temporary)), fd_(std::move(fd)) {}
+    : target_(std::move(target)), temporary_(std::move(temporary)), fd_(std::move(fd)) {
+  flock(fd_.get(), LOCK_EX | LOCK_NB);  // shows that its writer lives
+}
+
+void AtomicFile::remove_if_abandoned(const std::filesystem::path& file) {
+  if (!file.filename().native().starts_with(kPrefix)) return;
+  const FileDescriptor fd(open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat facts = {};
+  // An empty file may be so new that its writer has yet to lock it.
+  if (!fd || fstat(fd.get(), &facts) != 0 || facts.st_size == 0) return;
+  if (flock(fd.get(), LOCK_EX | LOCK_NB) == 0) unlink(file.c_str());
+}
 
 AtomicFile::~AtomicFile() {
   if (!temporary_.empty()) unlink(temporary_.c_str());

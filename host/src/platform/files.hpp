@@ -50,6 +50,9 @@ class AtomicFile {
   /// `durable` also waits for the disk.
   Status commit(bool durable = false);
 
+  /// Removes `file` if it is an unfinished one whose writer has died.
+  static void remove_if_abandoned(const std::filesystem::path& file);
+
   /// What the names of unfinished files start with.
   static constexpr std::string_view kPrefix = ".tenon-part-";
 

@@ -20,6 +20,9 @@ Program program_of(Model model, std::string name);
 Result<Method> load_unplanned(const Program& program, const Host& host, std::string_view method,
                               const LoadSettings& settings, std::optional<BackendOrder> order = {});
 
+/// Why some method could not run here without compiling, as select() judges it.
+Status check_runnable(const Program& program, const Host& host, const LoadSettings& settings);
+
 const Lineup& lineup_of(const Method& method);
 std::span<const SourceNode> source_nodes_of(const Method& method);
 

@@ -4,37 +4,64 @@
 
 #include "base/error.hpp"
 #include "runtime/arguments.hpp"
+#include "runtime/stored_program.hpp"
+#include "store/content_ids.hpp"
 
 namespace tenon {
-namespace {
 
-std::unique_ptr<Planner> planner_for(const MethodLoad& load, const ProgramMethod& source,
-                                     Catalog& catalog) {
-  const Logger& log = load.host->services->log;
-  const Scope scope{load.settings.name.empty() ? load.program->name : load.settings.name,
-                    load.method};
-  if (!load.order) catalog.config().note_scope(scope, log);  // a tool's reference is no model
-  for (const std::string& warning : source.model.warnings) {
-    log.warning_once(formatted("{}: {}", load.program->origin, warning));
+Lineup MethodState::admit(const Scope& scope) const {
+  LineupRequest request{scope, load_.options, {}, !load_.compiled_as.empty(), load_.order};
+  if (!source_.saved || load_.settings.replan || load_.order)
+    return catalog_->lineup(request).get();
+  request.stored = source_.saved->backend_ids();
+  Result<Lineup> lineup = catalog_->lineup(request);
+  if (!lineup && lineup.error().code == ErrorCode::BackendUnavailable) {
+    raise(lineup.error().code, "{}; replanning (--replan) partitions it for the backends here",
+          lineup.error().message);
   }
-  const LineupRequest request{scope, load.options, {}, load.compiling, load.order};
-  auto planner = std::make_unique<Planner>(
-      catalog.lineup(request).get(), source.model.source_nodes,
-      BindingSetup{.services = load.host->services, .scope = scope, .compiling = load.compiling},
-      static_cast<size_t>(catalog.config().settings().plan_limit_mb) << 20U);
-  auto graph = std::make_shared<Graph>(source.model.graph);
-  planner->simplify(*graph).get();
-  planner->set_model(std::move(graph)).get();
-  return planner;
+  adopt_compile_options(lineup.get(), *source_.saved);
+  return std::move(*lineup);
 }
 
-}  // namespace
+std::unique_ptr<Planner> MethodState::make_planner() try {
+  const bool compiling = !load_.compiled_as.empty();
+  const Scope scope{load_.settings.name.empty() ? load_.program->name : load_.settings.name,
+                    compiling ? load_.compiled_as : load_.method};
+  const HostSettings& settings = catalog_->config().settings();
+  // With an order of its own it is a tool's reference, not a model of the user's.
+  if (!load_.order) catalog_->config().note_scope(scope, services().log);
+  for (const std::string& warning : source_.model.warnings) {
+    services().log.warning_once(formatted("{}: {}", load_.program->origin, warning));
+  }
+  auto planner = std::make_unique<Planner>(
+      admit(scope), source_.model.source_nodes,
+      BindingSetup{.services = load_.host->services, .scope = scope, .compiling = compiling},
+      static_cast<size_t>(settings.plan_limit_mb) << 20U);
+
+  auto graph = std::make_shared<Graph>(source_.model.graph);
+  if (source_.saved) {
+    verify_weights(source_, services());
+    if (!compiling) planner->offer_saved(source_.saved, !load_.settings.replan && !load_.order);
+  } else {
+    if (!settings.cache_dir.empty() && !compiling) {
+      work_cache_.emplace(settings, assign_content_ids(*graph));
+      caching_ = true;
+    }
+    planner->simplify(*graph).get();
+    // The ids that the constants will have when the program is read.
+    if (compiling) assign_content_ids(*graph);
+  }
+  planner->set_model(std::move(graph)).get();
+  return planner;
+} catch (const Exception& exception) {
+  throw Exception(at_place(load_.program->origin, exception.error()));
+}
 
 MethodState::MethodState(MethodLoad load)
     : load_(std::move(load)),
       source_(load_.program->method(load_.method)),
       catalog_(load_.host->catalog()),
-      planner_(planner_for(load_, source_, *catalog_)),
+      planner_(make_planner()),
       executor_(*planner_) {
   OptionViews views(planner_->lineup().contenders.size());
   for (size_t i = 0; i < views.size(); ++i) views[i] = planner_->options_of(i);
@@ -64,11 +91,19 @@ PlanPtr MethodState::prepare(std::span<const Shape> shapes) {
   if (planner_->method().needs_contents() || std::ranges::any_of(inputs, is_untyped))
     return nullptr;
   Hasher scratch;
-  PlanPtr plan =
-      planner_->plan_for({planner_->method(), inputs, unusable_contenders()}, scratch).get();
+  const std::vector<int> without = unusable_contenders();
+  const PlanRequest request{planner_->method(), inputs, without};
+  PlanPtr plan = caching_.exchange(false) ? work_cache_->plan(*planner_, request).get()
+                                          : planner_->plan_for(request, scratch).get();
   const std::lock_guard lock(mutex_);
   latest_shapes_.emplace(shapes.begin(), shapes.end());
   return plan;
+}
+
+void MethodState::prepare_for(std::span<const Tensor> inputs) {
+  std::vector<Shape> shapes(inputs.size());
+  std::ranges::transform(inputs, shapes.begin(), &Tensor::shape);
+  if (!prepare(shapes)) caching_ = false;
 }
 
 void MethodState::prepare_fixed_shapes() {
@@ -104,6 +139,7 @@ std::vector<Tensor> MethodState::run(std::span<const Tensor> inputs,
   std::optional<Error> loss;
   while (true) {
     try {
+      if (caching_) prepare_for(inputs);
       outputs = executor_.run(run, planner_->method(), inputs, buffers);
       break;
     } catch (const Exception& exception) {

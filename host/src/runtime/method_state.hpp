@@ -4,6 +4,7 @@
 #include "runtime/executor.hpp"
 #include "runtime/program_state.hpp"
 #include "runtime/state.hpp"
+#include "runtime/work_cache.hpp"
 
 namespace tenon {
 
@@ -15,7 +16,8 @@ struct MethodLoad {
   LoadSettings settings = {};
   /// As in LineupRequest.
   std::optional<BackendOrder> order = {};
-  bool compiling = false;
+  /// Only when compiling: the name that the method will have.
+  std::string compiled_as = {};
 };
 
 /// Safe to use from any thread. Every function throws on failure.
@@ -51,6 +53,9 @@ class MethodState {
  private:
   using OptionViews = std::vector<OptionViewPtr>;
 
+  Lineup admit(const Scope& scope) const;
+  std::unique_ptr<Planner> make_planner();
+  void prepare_for(std::span<const Tensor> inputs);
   /// Notes the shapes, and returns the current options.
   std::shared_ptr<const OptionViews> begin_run(std::span<const Tensor> inputs);
   std::vector<int> unusable_contenders() const;
@@ -59,6 +64,9 @@ class MethodState {
   MethodLoad load_;
   const ProgramMethod& source_;
   std::shared_ptr<Catalog> catalog_;
+  std::optional<WorkCache> work_cache_;
+  /// Whether the next plan is the first, and goes through the work cache.
+  std::atomic<bool> caching_ = false;
   std::unique_ptr<Planner> planner_;
   Executor executor_;
 

@@ -1,4 +1,4 @@
-#include <algorithm>
+
 
 #include "onnx/import.hpp"
 #include "platform/files.hpp"
@@ -6,6 +6,7 @@
 #include "runtime/inspection.hpp"
 #include "runtime/method_state.hpp"
 #include "runtime/public_call.hpp"
+#include "store/program_file.hpp"
 
 namespace tenon {
 namespace {
@@ -19,9 +20,31 @@ std::shared_ptr<ProgramState> state_of(Model model, std::string name, std::strin
   return state;
 }
 
+std::shared_ptr<ProgramState> state_of(ProgramFile file, std::string origin) {
+  auto state = std::make_shared<ProgramState>();
+  state->name = std::move(file.name);
+  state->origin = std::move(origin);
+  for (StoredMethod& method : file.methods) {
+    MethodMeta meta = describe_method(method.name, method.model, method.saved.backend_ids());
+    state->methods.push_back({std::move(meta), std::move(method.model),
+                              std::make_shared<const SavedWork>(std::move(method.saved)),
+                              std::move(method.unverified)});
+  }
+  return state;
+}
+
 Result<Program> read_program(const SharedBytes& bytes, const std::filesystem::path& file,
                              std::string name) {
   const std::string origin = printable(file.empty() ? name : file.native());
+  if (is_program_file(bytes)) {
+    Result<ProgramFile> program = read_program_file(bytes);
+    if (!program) return at_place(origin, program.error());
+    return Access::make<Program>(state_of(std::move(*program), origin));
+  }
+  if (file.extension() == ".tenon") {
+    return make_error(ErrorCode::InvalidModel,
+                      "{}: expected a Tenon program, but it does not start as one", origin);
+  }
   Result<Model> model = import_onnx(bytes, file);
   if (!model) return at_place(origin, model.error());
   return Access::make<Program>(state_of(std::move(*model), std::move(name), origin));
@@ -79,11 +102,6 @@ Result<Method> Program::load_method(const Host& host, std::string_view method,
     state->prepare_fixed_shapes();
     return Access::make<Method>(std::move(state));
   });
-}
-
-bool all_required_backends_present(const MethodMeta& meta, const Host& host) {
-  return std::ranges::all_of(meta.backends(),
-                             [&](const std::string& id) { return host.is_available(id); });
 }
 
 }  // namespace tenon

@@ -13,6 +13,8 @@ struct ProgramMethod {
   Model model;
   /// Set for a compiled program, whose graph is simplified already.
   std::shared_ptr<const SavedWork> saved;
+  /// As in StoredMethod.
+  std::vector<Section> unverified = {};
 };
 
 struct ProgramState {

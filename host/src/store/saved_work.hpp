@@ -15,10 +15,6 @@ struct Section {
   SharedBytes bytes;
   Digest checksum;
 
-  static Section of(SharedBytes bytes) {
-    const Digest checksum = digest_of(bytes.data(), bytes.size());
-    return {std::move(bytes), checksum};
-  }
   bool intact() const { return digest_of(bytes.data(), bytes.size()) == checksum; }
 };
 

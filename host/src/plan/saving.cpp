@@ -1,0 +1,65 @@
+#include "plan/saving.hpp"
+
+#include <algorithm>
+
+#include "plan/region_key.hpp"
+
+namespace tenon {
+namespace {
+
+void save_step(const Step& step, const Contender& contender, SavedBackend& saved) {
+  const InitRequest& request = step.pool->request();
+  if (request.blob) {
+    const Digest key = region_key(*request.graph, contender.backend->traits().dynamic_shapes);
+    saved.blobs[key] = {{request.blob->bytes, {}}, request.blob->tag};
+  }
+  for (const StoredConstantPtr& entry : step.pool->stored_constants()) {
+    saved.constants[entry->key] = {entry->bytes, {}};
+  }
+}
+
+SavedPlan save_plan(const Plan& plan, std::span<const int> saved_index) {
+  const Partition& partition = *plan.partition;
+  SavedPlan saved{{}, plan.graph_digest, std::vector<int>(plan.given_nodes, kNone)};
+  for (const ValueId id : partition.graph.inputs) {
+    saved.shapes.push_back(*partition.graph.value(id).shape);
+  }
+  for (const Region& region : partition.regions) {
+    if (region.contender == kHostRuns) continue;
+    const int backend = saved_index[region.contender];
+    for (const Match& match : region.matches) {
+      for (const NodeId node : match.nodes) {
+        // A node that was split starts again with the earliest backend that took a part.
+        int& placed = saved.placement[partition.given_node[node]];
+        if (placed == kNone || backend < placed) placed = backend;
+      }
+    }
+  }
+  return saved;
+}
+
+}  // namespace
+
+SavedWork saved_work_of(const Lineup& lineup, std::span<const PlanPtr> plans) {
+  SavedWork work;
+  std::vector<int> saved_index(lineup.contenders.size(), kNone);
+  for (size_t index = 0; index < lineup.contenders.size(); ++index) {
+    const Contender& contender = lineup.contenders[index];
+    for (const PlanPtr& plan : plans) {
+      for (const Step& step : plan->steps) {
+        if (std::cmp_not_equal(step.contender, index)) continue;
+        if (saved_index[index] == kNone) {
+          saved_index[index] = static_cast<int>(work.backends.size());
+          work.backends.push_back({contender.id(), contender.manifest->version, contender.build_id,
+                                   contender.backend->traits().fingerprint,
+                                   compile_options_of(contender)});
+        }
+        save_step(step, contender, work.backends.back());
+      }
+    }
+  }
+  for (const PlanPtr& plan : plans) work.plans.push_back(save_plan(*plan, saved_index));
+  return work;
+}
+
+}  // namespace tenon

@@ -1,0 +1,73 @@
+#include "runtime/stored_program.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "plan/binding.hpp"
+#include "platform/files.hpp"
+
+namespace tenon {
+
+void verify_weights(const ProgramMethod& method, Services& services) {
+  struct Job {
+    const std::vector<Section>& sections;
+    std::atomic<bool> intact = true;
+  } job{method.unverified};
+  const TraceScope trace(services.tracer, "verify");
+  const ThreadTeam team(services.threads.total(), &services.threads);
+  const TenonTask verify = [](void* user, size_t begin, size_t end, size_t) {
+    Job& shared = *static_cast<Job*>(user);
+    for (const Section& section : std::span(shared.sections).subspan(begin, end - begin)) {
+      if (!section.intact()) shared.intact = false;
+      release_mapped_pages(section.bytes);
+    }
+  };
+  team.raw()->parallel_for(team.raw()->self, job.sections.size(), 1, verify, &job);
+  if (job.intact) return;
+  raise(ErrorCode::InvalidModel, "the program is damaged: a weight of method {} fails its checksum",
+        in_quotes(method.meta.name()));
+}
+
+void adopt_compile_options(Lineup& lineup, const SavedWork& saved) {
+  for (Contender& contender : lineup.contenders) {
+    const SavedBackend* backend = saved.find(contender.id());
+    if (backend == nullptr) continue;
+    OptionSet& options = contender.options;
+    for (const EffectiveOption& stored : backend->compile_options) {
+      // Another version of the plugin may have dropped the option, or this value of it.
+      if (!check_option(*contender.manifest, stored.key, stored.value)) continue;
+      const auto at = std::ranges::lower_bound(options, stored.key, {}, &EffectiveOption::key);
+      if (at == options.end() || at->key != stored.key) {
+        options.insert(at, stored);
+      } else if (at->source == "default") {
+        at->value = stored.value;
+        at->source = stored.source;
+      } else if (at->value != stored.value) {
+        raise(ErrorCode::InvalidArgument,
+              "it was compiled with {}.{} = {}, but {} sets {}; drop that, or replan (--replan)",
+              contender.id(), stored.key, option_text(stored.value), at->source,
+              option_text(at->value));
+      }
+    }
+  }
+}
+
+Refusal judge_saved_work(const Lineup& lineup, const SavedWork& saved) {
+  for (const Contender& contender : lineup.contenders) {
+    const SavedBackend* backend = saved.find(contender.id());
+    if (backend == nullptr) continue;
+    for (const auto& [key, blob] : backend->blobs) {
+      if (const Refusal refusal = judge_blob(contender, *backend, blob)) {
+        return formatted("{} cannot use a stored blob: {}", contender.id(), *refusal);
+      }
+    }
+    const Refusal stale = judge_constants(contender, *backend);
+    if (stale && contender.settings.never_compile) {
+      return formatted(R"({}'s packed constants were {}, and the config says "compile": "never")",
+                       contender.id(), *stale);
+    }
+  }
+  return {};
+}
+
+}  // namespace tenon

@@ -1,0 +1,82 @@
+#include "echo_host.hpp"
+
+namespace tenon::test {
+namespace {
+
+using ControlFlow = EchoHost;
+
+// Bodies are separate scopes in a file, so their names must not repeat the outer graph's.
+Attribute body_attribute(const std::string& name, ModelBuilder& body) {
+  for (Value& value : body.graph().values) value.name = name + '/' + value.name;
+  return {.name = name,
+          .type = AttributeType::Graph,
+          .graph = std::make_shared<const Graph>(body.graph())};
+}
+
+TEST_F(ControlFlow, IfRunsOneBranchOnTheBackends) {
+  ModelBuilder then_branch;
+  then_branch.output(then_branch.node("Relu", {then_branch.input("captured", {2})}));
+  ModelBuilder else_branch;
+  else_branch.output(else_branch.node("Identity", {else_branch.input("captured", {2})}));
+  ModelBuilder model;
+  const ValueId condition = model.input("condition", {}, DType::Bool);
+  const ValueId inner = model.node("Abs", {model.input("x", {2})});
+  model.output(model.node(
+      "If", {condition, inner},
+      {body_attribute("then_branch", then_branch), body_attribute("else_branch", else_branch),
+       int_attribute(std::string(kCaptured), 1)}));
+  const Module module = Module::load(open(), model.program(), echo_options({{"gain", 10}})).get();
+  const auto run = [&](bool which, const std::vector<float>& x) {
+    return module.run(std::vector{Tensor::copy(DType::Bool, {}, &which, 1).get(), floats(x)[0]})
+        ->at(0);
+  };
+  const Tensor passed_through = run(false, {-1, 2});
+  EXPECT_THAT(elements_of(run(true, {-3, 4})), ElementsAre(30, 40));
+  EXPECT_THAT(elements_of(passed_through), ElementsAre(1, 2));
+}
+
+TEST_F(ControlFlow, LoopCarriesGrowingStateAndMayRunNoIteration) {
+  ModelBuilder body;
+  const ValueId trip = body.input("trip", {}, DType::Int64);
+  const ValueId going = body.input("going", {}, DType::Bool);
+  const ValueId state = body.input("state", {-1});
+  const ValueId square = body.node("Mul", {trip, trip});
+  body.graph().value(square).dtype = DType::Int64;
+  body.output(body.node("Identity", {going}));
+  body.output(body.node("Concat", {state, state}, {int_attribute("axis", 0)})).output(square);
+  ModelBuilder model;
+  const ValueId trips = model.input("trips", {}, DType::Int64);
+  for (const ValueId output : model.node_with_outputs(
+           2, "Loop", {trips, kNone, model.input("x", {1})}, {body_attribute("body", body)})) {
+    model.output(output);
+  }
+  const Module module = Module::load(open(), model.program()).get();
+  const auto run = [&](int64_t count) {
+    return module.run(std::vector{Tensor::copy<int64_t>({}, {count}).get(), floats({7})[0]}).get();
+  };
+  EXPECT_EQ(elements_of(run(3)[0]), std::vector<float>(8, 7));
+  EXPECT_THAT(elements_of<int64_t>(run(3)[1]), ElementsAre(0, 1, 4));
+  EXPECT_THAT(elements_of(run(0)[0]), ElementsAre(7));
+  EXPECT_EQ(run(0)[1].shape(), Shape{0});
+}
+
+TEST_F(ControlFlow, ScanFollowsItsAxesAndDirections) {
+  ModelBuilder body;
+  const ValueId before = body.input("sum", {2});
+  const ValueId sum = body.node("Add", {before, body.input("column", {2})});
+  body.output(sum).output(body.node("Identity", {sum}));
+  ModelBuilder model;
+  const auto outputs = model.node_with_outputs(
+      2, "Scan", {model.constant<float>({2}, {0, 0}), model.input("x", {2, 3})},
+      {body_attribute("body", body), int_attribute("num_scan_inputs", 1),
+       ints_attribute("scan_input_axes", {-1}), ints_attribute("scan_input_directions", {1}),
+       ints_attribute("scan_output_axes", {1}), ints_attribute("scan_output_directions", {1})});
+  const Module module = Module::load(open(), model.output(outputs[1]).program()).get();
+  const Tensor sums =
+      module.run(std::vector{Tensor::copy<float>({2, 3}, {1, 2, 3, 10, 20, 30}).get()})->at(0);
+  EXPECT_EQ(sums.shape(), (Shape{2, 3}));
+  EXPECT_THAT(elements_of(sums), ElementsAre(6, 5, 3, 60, 50, 30));
+}
+
+}  // namespace
+}  // namespace tenon::test
