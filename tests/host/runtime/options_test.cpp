@@ -40,7 +40,7 @@ TEST_F(Options, FromTheConfigFileArriveInTheInitContext) {
   EXPECT_THAT(
       log.text,
       HasSubstr("echo: init model/forward on device 3: device=3 flag=true gain=1 mode=exact "
-                "ratio=0.5; compiled with mode=exact; NotFound; InvalidArgument; typed true 3 0.5 "
+                "ratio=0.5; compiled with mode=exact; NotFound; InvalidArgument; typed 1 3 0.5 "
                 "exact"));
 }
 

@@ -110,6 +110,8 @@ TEST_F(Cache, SurvivesConcurrentAndKilledWriters) {
                                             dir / "config.json",
                                             "--plugin-dir",
                                             fixture_dir("packer")};
+  ASSERT_EQ(run_program(command).status, 0);
+  std::filesystem::remove(entries().at(0));
   // The file-size limit kills this one by a signal, halfway through its entry.
   std::vector<std::string> doomed = {"prlimit", "--fsize=5000", "--core=0"};
   doomed.insert(doomed.end(), command.begin(), command.end());

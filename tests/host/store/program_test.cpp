@@ -230,29 +230,6 @@ TEST_F(Programs, OfFormat1Open) {
   }
 }
 
-TEST_F(Programs, TEMPMake) {
-  ModelBuilder body;
-  body.input("trip", {}, DType::Int64);
-  const ValueId going = body.input("going", {}, DType::Bool);
-  const ValueId state = body.input("state", {}, DType::Int64);
-  const ValueId cap = body.input("cap", {}, DType::Int64);
-  body.output(body.node("Identity", {going})).output(body.node("Add", {state, cap}));
-  for (Value& v : body.graph().values) v.name = "body/" + v.name;
-  ModelBuilder m;
-  const ValueId n = m.input("n", {}, DType::Int64);
-  m.output(m.node("Loop", {n, kNone, m.constant<int64_t>({}, {10}), n},
-                  {{.name = "body",
-                    .type = AttributeType::Graph,
-                    .graph = std::make_shared<const Graph>(body.graph())},
-                   int_attribute(std::string(kCaptured), 1)}));
-  const Host host =
-      open("npu", {}, R"("plugin_dirs": [")" + fixture_dir("packer").native() + "\"]");
-  ASSERT_OK(compile(
-      host,
-      {{scaling().program(), "scale"}, {quantised().program(), "convolve"}, {m.program(), "count"}},
-      source_dir() / "tests/host/store/format1.tenon", "format1"));
-}
-
 TEST_F(Programs, AreMadeDescribedAndSelectedFromTheCommandLine) {
   const std::string scale = dir.write("s.onnx", scaling().bytes());
   const std::string file = dir / "a b.tenon";
