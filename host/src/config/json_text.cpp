@@ -167,6 +167,7 @@ std::string syntax_fault(std::string_view rest, JsonExpectation expected) {
     return "there is a non-breaking or invisible space here; replace it with a plain space";
   }
   if (token[0] == '\'') return "single quotes are not JSON; use double quotes (\")";
+  if (token.starts_with("```")) return "a Markdown code fence is not JSON; remove this line";
   if (token[0] == '#') return "a comment starts with //, not with #";
   const bool punctuation = token.find_first_of(",:{}[]") == 0;
   switch (expected) {

@@ -19,7 +19,7 @@ class ManifestReader {
     JsonFields fields(root, "the manifest", faults_);
     const auto format = fields.integer("manifest_version", 1, INT32_MAX);
     read_name(fields, "id", manifest_.id, is_backend_id,
-              "up to 64 letters, digits, \"_\" and \"-\"");
+              "up to 64 ASCII letters, digits, \"_\" and \"-\"");
     read_name(fields, "version", manifest_.version, is_version, "a version, such as \"2.1.0\"");
     if (format > kManifestFormat) {
       faults_.add(fields.find("manifest_version")->at,

@@ -95,10 +95,11 @@ Result<BackendRef> parse_backend_ref(std::string_view text) {
   BackendRef ref{std::string(text.substr(0, at))};
   if (at != std::string_view::npos) ref.pin = text.substr(at + 1);
   if (is_backend_id(ref.id) && (at == std::string_view::npos || is_version(ref.pin))) return ref;
-  return make_error(ErrorCode::InvalidArgument,
-                    "{} does not name a backend; write an id, such as \"acme\", or an id and a "
-                    "version, such as \"acme@2.1\"",
-                    in_quotes(text));
+  return make_error(
+      ErrorCode::InvalidArgument,
+      "{} does not name a backend; write an id of ASCII letters, digits, \"_\" and \"-\", "
+      "with or without a version: \"acme\", \"acme@2.1\"",
+      in_quotes(text));
 }
 
 }  // namespace tenon

@@ -97,6 +97,7 @@ TEST(FileFormat, WhatIsNotJsonIsNamedForItsCause) {
       {R"({"use": ["a",,]})", "1:14: expected a value"},
       {"{\"threads\":\u00A04}", "1:12: there is a non-breaking or invisible space"},
       {"# note\n{}", "1:1: a comment starts with //"},
+      {"```json\n{}\n```", "1:1: a Markdown code fence"},
       {"{} /* note", "1:4: this comment is never closed"},
       {R"({"cache_dir": "C:\data"})", "1:15: this string holds a backslash"},
       {"{\"cache_dir\": \"caf\xE9\"}", "1:15: this string is not UTF-8"},
