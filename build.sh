@@ -59,7 +59,7 @@ build_tenon() {
   local extra
   read -r -a extra <<<"${TENON_CMAKE_ARGS:-}"
   say "Building"
-  cmake --preset release --log-level=WARNING -DTENON_BUILD_TESTS=OFF "$@" "${extra[@]}" >/dev/null
+  cmake --preset release --log-level=WARNING "$@" "${extra[@]}" >/dev/null
   cmake --build build
 }
 
@@ -130,6 +130,25 @@ job_bench() {
   cmake --build build --target tenon_speed_runner
   use_python bench tests/models/requirements.txt tests/benchmarks/speed/requirements.txt
   "$python" tests/benchmarks/speed/bench.py "$@"
+}
+
+## test-python       Make the wheel, install it in a fresh environment and test it
+job_test_python() {
+  local fresh=$PWD/build/venv/fresh
+  install_packages build python
+  build_tenon
+  use_python python tests/python/requirements.txt
+  say "Making the wheel"
+  rm -rf build/wheel "$fresh"
+  export TENON_PREBUILT=$PWD/build
+  "$python" -m pip wheel --quiet --no-deps --wheel-dir build/wheel .
+  "$python" -m venv --without-pip "$fresh"
+  "$python" -m pip --python "$fresh/bin/python" install --quiet --no-deps build/wheel/*.whl
+  # PyTorch and Ray take gigabytes, so the fresh environment borrows them.
+  "$python" -c 'import sys; print(*(p for p in sys.path if p.endswith("-packages")), sep="\n")' \
+    >"$("$fresh/bin/python" -c 'import site; print(site.getsitepackages()[0])')/borrowed.pth"
+  say "Testing build/wheel/$(ls build/wheel)"
+  "$fresh/bin/python" -m pytest -q tests/python "$@"
 }
 
 ## deps LIST...      Only install the packages of packaging/deps/LIST.txt

@@ -45,7 +45,7 @@ def train(images: torch.Tensor, labels: torch.Tensor) -> Classifier:
     optimiser = torch.optim.AdamW(model.parameters(), lr=3e-3, weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, EPOCHS)
     for _ in range(EPOCHS):
-        for rows in torch.randperm(len(images)).split(BATCH):
+        for rows in torch.split(torch.randperm(len(images)), BATCH):
             optimiser.zero_grad()
             loss = nn.functional.cross_entropy(model(images[rows]), labels[rows])
             torch.autograd.backward(loss)

@@ -1,0 +1,261 @@
+// tenon._core: the C++ API with plain lists, tuples and dicts. The package's classes wrap it.
+#include <tenon/tenon.hpp>
+
+#include "arrays.hpp"
+
+namespace tenon::python {
+namespace {
+
+template <class Range, class Convert>
+nb::list list_of(const Range& items, const Convert& convert) {
+  nb::list list;
+  for (const auto& item : items) list.append(convert(item));
+  return list;
+}
+
+template <class Text = std::string>
+std::vector<Text> texts_of(nb::handle items) {
+  std::vector<Text> texts;
+  for (const nb::handle item : items) texts.emplace_back(from_str(item));
+  return texts;
+}
+
+std::filesystem::path path_of(nb::handle path) { return from_str(path); }
+
+nb::object from_option(const OptionValue& value) {
+  if (const auto* flag = std::get_if<bool>(&value)) return nb::bool_(*flag);
+  if (const auto* whole = std::get_if<int64_t>(&value)) return nb::int_(*whole);
+  if (const auto* real = std::get_if<double>(&value)) return nb::float_(*real);
+  return to_str(std::get<std::string>(value));
+}
+
+OptionValue to_option(nb::handle value) {
+  if (nb::isinstance<nb::bool_>(value)) return nb::cast<bool>(value);
+  if (nb::isinstance<nb::int_>(value)) return nb::cast<int64_t>(value);
+  if (nb::isinstance<nb::float_>(value)) return nb::cast<double>(value);
+  return from_str(value);
+}
+
+// From (backend, key, value) triples.
+LoadBackendOptionsMap to_options(nb::handle triples) {
+  LoadBackendOptionsMap options;
+  for (const nb::handle row : triples) {
+    options.set(from_str(row[0]), from_str(row[1]), to_option(row[2]));
+  }
+  return options;
+}
+
+nb::tuple describe_option(const OptionSpec& spec) {
+  const auto optional = [](const std::optional<OptionValue>& value) {
+    return value ? from_option(*value) : nb::none();
+  };
+  return nb::make_tuple(to_str(spec.key), static_cast<int>(spec.type), static_cast<int>(spec.stage),
+                        optional(spec.default_value), optional(spec.min), optional(spec.max),
+                        list_of(spec.choices, from_option), to_str(spec.description));
+}
+
+nb::tuple describe_backend(const BackendInfo& info) {
+  return nb::make_tuple(to_str(info.id), to_str(info.version), to_str(info.manifest.native()),
+                        info.priority, to_str(status_name(info.status)), to_str(info.reason),
+                        to_str(info.description), to_str(info.device),
+                        list_of(info.options, describe_option), list_of(info.notes, to_str));
+}
+
+nb::tuple describe_tensor(const TensorInfo& info) {
+  const auto dimension = [](const Dimension& axis) -> nb::object {
+    if (axis.size >= 0) return nb::int_(axis.size);
+    return axis.name.empty() ? nb::none() : nb::object(to_str(axis.name));
+  };
+  return nb::make_tuple(to_str(info.name), to_str(dtype_name(info.dtype)),
+                        info.shape ? nb::object(list_of(*info.shape, dimension)) : nb::none());
+}
+
+nb::tuple describe_method(const MethodMeta& meta) {
+  return nb::make_tuple(to_str(meta.name()), list_of(meta.inputs(), describe_tensor),
+                        list_of(meta.outputs(), describe_tensor), list_of(meta.backends(), to_str));
+}
+
+// `input` is a position or a name. The run itself refuses one that the method lacks.
+Tensor input_tensor(BorrowedArrays& arrays, nb::handle value, const MethodMeta& meta, size_t index,
+                    const std::string* name) {
+  if (std::optional<Tensor> tensor = arrays.view(value)) return std::move(*tensor);
+  const std::vector<TensorInfo>& inputs = meta.inputs();
+  if (name != nullptr) index = std::ranges::find(inputs, *name, &TensorInfo::name) - inputs.begin();
+  if (index < inputs.size()) return arrays.convert(value, inputs[index].name, inputs[index].dtype);
+  return arrays.convert(value, name != nullptr ? *name : std::to_string(index), DType::Undefined);
+}
+
+// `inputs` is a dict or a list, and `out` is None or a list; only a list goes with `out`.
+template <class Runner>
+nb::list run(const Runner& runner, nb::handle inputs, nb::handle out) {
+  BorrowedArrays arrays;
+  std::vector<Tensor> outputs;
+  if (nb::isinstance<nb::dict>(inputs)) {
+    NamedTensors named;
+    for (const auto [key, value] : nb::borrow<nb::dict>(inputs)) {
+      const std::string name = from_str(key);
+      named.emplace(name, input_tensor(arrays, value, runner.meta(), 0, &name));
+    }
+    outputs = without_gil([&] { return runner.run(named); });
+  } else {
+    std::vector<Tensor> ordered;
+    for (const nb::handle value : inputs) {
+      ordered.push_back(input_tensor(arrays, value, runner.meta(), ordered.size(), nullptr));
+    }
+    if (out.is_none()) {
+      outputs = without_gil([&] { return runner.run(ordered); });
+    } else {
+      for (const nb::handle buffer : out) {
+        outputs.push_back(buffer.is_none() ? Tensor() : arrays.output(buffer, outputs.size()));
+      }
+      without_gil([&] { return runner.run(ordered, outputs); });
+    }
+  }
+  nb::list results;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const bool given = !out.is_none() && !out[i].is_none();
+    results.append(given ? nb::object(out[i]) : to_numpy(std::move(outputs[i])));
+  }
+  return results;
+}
+
+template <class Runner>
+nb::class_<Runner> bind_runner(nb::module_& module, const char* name) {
+  nb::class_<Runner> type(module, name);
+  type.def("meta", [](const Runner& self) { return describe_method(self.meta()); });
+  type.def("run", run<Runner>, nb::arg().none(), nb::arg().none());
+  type.def("set_option", [](const Runner& self, nb::handle id, nb::handle key, nb::handle value) {
+    without_gil([&self, id = from_str(id), key = from_str(key), value = to_option(value)] {
+      return self.set_option(id, key, value);
+    });
+  });
+  type.def("get_option", [](const Runner& self, nb::handle id, nb::handle key) {
+    return from_option(without_gil(
+        [&self, id = from_str(id), key = from_str(key)] { return self.get_option(id, key); }));
+  });
+  return type;
+}
+
+Host open_host(const nb::dict& given) {
+  HostOptions options;
+  options.config_file = path_of(given["config_file"]);
+  options.plugin_dirs = texts_of<std::filesystem::path>(given["plugin_dirs"]);
+  options.extra_plugin_dirs = texts_of<std::filesystem::path>(given["extra_plugin_dirs"]);
+  options.use = texts_of(given["use"]);
+  options.prefer = texts_of(given["prefer"]);
+  if (!given["fallback"].is_none()) options.fallback = nb::cast<bool>(given["fallback"]);
+  options.set = texts_of(given["set"]);
+  options.threads = nb::cast<int>(given["threads"]);
+  options.log = queued_log(static_cast<LogLevel>(nb::cast<int>(given["least_level"])));
+  return without_gil([&] { return Host::open(options); });
+}
+
+// For a call that returns no Result.
+template <class Call>
+auto plain_without_gil(const Call& call) {
+  return without_gil([&]() -> Result<decltype(call())> { return call(); });
+}
+
+void bind_host(nb::module_& module) {
+  nb::class_<Host> host(module, "Host");
+  module.def("open_host", open_host);
+  host.def("backends", [](const Host& self) {
+    return list_of(plain_without_gil([&] { return self.backends(); }), describe_backend);
+  });
+  host.def("is_available", [](const Host& self, nb::handle id) {
+    return plain_without_gil([&self, id = from_str(id)] { return self.is_available(id); });
+  });
+  host.def("available_backends", [](const Host& self) {
+    return list_of(plain_without_gil([&] { return self.available_backends(); }), to_str);
+  });
+  host.def("rescan", [](const Host& self) { without_gil([&] { return self.rescan(); }); });
+  host.def("threads", &Host::threads);
+  host.def("start_trace", &Host::start_trace);
+  host.def("stop_trace", [](const Host& self) {
+    return to_str(plain_without_gil([&] { return self.stop_trace(); }));
+  });
+  host.def("select", [](const Host& self, nb::handle files) {
+    const Selection choice = plain_without_gil(
+        [&self, paths = texts_of<std::filesystem::path>(files)] { return select(self, paths); });
+    return nb::make_tuple(
+        choice.selected ? nb::object(to_str(choice.selected->native())) : nb::none(),
+        list_of(choice.passed_over, [](const Selection::PassedOver& passed) {
+          return nb::make_tuple(to_str(passed.file.native()), to_str(passed.reason));
+        }));
+  });
+}
+
+void bind_program(nb::module_& module) {
+  nb::class_<Program> program(module, "Program");
+  module.def("load_program", [](nb::handle file) {
+    return without_gil([path = path_of(file)] { return Program::load(path); });
+  });
+  module.def("program_from_bytes", [](const nb::bytes& bytes) {
+    const auto span = std::as_bytes(std::span(bytes.c_str(), bytes.size()));
+    return without_gil([&] { return Program::from_bytes(span); });
+  });
+  program.def("name", [](const Program& self) { return to_str(self.name()); });
+  program.def("method_names",
+              [](const Program& self) { return list_of(self.method_names(), to_str); });
+  program.def("method_meta", [](const Program& self, nb::handle method) {
+    return describe_method(
+        without_gil([&self, name = from_str(method)] { return self.method_meta(name); }));
+  });
+  program.def("load_method", [](const Program& self, const Host& host, nb::handle method,
+                                nb::handle options, nb::handle name, bool replan) {
+    const LoadSettings settings{from_str(name), replan};
+    return without_gil([&, method = from_str(method), options = to_options(options)] {
+      return self.load_method(host, method, options, settings);
+    });
+  });
+  program.def("load_module", [](const Program& self, const Host& host, nb::handle options,
+                                nb::handle name, bool replan) {
+    const LoadSettings settings{from_str(name), replan};
+    return without_gil(
+        [&, options = to_options(options)] { return Module::load(host, self, options, settings); });
+  });
+}
+
+void bind_method(nb::module_& module) {
+  nb::class_<Method> method = bind_runner<Method>(module, "Method");
+  method.def("backends", [](const Method& self) {
+    return list_of(self.backends(), [](const BackendVersion& backend) {
+      return nb::make_tuple(to_str(backend.id), to_str(backend.version));
+    });
+  });
+  method.def("prepare", [](const Method& self, nb::handle given) {
+    std::vector<Shape> shapes;
+    for (const nb::handle sizes : given) {
+      Shape& shape = shapes.emplace_back();
+      for (const nb::handle size : sizes) shape.push_back(nb::cast<int64_t>(size));
+    }
+    without_gil([&] { return self.prepare(shapes); });
+  });
+}
+
+void bind_module(nb::module_& module) {
+  nb::class_<Module> type = bind_runner<Module>(module, "Module");
+  type.def("method", [](const Module& self, nb::handle name) {
+    return without_gil([&self, name = from_str(name)] { return self.method(name); });
+  });
+  type.def("load_method", [](const Module& self, nb::handle name, nb::handle options) {
+    without_gil([&self, name = from_str(name), options = to_options(options)] {
+      return self.load_method(name, options);
+    });
+  });
+  type.def("reload", [](const Module& self) { without_gil([&] { return self.reload(); }); });
+}
+
+}  // namespace
+}  // namespace tenon::python
+
+NB_MODULE(_core, module) {
+  using namespace tenon::python;
+  // A module that a daemon thread or a traceback still holds at exit is no leak.
+  nb::set_leak_warnings(false);
+  module.def("version", [] { return to_str(tenon::version()); });
+  bind_host(module);
+  bind_program(module);
+  bind_method(module);
+  bind_module(module);
+}

@@ -1,0 +1,182 @@
+"""Programs, methods and modules."""
+
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Generic, TypeAlias, TypeVar
+
+import numpy as np
+
+from . import _core
+from ._arrays import Array
+from ._host import Host, PathLike, path_text
+from ._reports import InvalidArgumentError
+from ._types import MethodMeta, OptionValue, TensorInfo
+
+#: By backend id, then by key.
+Options: TypeAlias = Mapping[str, Mapping[str, OptionValue]]
+#: Arrays by name, a list of them in the method's order, or the only one.
+Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any] | Any
+Source: TypeAlias = PathLike | bytes | bytearray | memoryview
+
+_Core = TypeVar("_Core", _core.Method, _core.Module)
+
+
+def _option_value(backend: str, key: str, value: object) -> OptionValue:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float | str) or (isinstance(value, int) and -(2**63) <= value < 2**63):
+        return value
+    raise InvalidArgumentError(
+        f'option "{key}" of backend "{backend}" must be a bool, a 64-bit int, a float or a str, '
+        f"not {value!r}"
+    )
+
+
+def _triples(options: Options | None) -> list[tuple[str, str, OptionValue]]:
+    triples = []
+    for backend, own in (options or {}).items():
+        if not isinstance(own, Mapping):
+            raise InvalidArgumentError(
+                f'options are a dict for each backend, such as {{"onednn": {{"threads": 2}}}}, '
+                f"but {backend!r} has {own!r}"
+            )
+        triples += [(backend, key, _option_value(backend, key, own[key])) for key in own]
+    return triples
+
+
+def _meta(row: "_core._Meta") -> MethodMeta:
+    name, inputs, outputs, backends = row
+    return MethodMeta(
+        name, [TensorInfo(*i) for i in inputs], [TensorInfo(*o) for o in outputs], backends
+    )
+
+
+class _Runner(Generic[_Core]):
+    _handle: _Core
+
+    @property
+    def meta(self) -> MethodMeta:
+        return _meta(self._handle.meta())
+
+    def _run(self, inputs: Inputs, out: Sequence[Any] | None) -> list[Array]:
+        if not isinstance(inputs, dict | list | tuple):
+            inputs = dict(inputs) if isinstance(inputs, Mapping) else [inputs]
+        if out is None:
+            return self._handle.run(inputs, None)
+        if isinstance(inputs, dict):
+            names = [given.name for given in self.meta.inputs]
+            if inputs.keys() != set(names):
+                raise InvalidArgumentError(f"expected the inputs {names}, but got {list(inputs)}")
+            inputs = [inputs[name] for name in names]
+        return self._handle.run(inputs, list(out) if isinstance(out, list | tuple) else [out])
+
+    def set_option(self, backend: str, key: str, value: OptionValue) -> None:
+        """Changes a `run`-stage option, for runs that start later. Other stages are refused."""
+        self._handle.set_option(backend, key, _option_value(backend, key, value))
+
+    def get_option(self, backend: str, key: str) -> OptionValue:
+        return self._handle.get_option(backend, key)
+
+
+class Method(_Runner[_core.Method]):
+    """One graph, bound to backends. `Module.method` and `Program.load_method` make it."""
+
+    def __init__(self, handle: _core.Method) -> None:
+        self._handle = handle
+
+    @property
+    def backends(self) -> dict[str, str]:
+        """Each id's version, in the order that they are offered nodes."""
+        return dict(self._handle.backends())
+
+    def run(self, inputs: Inputs, *, out: Sequence[Any] | None = None) -> list[Array]:
+        """Runs with the GIL released. `out` has a buffer, or None, for each output."""
+        return self._run(inputs, out)
+
+    def prepare(self, shapes: Iterable[Iterable[int]]) -> None:
+        """Does ahead of time the planning that the first run at these input shapes would do."""
+        self._handle.prepare([list(map(operator.index, shape)) for shape in shapes])
+
+
+class Program:
+    """An ONNX model or a .tenon program, from a file or from its bytes. Loads no plugin."""
+
+    def __init__(self, source: Source) -> None:
+        if isinstance(source, bytes | bytearray | memoryview):
+            self._core = _core.program_from_bytes(bytes(source))
+        else:
+            self._core = _core.load_program(path_text(source))
+
+    @property
+    def name(self) -> str:
+        return self._core.name()
+
+    @property
+    def method_names(self) -> list[str]:
+        return self._core.method_names()
+
+    def method_meta(self, method: str = "forward") -> MethodMeta:
+        return _meta(self._core.method_meta(method))
+
+    def load_method(
+        self,
+        host: Host,
+        method: str = "forward",
+        options: Options | None = None,
+        *,
+        name: str = "",
+        replan: bool = False,
+    ) -> Method:
+        return Method(self._core.load_method(host._core, method, _triples(options), name, replan))
+
+
+class Module(_Runner[_core.Module]):
+    """A program whose methods load as they are needed. Any number of threads may run it at once.
+
+    `name` picks the config's `models` section, and `replan` ignores a program's stored regions.
+    """
+
+    def __init__(
+        self,
+        host: Host,
+        source: Source | Program,
+        options: Options | None = None,
+        *,
+        name: str = "",
+        replan: bool = False,
+    ) -> None:
+        if not isinstance(host, Host):
+            raise TypeError("a Host comes first: tenon.Module(tenon.Host(), model)")
+        self.program = source if isinstance(source, Program) else Program(source)
+        self._handle = self.program._core.load_module(host._core, _triples(options), name, replan)
+
+    @classmethod
+    def load(
+        cls,
+        host: Host,
+        source: Source | Program,
+        options: Options | None = None,
+        *,
+        name: str = "",
+        replan: bool = False,
+    ) -> "Module":
+        """The constructor, under its C++ name."""
+        return cls(host, source, options, name=name, replan=replan)
+
+    def run(
+        self, inputs: Inputs, *, method: str = "", out: Sequence[Any] | None = None
+    ) -> list[Array]:
+        """`Method.run`, of the default method unless another is named."""
+        return self.method(method).run(inputs, out=out) if method else self._run(inputs, out)
+
+    def method(self, name: str = "") -> Method:
+        """What is returned is not moved by a later `reload`."""
+        return Method(self._handle.method(name))
+
+    def load_method(self, name: str, options: Options) -> None:
+        """Loads a method with options of its own in place of the module's."""
+        self._handle.load_method(name, _triples(options))
+
+    def reload(self) -> None:
+        """Moves to the plugins and config of the last `Host.rescan`."""
+        self._handle.reload()

@@ -1,0 +1,109 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import tenon
+from helpers import DIGITS, IMAGES, RELU, ROWS, SUM_AND_GAP, add_vendor, model
+from numpy.testing import assert_allclose, assert_array_equal
+
+CPU = "CPUExecutionProvider"
+
+
+def described(session):
+    return [(arg.name, arg.type, arg.shape) for arg in session.get_inputs() + session.get_outputs()]
+
+
+def ordinary_script(ort, source):
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 2
+    options.inter_op_num_threads = 1
+    options.log_severity_level = 3
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
+    options.execution_mode = ort.ExecutionMode.ORT_SEQUENTIAL
+    assert CPU in ort.get_available_providers()
+    session = ort.InferenceSession(source, sess_options=options, providers=[CPU])
+    assert CPU in session.get_providers()
+    feed = {session.get_inputs()[0].name: np.load(IMAGES)}
+    return described(session), session.run([session.get_outputs()[0].name], feed)
+
+
+@pytest.mark.parametrize("source", [DIGITS, str(DIGITS), DIGITS.read_bytes()], ids=type)
+def test_an_ordinary_script_works_with_either_import(source):
+    (description, outputs), expected = (ordinary_script(o, source) for o in (tenon, onnxruntime))
+    assert description == expected[0]
+    assert_allclose(outputs, expected[1], atol=1e-5, strict=True)
+
+
+def test_types_and_shapes_are_spelled_as_onnx_runtime_does():
+    source = model("""(double[?, n, 3] a, int64 b, float16[1] c, bool[0] d, float8e4m3fn[1] e)
+        => (int64 y) { y = Neg(b) }""")
+    assert described(tenon.InferenceSession(source)) == described(
+        onnxruntime.InferenceSession(source)
+    )
+
+
+def test_outputs_come_in_the_order_asked_for():
+    session, feed = tenon.InferenceSession(SUM_AND_GAP), {"a": 3 * ROWS, "b": ROWS}
+    assert_array_equal(session.run(["gap", "sum"], feed), [2 * ROWS, 4 * ROWS])
+    assert_array_equal(session.run(None, feed), [4 * ROWS, 2 * ROWS])
+    assert_array_equal(session.run([], input_feed=feed), [4 * ROWS, 2 * ROWS])
+    with pytest.raises(tenon.InvalidArgumentError, match="no output 'gab'.*'gap'"):
+        session.run(["gab"], feed)
+
+
+def test_providers_choose_backends_and_carry_options():
+    for arguments in (
+        {"providers": [("portable", {"threads": "1", "trap_nan": True})]},
+        {"providers": ["portable"], "provider_options": [{"threads": 1, "trap_nan": "true"}]},
+    ):
+        session = tenon.InferenceSession(RELU, **arguments)
+        assert session.get_providers() == ["portable", CPU]
+        assert session.module.get_option("portable", "threads") == 1
+        assert session.module.get_option("portable", "trap_nan") is True
+
+
+def test_a_missing_provider_is_skipped_by_name_unless_none_is_left(caplog):
+    session = tenon.InferenceSession(RELU, providers=["CUDAExecutionProvider", CPU])
+    assert session.get_providers() == ["onednn", "portable", CPU]
+    assert "CUDAExecutionProvider" in caplog.text
+    with pytest.raises(tenon.BackendUnavailableError, match="CUDAExecutionProvider"):
+        tenon.InferenceSession(RELU, providers=["CUDAExecutionProvider"])
+
+
+def test_the_cpu_provider_means_the_cpu_unless_a_config_says_otherwise(tmp_path, monkeypatch):
+    monkeypatch.setenv("TENON_PLUGIN_PATH", str(add_vendor(tmp_path / "vendor", "acme")))
+    assert tenon.InferenceSession(RELU).get_providers()[0] == "acme"
+    assert tenon.InferenceSession(RELU, providers=[CPU]).get_providers()[0] == "onednn"
+    (tmp_path / "deploy.json").write_text('{"use": ["acme"]}')
+    monkeypatch.setenv("TENON_CONFIG", str(tmp_path / "deploy.json"))
+    assert tenon.InferenceSession(RELU, providers=[CPU]).get_providers()[0] == "acme"
+
+
+def test_profiling_writes_a_trace(tmp_path):
+    options = tenon.SessionOptions(enable_profiling=True, profile_file_prefix=f"{tmp_path}/run")
+    session = tenon.InferenceSession(RELU, options, ["portable"])
+    session.run(None, {"x": ROWS})
+    events = json.loads(Path(session.end_profiling()).read_text())["traceEvents"]
+    assert any("Relu" in event["name"] for event in events)
+
+
+@pytest.mark.parametrize(
+    ("statement", "name"),
+    [
+        ("session.io_binding()", "InferenceSession.io_binding"),
+        ("session.run(None, {}, object())", "run_options"),
+        ("ort.InferenceSession(RELU, disabled_optimizers=[])", "disabled_optimizers"),
+        ("ort.InferenceSession(RELU, None, [(CPU, {'use_arena': 0})])", "use_arena"),
+        ("ort.OrtValue", "tenon.OrtValue"),
+        ("options.optimized_model_filepath = 'a'", "optimized_model_filepath"),
+        ("options.add_session_config_entry('a', 'b')", "add_session_config_entry"),
+        ("options.execution_mode = ort.ExecutionMode.ORT_PARALLEL", "ORT_PARALLEL"),
+    ],
+)
+def test_what_is_not_supported_is_refused_by_name(statement, name):
+    names = {"session": tenon.InferenceSession(RELU), "options": tenon.SessionOptions()}
+    with pytest.raises(tenon.UnsupportedError, match=name):
+        exec(statement, globals() | names | {"ort": tenon})
+    assert not hasattr(names["session"], "io_binding")
