@@ -11,7 +11,9 @@ void save_step(const Step& step, const Contender& contender, SavedBackend& saved
   const InitRequest& request = step.pool->request();
   if (request.blob) {
     const Digest key = region_key(*request.graph, contender.backend->traits().dynamic_shapes);
-    saved.blobs[key] = {{request.blob->bytes, {}}, request.blob->tag};
+    SavedBlob& blob = saved.blobs[key];
+    blob.section = {request.blob->bytes, {}};
+    blob.tag = request.blob->tag;
   }
   for (const StoredConstantPtr& entry : step.pool->stored_constants()) {
     saved.constants[entry->key] = {entry->bytes, {}};
