@@ -33,7 +33,8 @@ if(TENON_PORTABLE_V3 AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   string(JSON json SET "${json}" description [["The portable backend, built for x86-64-v3"]])
   string(JSON json SET "${json}" priority 1)
   string(JSON json SET "${json}" requires
-    [[{"arch": ["x86_64"], "cpu_features": ["avx2", "fma", "bmi1", "bmi2", "f16c", "movbe"]}]])
+    [[{"arch": ["x86_64"],
+       "cpu_features": ["avx2", "fma", "bmi1", "bmi2", "f16c", "lzcnt", "movbe"]}]])
   file(CONFIGURE OUTPUT portable-v3.json CONTENT "${json}\n" @ONLY)
   add_portable(tenon_portable_v3 "${CMAKE_CURRENT_BINARY_DIR}/portable-v3.json" -march=x86-64-v3)
 endif()

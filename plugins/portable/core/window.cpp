@@ -21,9 +21,18 @@ Window::Window(const Call& call, Shape image_shape, Shape positions_shape, Shape
       position_count(product(positions)),
       tap_count(checked_product(kernel)) {}
 
+std::pair<int64_t, int64_t> Window::useful_taps(int axis) const {
+  const int64_t travel = (positions[axis] - 1) * strides[axis];
+  const int64_t first = std::max<int64_t>(0, ceil_div(pads[axis] - travel, dilations[axis]));
+  const int64_t last = std::min(kernel[axis], ceil_div(pads[axis] + image[axis], dilations[axis]));
+  return {first, std::max<int64_t>(last - first, 0)};
+}
+
 int64_t Window::max_runs(int64_t count) const {
   if (count == 0) return 0;
-  return checked_product(Dims{tap_count, ceil_div(count, positions.back()) + 1});
+  Dims factors = {ceil_div(count, positions.back()) + 1};
+  for (int axis = 0; axis < image.size(); ++axis) factors.push_back(useful_taps(axis).second);
+  return checked_product(factors);
 }
 
 plugin::Span<TapRun> Window::find_runs(int64_t begin, int64_t end, TapRun* buffer) const {
@@ -32,8 +41,18 @@ plugin::Span<TapRun> Window::find_runs(int64_t begin, int64_t end, TapRun* buffe
   const int64_t width = positions.back();
   const Shape rows = axes_of(positions, 0, last);
   size_t found = 0;
-  Dims taps(kernel.size(), 0);
-  for (int64_t tap = 0; tap < tap_count; ++tap, next_index(taps, kernel)) {
+  Dims first_taps;
+  Dims useful;
+  for (int axis = 0; axis <= last; ++axis) {
+    first_taps.push_back(useful_taps(axis).first);
+    useful.push_back(useful_taps(axis).second);
+  }
+  const Dims tap_strides = dense_strides(kernel);
+  const int64_t useful_count = product(useful);
+  for (int64_t i = 0; i < useful_count; ++i) {
+    Dims taps = unravel(i, useful);
+    for (int axis = 0; axis <= last; ++axis) taps[axis] += first_taps[axis];
+    const int64_t tap = offset_of(taps, tap_strides);
     const int64_t shift = taps[last] * dilations[last] - pads[last];
     const int64_t lowest = std::max<int64_t>(0, ceil_div(-shift, step()));
     const int64_t highest = std::min(width, ceil_div(image[last] - shift, step()));

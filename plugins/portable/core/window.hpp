@@ -36,6 +36,11 @@ struct Window {
   int64_t pixel_count;
   int64_t position_count;
   int64_t tap_count;
+
+ private:
+  /// The taps along one axis that some position may lay on the image, as first and count. A pool's
+  /// kernel is only an attribute, so it can be far larger than any tensor.
+  std::pair<int64_t, int64_t> useful_taps(int axis) const;
 };
 
 /// The axes after batch and channel.

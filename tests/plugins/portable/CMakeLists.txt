@@ -1,4 +1,4 @@
 if(TARGET tenon_portable)
-  tenon_add_tests(portable LABELS host DEPENDS tenon_portable)
+  tenon_add_tests(portable LABELS host concurrency DEPENDS tenon_portable)
   add_subdirectory(conformance)
 endif()

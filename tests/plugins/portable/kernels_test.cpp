@@ -177,6 +177,14 @@ TEST(Windows, PadsMayBeWiderThanTheKernel) {
                 {1, 1, 3}, {0, 0, 6});
 }
 
+TEST(Windows, AKernelFarLargerThanTheImageCostsNothing) {
+  constexpr int64_t kHalf = 1 << 29;
+  EXPECT_FLOATS(run_node("AveragePool", {counting_tensor({1, 1, 1, 2})},
+                         {ints_attribute("kernel_shape", Longs(2, (2 * kHalf) + 1)),
+                          ints_attribute("pads", Longs(4, kHalf))}),
+                {1, 1, 1, 2}, {1.5, 1.5});
+}
+
 TEST(Windows, MaxPoolKeepsNaNWithOrWithoutIndices) {
   for (const size_t outputs : {1, 2}) {
     const auto pooled = try_node("MaxPool", {floats({1, 1, 4}, {1, NAN, 2, 3})},
