@@ -55,7 +55,9 @@ def alternate(engines: list[str], count: int, measure: Callable[[str], Sample]) 
         taken = {engine: measure(engine) for engine in engines[turn:] + engines[:turn]}
         for engine, (figures, outputs) in taken.items():
             rounds[engine].append(figures)
-            for actual, expected in zip(outputs, taken.get(PEERS[0], taken[engine])[1], strict=True):
+            for actual, expected in zip(
+                outputs, taken.get(PEERS[0], taken[engine])[1], strict=True
+            ):
                 error = np.abs(actual - expected).max() / np.abs(expected).max()
                 if not error <= zoo.SAME_ANSWER:
                     raise SystemExit(f"{engine} is {error:.1e} away from {PEERS[0]}")

@@ -72,7 +72,10 @@ class Engine:
         self.load(file, threads)
         start = time.perf_counter()
         *_, (_, outputs) = samples.decode(self.run, tokens)
-        return {"ms": _milliseconds_since(start), "with load": _milliseconds_since(loading)}, outputs
+        return {
+            "ms": _milliseconds_since(start),
+            "with load": _milliseconds_since(loading),
+        }, outputs
 
 
 def _serve(connection: Connection, name: str, build: Path) -> None:

@@ -17,6 +17,15 @@ TEST(Product, EverySizeOfTileAndPanelMatchesPortable) {
   }
 }
 
+TEST(Product, AFewRowsStreamThroughManyWeightsUnpacked) {
+  for (const int64_t rows : {1, 7}) {
+    Network net;
+    const ValueId y = net.linear(net.random({rows, 263}), 263, 1003);
+    net.output(net.node("Gelu", {net.node("Add", {net.random({rows, 1003}), y})}));
+    EXPECT_THAT(checked(net).steps, ElementsAre("streamed_product"));
+  }
+}
+
 TEST(Product, GemmTakesEveryFormOfItsOperands) {
   for (int form = 0; form < 16; ++form) {
     SCOPED_TRACE(form);

@@ -23,6 +23,7 @@ const Kernels& table() {
                                   kLanes,
                                   kPanel,
                                   multiply,
+                                  multiply_unpacked,
                                   depthwise,
                                   max_pixel,
                                   copy_panel,

@@ -100,6 +100,8 @@ struct Kernels {
   size_t panel_width;
 
   void (*multiply)(const Product& product);
+  /// For a few rows: the weights are a plain matrix, whose rows are `weights_stride` apart.
+  void (*multiply_unpacked)(const Product& product, size_t weights_stride);
   void (*depthwise)(const Depthwise& job);
   /// Over a window of `rows` by `columns` adjacent pixels, given where each row starts.
   void (*max_pixel)(Rows<const float> first, size_t rows, size_t columns, size_t channels,

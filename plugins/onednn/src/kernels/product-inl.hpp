@@ -229,6 +229,54 @@ class Multiplier {
 
 inline void multiply(const Product& product) { Multiplier(product).run(); }
 
+/// Adds the share of kCount rows of unpacked weights, and fetches the rows after them.
+template <size_t kCount>
+HWY_INLINE void add_unpacked(const Product& product, Rows<const float> weights, size_t k) {
+  const Rows<const float> input = {product.input.data + k, product.input.stride};
+  const Rows<float> output = product.output;
+  const size_t rows = product.rows;
+  const size_t ahead = k + (3 * kCount) <= product.depth ? 2 * kCount : 0;
+  size_t c = 0;
+  for (; c + kPanel <= product.columns; c += kPanel) {
+    Vector block[kCount][2];
+    for_each_register<kCount, 2>([&](size_t i, size_t v) HWY_ATTR {
+      if (v == 0) __builtin_prefetch(weights.row(k + i + ahead) + c, 0, 2);
+      block[i][v] = load(weights.row(k + i) + c + (v * kLanes));
+    });
+    for (size_t r = 0; r < rows; ++r) {
+      Vector sums[2] = {load(output.row(r) + c), load(output.row(r) + c + kLanes)};
+      for_each_register<kCount, 2>([&](size_t i, size_t v) HWY_ATTR {
+        sums[v] = hn::MulAdd(splat(input.row(r)[i]), block[i][v], sums[v]);
+      });
+      store(sums[0], output.row(r) + c);
+      store(sums[1], output.row(r) + c + kLanes);
+    }
+  }
+  for (; c < product.columns; ++c) {
+    for (size_t r = 0; r < rows; ++r) {
+      for (size_t i = 0; i < kCount; ++i)
+        output.row(r)[c] += input.row(r)[i] * weights.row(k + i)[c];
+    }
+  }
+}
+
+inline void multiply_unpacked(const Product& product, size_t weights_stride) {
+  for (size_t r = 0; r < product.rows; ++r) {
+    float* row = product.output.row(r);
+    std::fill_n(row, product.columns, 0.0F);
+    for (const float* term : {product.bias, product.addend.from(r).data}) {
+      if (term != nullptr) combine(Arithmetic::Add, row, true, term, true, row, product.columns);
+    }
+  }
+  const Rows<const float> weights = {product.weights.data, weights_stride};
+  size_t k = 0;
+  for (; k + 4 <= product.depth; k += 4) add_unpacked<4>(product, weights, k);
+  for (; k < product.depth; ++k) add_unpacked<1>(product, weights, k);
+  for (size_t r = 0; r < product.rows; ++r) {
+    activate(product.activation, product.output.row(r), product.output.row(r), product.columns);
+  }
+}
+
 inline void copy_panel(Rows<const float> from, size_t rows, Rows<float> to) {
   for (size_t r = 0; r < rows; ++r) {
     store(load(from.row(r)), to.row(r));

@@ -35,9 +35,10 @@ Layer layer_of(const Builder& builder, Node node) {
 }
 
 /// The layer, and the others that can share its product: attention's Q, K and V.
-std::vector<Layer> layers_sharing_input(const Builder& builder, Node first) {
-  const auto can_share = [](const Layer& layer) {
-    return layer.tail.is_bias_only() && !layer.rest && layer.node.get_int("transA") == 0;
+std::vector<Layer> layers_sharing_input(const Builder& builder, Node first, size_t rows) {
+  const auto can_share = [&](const Layer& layer) {
+    return layer.tail.is_bias_only() && !layer.rest && layer.node.get_int("transA") == 0 &&
+           !streams_weights(builder, rows, layer.source);
   };
   std::vector<Layer> layers = {layer_of(builder, first)};
   if (!can_share(layers[0])) return layers;
@@ -88,23 +89,29 @@ View plus_third_input(Builder& builder, Node gemm, const View& product) {
 }
 
 void lower_with_constant_weights(Builder& builder, Node node) {
-  const std::vector<Layer> layers = layers_sharing_input(builder, node);
   const View left = gemm_operand(builder, node, 0);
   const Matrix input = builder.matrix(left, static_cast<size_t>(left.dims.back()));
+  const std::vector<Layer> layers = layers_sharing_input(builder, node, input.rows);
   std::vector<WeightSource> sources;
+  size_t columns = 0;
   for (const Layer& layer : layers) {
     sources.push_back(layer.source);
+    columns = round_up(columns, builder.kernels().panel_width) + layer.source.columns;
     builder.absorb(layer.node);
     layer.tail.absorb(builder);
   }
 
-  const PackedWeights weights = pack_weights(builder, sources, input.columns);
   const Tail& tail = layers[0].tail;
-  Epilogue epilogue = {joined_bias(builder, layers, weights.columns), {}, tail.activation};
-  if (tail.addend) epilogue.addend = builder.matrix(builder.view(tail.addend), weights.columns);
+  Epilogue epilogue = {joined_bias(builder, layers, columns), {}, tail.activation};
+  if (tail.addend) epilogue.addend = builder.matrix(builder.view(tail.addend), columns);
   const View output =
-      builder.allocate({static_cast<int64_t>(input.rows), static_cast<int64_t>(weights.columns)});
-  emit_product(builder, input, {weights, epilogue}, *output.as_matrix(weights.columns));
+      builder.allocate({static_cast<int64_t>(input.rows), static_cast<int64_t>(columns)});
+  if (streams_weights(builder, input.rows, sources[0])) {
+    emit_streamed_product(builder, input, node.input(1), epilogue, *output.as_matrix(columns));
+  } else {
+    emit_product(builder, input, {pack_weights(builder, sources, input.columns), epilogue},
+                 *output.as_matrix(columns));
+  }
 
   size_t first = 0;
   for (const Layer& layer : layers) {
@@ -138,7 +145,8 @@ void lower_product(Builder& builder, Node node) {
   left = matmul_operand(builder, left, rank);
   right = matmul_operand(builder, right, rank);
   Dims dims(rank);
-  for (size_t axis = 0; axis < rank; ++axis) dims[axis] = std::max(left.dims[axis], right.dims[axis]);
+  for (size_t axis = 0; axis < rank; ++axis)
+    dims[axis] = std::max(left.dims[axis], right.dims[axis]);
   dims[rank - 2] = left.dims[rank - 2];
   dims[rank - 1] = right.dims[rank - 1];
 

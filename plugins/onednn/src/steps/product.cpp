@@ -119,6 +119,37 @@ void emit_product(Builder& builder, const Matrix& input, const Linear& linear,
                });
 }
 
+bool streams_weights(const Builder& builder, size_t rows, const WeightSource& source) {
+  constexpr size_t kMostRows = 8;
+  constexpr size_t kLeastWeights = size_t{1} << 18U;
+  constexpr size_t kLeastColumns = 256;
+  return rows <= kMostRows && source.value.size() >= kLeastWeights &&
+         source.columns >= kLeastColumns && !source.transposed && source.scale == 1 &&
+         !builder.allows_bfloat16();
+}
+
+void emit_streamed_product(Builder& builder, const Matrix& input, Value weights,
+                           const Epilogue& epilogue, const Matrix& output) {
+  // A task's outputs stay in the first-level cache, and it reads runs as long as that allows.
+  constexpr size_t kTaskOutputs = 4096;
+  const size_t tasks = std::min(
+      round_up(divide_up(output.rows * output.columns, kTaskOutputs), builder.team().size()),
+      output.columns / 64);
+  builder.emit("streamed_product", {input.place, epilogue.addend.place, output.place}, 0,
+               [=, data = weights.data<float>()](const Run& run) {
+                 run.team.run(tasks, [&](size_t task, size_t /*worker*/) {
+                   const Range columns(output.columns, tasks, task, run.kernels.panel_width);
+                   const size_t first = columns.begin;
+                   run.kernels.multiply_unpacked(
+                       {input.rows, columns.size(), input.columns, run.read(input),
+                        Panels{data + first}, run.write(output).from(0, first),
+                        epilogue.bias == nullptr ? nullptr : epilogue.bias + first,
+                        run.read(epilogue.addend).from(0, first), epilogue.activation},
+                       output.columns);
+                 });
+               });
+}
+
 void emit_patch_product(Builder& builder, const Images& input, const Window& window,
                         const Linear& linear, const Images& output) {
   const PatchGatherer gatherer = {input, window, output};

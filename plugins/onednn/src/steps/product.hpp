@@ -25,6 +25,12 @@ struct Linear {
 void emit_product(Builder& builder, const Matrix& input, const Linear& linear,
                   const Matrix& output);
 
+/// Whether a product only streams through its weights, as a decoder's do. It is then as quick on
+/// the constant itself, which saves the time and the memory of packing.
+bool streams_weights(const Builder& builder, size_t rows, const WeightSource& source);
+void emit_streamed_product(Builder& builder, const Matrix& input, Value weights,
+                           const Epilogue& epilogue, const Matrix& output);
+
 /// Multiplies the patches under a window, gathered a few at a time.
 void emit_patch_product(Builder& builder, const Images& input, const Window& window,
                         const Linear& linear, const Images& output);
