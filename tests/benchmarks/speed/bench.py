@@ -183,28 +183,28 @@ class Suite:
             report(f"{model}, `portable` alone", "6", rounds)
 
     def split(self) -> None:
-        """Products, which onednn takes, in turn with sines, which it leaves to portable."""
+        """Products, which onednn takes, in turn with Erf, which it leaves to portable."""
         onnx = importlib.import_module("onnx")
-        size, layers = 256, 12
+        rows, size, layers = 2048, 192, 12
         weights = np.random.default_rng(1).standard_normal((size, size), np.float32) / size**0.5
         files = {}
-        for operators in (["MatMul", "Sin"], ["MatMul"], ["Sin"]):
+        for operators in (["MatMul", "Erf"], ["MatMul"], ["Erf"]):
             chain = operators * layers
             nodes = [
                 onnx.helper.make_node(op, [f"v{i}"] + ["w"] * (op == "MatMul"), [f"v{i + 1}"])
                 for i, op in enumerate(chain)
             ]
             ends = [
-                [onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [512, size])]
+                [onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [rows, size])]
                 for name in ("v0", f"v{len(chain)}")
             ]
             constants = [onnx.numpy_helper.from_array(weights, "w")]
             file = self.scratch / f"{'-'.join(operators)}.onnx"
             graph = onnx.helper.make_graph(nodes, "chain", *ends, constants)
             opsets = [onnx.helper.make_opsetid("", 17)]
-            onnx.save(onnx.helper.make_model(graph, opset_imports=opsets), file)
+            onnx.save(onnx.helper.make_model(graph, opset_imports=opsets, ir_version=9), file)
             files[f"{TENON} {file.stem}"] = file
-        feed = {"v0": np.random.default_rng(2).standard_normal((512, size), np.float32)}
+        feed = {"v0": np.random.default_rng(2).standard_normal((rows, size), np.float32)}
         rounds = self._steady(files, 2, feed, self.rounds).values()
         ratios = [both["ms"] / (a["ms"] + b["ms"]) for both, a, b in zip(*rounds, strict=True)]
         print(f"\nA split model / the sum of its parts: {spread(ratios)}; the target is 1.10")
