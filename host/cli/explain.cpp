@@ -94,11 +94,9 @@ void print_regions(const Explanation& told) {
     std::vector<std::vector<std::string>> rows;
     for (size_t index = region.first_step; index < region.end_step; ++index) {
       const Explanation::Step& step = told.steps[index];
-      std::vector<std::string> names;
-      names.reserve(step.nodes.size());
-      for (const size_t node : step.nodes) names.push_back(told.nodes[node].name);
       rows.push_back({printable(join(step.ops, " + ")),
-                      coloured(Colour::Faint, printable(step.pattern)), printable(join(names))});
+                      coloured(Colour::Faint, printable(step.pattern)),
+                      printable(told.names_of(step))});
     }
     print_columns(rows, "  ");
   }

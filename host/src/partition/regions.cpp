@@ -50,7 +50,8 @@ class RegionFormer {
 
   std::vector<Region> form() && {
     schedule();
-    for (int contender = 0; contender < contenders_; ++contender) merge_groups_of(contender);
+    merge_groups();
+    if (move_strays_to_their_readers()) merge_groups();
     return regions();
   }
 
@@ -96,6 +97,10 @@ class RegionFormer {
     }
   }
 
+  void merge_groups() {
+    for (int contender = 0; contender < contenders_; ++contender) merge_groups_of(contender);
+  }
+
   // Holds a group back, with all that depends on it, until the contender's next group. The two
   // merge unless that one reads from something that was held back with it.
   void merge_groups_of(int contender) {
@@ -135,13 +140,62 @@ class RegionFormer {
     groups_ = std::move(placed);
   }
 
+  std::vector<size_t> group_of_each_match() const {
+    std::vector<size_t> group_of(matches_.size());
+    for (size_t i = 0; i < groups_.size(); ++i) {
+      for (const int match : groups_[i].members) group_of[match] = i;
+    }
+    return group_of;
+  }
+
+  // For each match, one that stands for all that are connected to it within its group.
+  std::vector<int> connected_pieces(const std::vector<size_t>& group_of) const {
+    std::vector<int> piece(matches_.size());
+    std::iota(piece.begin(), piece.end(), 0);
+    const auto find = [&](int match) {
+      while (piece[match] != match) match = piece[match] = piece[piece[match]];
+      return match;
+    };
+    for (int match = 0; match < std::ssize(piece); ++match) {
+      for (const int source : sources_[match]) {
+        if (group_of[source] == group_of[match]) piece[find(match)] = find(source);
+      }
+    }
+    for (int match = 0; match < std::ssize(piece); ++match) piece[match] = find(match);
+    return piece;
+  }
+
+  // A piece that shares a group with strangers only because it was ready early joins its first
+  // reader's instead, if that is the same contender's. Says whether any did.
+  bool move_strays_to_their_readers() {
+    const std::vector<size_t> group_of = group_of_each_match();
+    const std::vector<int> piece = connected_pieces(group_of);
+    std::vector<size_t> first_reader(matches_.size(), groups_.size());
+    for (size_t match = 0; match < matches_.size(); ++match) {
+      for (const int source : sources_[match]) {
+        size_t& first = first_reader[piece[source]];
+        if (group_of[source] != group_of[match]) first = std::min(first, group_of[match]);
+      }
+    }
+    bool moved = false;
+    for (MatchGroup& group : groups_) group.members.clear();
+    for (int match = 0; match < std::ssize(piece); ++match) {
+      const size_t reader = first_reader[piece[match]];
+      const int contender = matches_[match].contender;
+      const bool moves = contender != kHostRuns && reader < groups_.size() &&
+                         groups_[reader].contender == contender;
+      groups_[moves ? reader : group_of[match]].members.push_back(match);
+      moved = moved || moves;
+    }
+    return moved;
+  }
+
   std::vector<Region> regions() {
     std::vector<Region> result(groups_.size());
-    std::vector<size_t> region_of(matches_.size());
+    const std::vector<size_t> region_of = group_of_each_match();
     for (size_t i = 0; i < groups_.size(); ++i) {
       result[i].contender = groups_[i].contender;
       result[i].matches.reserve(groups_[i].members.size());
-      for (const int match : groups_[i].members) region_of[match] = i;
     }
     std::vector<uint8_t> leaves(graph_.values.size());
     for (const ValueId id : graph_.outputs) leaves[id] = 1;

@@ -151,6 +151,13 @@ class Explainer {
 
 }  // namespace
 
+std::string Explanation::names_of(const Step& step) const {
+  std::vector<std::string> names;
+  names.reserve(step.nodes.size());
+  for (const size_t node : step.nodes) names.push_back(nodes[node].name);
+  return names.empty() ? "(added by a rewrite)" : join(names);
+}
+
 std::string Explanation::headline() const {
   return formatted("{} in {}{}", counted(nodes.size(), "node"), counted(regions.size(), "region"),
                    folded == 0 ? "" : formatted(", {} folded away", folded));

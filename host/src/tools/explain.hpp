@@ -82,6 +82,8 @@ struct Explanation {
   static const Part* main_part(const ModelNode& node) {
     return node.parts.empty() ? nullptr : &node.parts[node.main_part];
   }
+  /// The names of the model's nodes that it stands for, joined.
+  std::string names_of(const Step& step) const;
   /// "49 nodes in 2 regions, 3 folded away".
   std::string headline() const;
 };

@@ -96,9 +96,10 @@ class PageWriter {
 .region {{ margin: 0 0 {3}px {4}px; }}
 )",
                        title, kPageStyle, kRowHeight, kRegionGap, kGutter);
-    // Steps of the golden angle keep any number of hues apart.
+    constexpr size_t kHues[] = {215, 150, 32, 285, 185, 335, 85};
     for (size_t i = 0; i < told_.backends.size(); ++i) {
-      page_ += formatted(".backend{} {{ --hue: {}; }}\n", i, (215 + (i * 137)) % 360);
+      const size_t hue = kHues[i % std::size(kHues)] + (17 * (i / std::size(kHues)));
+      page_ += formatted(".backend{} {{ --hue: {}; }}\n", i, hue);
     }
     page_ += formatted("</style>\n</head>\n<body>\n<h1>{}</h1>\n<p class=\"faint\">{}</p>\n", title,
                        told_.headline());
@@ -166,10 +167,8 @@ class PageWriter {
   std::string step_rows(size_t index) {
     const Explanation::Step& step = told_.steps[index];
     centres_.push_back(height_ + (kRowHeight / 2));
-    std::vector<std::string> names;
     std::vector<std::pair<std::string, std::string>> reasons;
     for (const size_t node : step.nodes) {
-      names.push_back(told_.nodes[node].name);
       for (const auto& declined : told_.nodes[node].declined) {
         if (declined.first == told_.regions[step.region].backend) continue;
         if (std::ranges::count(reasons, declined) == 0) reasons.push_back(declined);
@@ -178,10 +177,11 @@ class PageWriter {
     const auto cell = [](std::string_view text, std::string_view kind) {
       return formatted(R"(<span class="{0}" title="{1}">{1}</span>)", kind, name_html(text));
     };
-    std::string rows = row("step",
-                           cell(join(step.ops, " + "), "ops") + cell(join(names), "names") +
-                               cell(step.pattern, "faint") + cell(step.result, "faint"),
-                           formatted(R"( id="step{}")", index));
+    std::string rows =
+        row("step",
+            cell(join(step.ops, " + "), "ops") + cell(told_.names_of(step), "names") +
+                cell(step.pattern, "faint") + cell(step.result, "faint"),
+            formatted(R"( id="step{}")", index));
     for (const auto& [id, reason] : reasons) {
       rows += row("wide why faint", formatted("left by {}: {}", id_html(id), html(reason)),
                   formatted(R"( title="{}")", html(reason)));

@@ -24,6 +24,12 @@ TEST_F(Regions, AMatchWaitsToJoinItsNeighbour) {
   EXPECT_EQ(regions("p 0 Relu"), "alpha[Relu] portable[Tanh Sub]");
 }
 
+TEST_F(Regions, AMatchJoinsItsReaderRatherThanStrangersThatAreReadyWhenItIs) {
+  const ValueId early = op("Neg", {y});
+  model.output(op("Add", {early, op("Tanh", {op("Relu", {x})})}));
+  EXPECT_EQ(regions("p 0 Relu|Neg|Add"), "alpha[Relu] portable[Tanh] alpha[Neg Add]");
+}
+
 TEST_F(Regions, WhereTwoMergesExcludeEachOtherThePreferredBackendGetsItsOwn) {
   model.output(op("Neg", {op("Relu", {x})})).output(op("Tanh", {op("Abs", {y})}));
   EXPECT_EQ(regions("p 0 Relu|Tanh"), "portable[Abs] alpha[Relu Tanh] portable[Neg]");

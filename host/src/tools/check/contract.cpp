@@ -1,6 +1,7 @@
 #include "tools/check/contract.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <future>
 #include <latch>
@@ -81,9 +82,11 @@ bool try_option_value(const Workbench& bench, const Subject& subject, OptionStag
           .expect_right(Tolerance::same_answer(std::max(kLooseShare, *sample.tolerance.share)));
     }
   } catch (const Exception& failure) {
-    const ErrorCode code = failure.error().code;
-    if (code == ErrorCode::InvalidArgument || code == ErrorCode::Unsupported) return false;
-    throw;
+    // The last two are what an option that sets a limit is for.
+    using enum ErrorCode;
+    constexpr std::array kExpected = {InvalidArgument, Unsupported, TimedOut, OutOfMemory};
+    if (std::ranges::count(kExpected, failure.error().code) == 0) throw;
+    return false;
   }
   return true;
 }

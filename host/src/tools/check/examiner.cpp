@@ -176,15 +176,15 @@ class Examiner {
 
   // A few of each kind, from the patterns that passed, so that one fault fails one check.
   std::vector<Sample> sound_samples() {
-    constexpr size_t kWanted = 16;
+    const size_t wanted = std::min<size_t>(16, settings().samples);
     std::vector<size_t> passed;
     for (size_t i = 0; i < bidder_->patterns.patterns().size(); ++i) {
       if (outcome_of(name_of_pattern(i)) == Outcome::Passed) passed.push_back(i);
     }
     std::vector<Sample> samples = std::move(supplied_);
-    const size_t patterns = std::min(passed.size(), kWanted);
+    const size_t patterns = std::min(passed.size(), wanted);
     for (size_t i = 0; i < patterns; ++i) {
-      const size_t each = std::min(kWanted / patterns, settings().samples);
+      const size_t each = wanted / patterns;
       generate_samples(host_, *bidder_, passed[i * passed.size() / patterns], each, settings().seed,
                        [&](Sample sample) {
                          const auto is_unsteady = [&](const DataSet& set) {

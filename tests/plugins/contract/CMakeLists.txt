@@ -1,0 +1,12 @@
+if(NOT TARGET tenon_portable)
+  return()
+endif()
+
+tenon_add_tests(contract DEPENDS tenon_cli tenon_portable)
+foreach(plugin IN ITEMS onednn vulkan)
+  if(TARGET tenon_${plugin})
+    string(TOUPPER "${plugin}" name)
+    add_dependencies(contract_tests tenon_${plugin})
+    target_compile_definitions(contract_tests PRIVATE WITH_${name})
+  endif()
+endforeach()
