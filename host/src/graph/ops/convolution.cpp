@@ -90,6 +90,7 @@ void resolve_auto_pad(Inference& op, Window& window, Dims sizes) {
 }
 
 void store_window(Inference& op, Window window) {
+  check_window_values("the padding", window.pads, 2 * window.rank(), 0);
   op.set(ints_attribute("kernel_shape", std::move(window.kernel)));
   op.set(ints_attribute("strides", std::move(window.strides)));
   op.set(ints_attribute("dilations", std::move(window.dilations)));

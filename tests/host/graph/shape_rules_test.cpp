@@ -178,6 +178,7 @@ TEST(Refusals, CatchSizesThatOverflow) {
       {"Pad [4] {9223372036854775807,1}", "overflows"},
       {"Reshape [0] {4294967296,4294967296,-1}", "overflows"},
       {"Range {-9223372036854775808} {9223372036854775807} {1}", "too long"},
+      {"ConvTranspose [1,1,9] [1,1,1] strides=2147483647 output_shape=1", "the padding is"},
       {"Resize [4] _ float32{1e30}", "too large"},
       {"DepthToSpace [1,0,1,1] blocksize=4294967296", "overflows"},
       {"Expand [1] {1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1}",
