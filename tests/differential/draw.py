@@ -22,6 +22,7 @@ class Node:
     inputs: Sequence[np.ndarray | None]
     attributes: dict[str, Any] = field(default_factory=dict)
     outputs: int = 1
+    omitted_outputs: Sequence[int] = ()
 
 
 class Draw:
@@ -124,6 +125,8 @@ GENERATORS: dict[str, Generator] = {}
 
 
 def generates(ops: str, since: int = 7, until: int = NEWEST_OPSET):
+    """Each of `ops` may have a domain and a variant: "com.microsoft.Gelu", "Attention+cache"."""
+
     def register(make):
         GENERATORS.update({op: Generator(make, since, until) for op in ops.split()})
         return make

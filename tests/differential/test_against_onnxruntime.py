@@ -11,7 +11,8 @@ import zlib
 from collections import defaultdict
 from pathlib import Path
 
-import layer_nodes  # noqa: F401 (these three register their generators)
+import fusion_nodes  # noqa: F401 (these four register their generators)
+import layer_nodes  # noqa: F401
 import math_nodes  # noqa: F401
 import movement_nodes  # noqa: F401
 import numpy as np
@@ -43,18 +44,21 @@ def build_model(d: Draw, node: Node) -> tuple[onnx.ModelProto, dict[str, np.ndar
     while not names[-1]:
         names.pop()
     feeds = {name: x for name, x in given.items() if d.chance(0.9 if name == "x0" else 0.5)}
-    outputs = [f"y{i}" for i in range(node.outputs)]
+    outputs = ["" if i in node.omitted_outputs else f"y{i}" for i in range(node.outputs)]
+    domain, _, op = d.op.split("+")[0].rpartition(".")
     graph = helper.make_graph(
-        [helper.make_node(d.op, names, outputs, **node.attributes)],
+        [helper.make_node(op, names, outputs, domain=domain, **node.attributes)],
         d.op,
         [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
             for name, x in feeds.items()
         ],
-        [helper.make_empty_tensor_value_info(name) for name in outputs],
+        [helper.make_empty_tensor_value_info(name) for name in outputs if name],
         [numpy_helper.from_array(x, name) for name, x in given.items() if name not in feeds],
     )
     opsets = [helper.make_opsetid("", d.opset)]
+    if domain:
+        opsets.append(helper.make_opsetid(domain, 1))
     return helper.make_model(graph, opset_imports=opsets, ir_version=10), feeds
 
 

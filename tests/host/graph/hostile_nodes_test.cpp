@@ -174,7 +174,7 @@ TEST(HostileNodes, WhatIsAcceptedRunsOrFailsCleanly) {
     graph.nodes = {given.node};
     const auto outputs = run_on_portable(graph, random_inputs(graph));
     if (!outputs) {
-      EXPECT_THAT(outputs.error().message, HasSubstr(accepted.node.op));
+      EXPECT_THAT(outputs.error().message, HasSubstr("node \"n")) << "the error must name the node";
       return;
     }
     for (size_t i = 0; i < outputs->size(); ++i) {
