@@ -49,6 +49,7 @@ def test_dense_inputs_are_not_copied(wrap):
         unaligned(ROWS),
         torch.from_numpy(ROWS.T.copy()).T,
         OnlyDLPack(np.asfortranarray(ROWS)),
+        torch.tensor(ROWS, requires_grad=True),
         ROWS.tolist(),
         ROWS.astype(int).tolist(),
     ],
@@ -136,7 +137,7 @@ def test_a_buffer_that_would_need_a_copy_is_refused(buffer):
         (np.array([["a"] * 4]), "must be an array of numbers"),
         (None, "not NoneType"),
         ([[1, 2], [3]], "cannot be read"),
-        (torch.ones(2, 4, requires_grad=True), "detach"),
+        (torch.ones(2, 4, device="meta"), "cannot be read"),
     ],
 )
 def test_a_bad_input_is_named_with_its_cause(given, cause):
