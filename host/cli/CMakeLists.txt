@@ -7,3 +7,19 @@ set_target_properties(tenon_cli PROPERTIES OUTPUT_NAME tenon)
 # CLI11 takes a minute to optimise, and runs once.
 set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O0)
 add_dependencies(tenon_cli tenon_worker)
+
+# `tenon plugin new` carries its template, so that it works wherever the command does.
+set(entries "")
+foreach(name IN ITEMS CMakeLists.txt README.md acme.cpp acme.json)
+  set(file "${PROJECT_SOURCE_DIR}/plugin_sdk/template/${name}")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${file}")
+  file(READ "${file}" text)
+  string(APPEND entries "{\"${name}\", R\"template(${text})template\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT ../generated/plugin_template.hpp @ONLY CONTENT [[
+#pragma once
+#include <string_view>
+#include <utility>
+inline constexpr std::pair<std::string_view, std::string_view> kPluginTemplate[] = {
+@entries@};
+]])

@@ -1,0 +1,18 @@
+# Runs at install time, after the library was stripped and given its final run path.
+function(tenon_install_manifest manifest library bundle_list destination)
+  cmake_path(ABSOLUTE_PATH destination BASE_DIRECTORY "${CMAKE_INSTALL_PREFIX}/")
+  file(STRINGS "${bundle_list}" bundled ENCODING UTF-8)
+  if(bundled)
+    cmake_path(GET library PARENT_PATH subfolder)
+    file(INSTALL ${bundled} DESTINATION "${destination}/${subfolder}" TYPE SHARED_LIBRARY)
+  endif()
+  file(SHA256 "$ENV{DESTDIR}${destination}/${library}" checksum)
+  file(READ "${manifest}" json)
+  string(JSON json SET "${json}" sha256 "\"${checksum}\"")
+  cmake_path(GET manifest FILENAME name)
+  file(WRITE "${bundle_list}.installed/${name}" "${json}\n")
+  # Installing skips a file whose time looks unchanged, which would leave an old checksum.
+  file(REMOVE "$ENV{DESTDIR}${destination}/${name}")
+  file(INSTALL "${bundle_list}.installed/${name}" DESTINATION "${destination}")
+  set(CMAKE_INSTALL_MANIFEST_FILES "${CMAKE_INSTALL_MANIFEST_FILES}" PARENT_SCOPE)
+endfunction()

@@ -1,0 +1,2 @@
+// The marker, for a project that has not enabled C.
+#include "marker.c"
