@@ -1,0 +1,25 @@
+# Each .deb holds its own part and names what it needs; a plugin's adds just that backend.
+source "$(dirname "$0")/common.sh"
+
+cpack --config "$build_dir/CPackConfig.cmake" -G DEB -B . >/dev/null
+needs() { dpkg-deb --field "$1"_*.deb Depends; }
+expect 'libssl3.*libstdc\+\+6|libstdc\+\+6.*libssl3' needs tenon
+expect_no 'dnnl|vulkan|boost' needs tenon
+expect '^tenon \(= ' needs tenon-dev
+expect_no 'tenon' needs tenon-plugin-sdk
+expect 'tenon \(>= ' needs tenon-plugin-portable
+
+dpkg-deb --extract tenon_*.deb root
+expect_no '"id"' root/usr/bin/tenon backends --json
+for package in tenon-plugin-{portable,onednn,vulkan}_*.deb; do
+  [[ -f $package ]] || continue
+  id=${package#tenon-plugin-}
+  id=${id%%_*}
+  [[ $id != onednn ]] || expect libdnnl needs tenon-plugin-onednn
+  [[ $id != vulkan ]] || expect libvulkan1 needs tenon-plugin-vulkan
+  expect_no "\"id\": ?\"$id\"" root/usr/bin/tenon backends --json
+  dpkg-deb --extract "$package" root
+  expect "\"id\": ?\"$id\"" root/usr/bin/tenon backends --json
+done
+expect_no 'bad_library' root/usr/bin/tenon backends --json
+expect 'float32' root/usr/bin/tenon run root/usr/share/tenon/demo/digits.onnx --random-inputs
