@@ -54,13 +54,19 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 "${chosen[@]}"
 }
 
-# build_tenon [CMAKE_ARGUMENT...]: configures the release preset and builds everything.
-build_tenon() {
+# configure_tenon [--preset NAME] [CMAKE_ARGUMENT...]: by default the release preset, in build/.
+configure_tenon() {
   local extra
   read -r -a extra <<<"${TENON_CMAKE_ARGS:-}"
+  [[ ${1:-} == --preset ]] || set -- --preset release -DTENON_BUILD_TESTS=OFF "$@"
+  cmake --log-level=WARNING "$@" "${extra[@]}" >/dev/null
+}
+
+# build_tenon [CMAKE_ARGUMENT...]: configures the release preset and builds everything.
+build_tenon() {
   say "Building"
-  cmake --preset release --log-level=WARNING "$@" "${extra[@]}" >/dev/null
-  cmake --build build
+  configure_tenon "$@"
+  cmake --build build --parallel "$(nproc)"
 }
 
 # use_python NAME REQUIREMENTS...: sets $python to TENON_PYTHON, or to an environment under build/.
@@ -126,7 +132,7 @@ job_models() {
 job_bench() {
   install_packages build test python
   say "Building"
-  cmake --preset release --log-level=WARNING -DTENON_BUILD_TESTS=ON >/dev/null
+  configure_tenon -DTENON_BUILD_TESTS=ON
   cmake --build build --target tenon_speed_runner
   use_python bench tests/models/requirements.txt tests/benchmarks/speed/requirements.txt
   "$python" tests/benchmarks/speed/bench.py "$@"
@@ -149,6 +155,46 @@ job_test_python() {
     >"$("$fresh/bin/python" -c 'import site; print(site.getsitepackages()[0])')/borrowed.pth"
   say "Testing build/wheel/$(ls build/wheel)"
   "$fresh/bin/python" -m pytest -q tests/python "$@"
+}
+
+## lint              clang-format and clang-tidy on all C and C++, ruff and mypy on Python
+job_lint() {
+  install_packages build test python lint
+  use_python python tests/python/requirements.txt
+  build_tenon -DTENON_BUILD_TESTS=ON # for the generated headers
+  say "Checking format"
+  git ls-files -z '*.c' '*.h' '*.cpp' '*.hpp' | xargs -0 clang-format-19 --dry-run --Werror
+  say "Checking Python"
+  "$python" -m ruff check
+  "$python" -m ruff format --check
+  "$python" -m mypy host/python packaging
+  say "Running clang-tidy"
+  "$python" tests/tidy.py build
+}
+
+## sanitize          The host's tests under ASan and UBSan, the concurrency tests under TSan
+job_sanitize() {
+  local kind preset label
+  install_packages build test
+  for kind in asan:host tsan:concurrency; do
+    preset=${kind%:*} label=${kind#*:}
+    say "Testing under $preset"
+    configure_tenon --preset "$preset"
+    cmake --build "build/$preset" --target "tests_$label"
+    # GCC 12's sanitizers cannot cope with the address randomisation of newer kernels.
+    setarch -R ctest --test-dir "build/$preset" --label-regex "$label" --parallel "$(nproc)" \
+      --output-on-failure --no-tests=error
+  done
+}
+
+## package           Make the .deb files and the .tar.gz in dist/
+job_package() {
+  install_packages build package
+  build_tenon -DTENON_PORTABLE_V3=ON
+  say "Packaging"
+  cpack --config build/CPackConfig.cmake -B build/packages >/dev/null
+  mkdir -p dist
+  mv -v build/packages/*.deb build/packages/*.tar.gz dist/
 }
 
 ## deps LIST...      Only install the packages of packaging/deps/LIST.txt
