@@ -68,9 +68,9 @@ class Supervisor {
     Applicant* const all[] = {&applicant};
     Admission(catalog->config().settings()).judge(all, Admission::Depth::Fresh);
     const Verdict& verdict = applicant.verdict;
-    const auto settle = [&](std::string name, bool failed, std::string detail) {
+    const auto settle = [&](std::string name, bool failed, const std::string& detail) {
       return report({std::move(name), failed ? Outcome::Failed : Outcome::Passed,
-                     failed ? verdict.reason : std::move(detail)});
+                     failed ? verdict.reason : detail});
     };
     if (verdict.status == BackendStatus::UnmetRequirement) return settle("available", true, "");
     if (!check_linkage(verdict)) return false;
