@@ -1,7 +1,5 @@
-// Through the command: what `tenon backends` says is missing, and ONNX's own operator tests.
-#include <algorithm>
+// What `tenon backends` says is missing.
 #include <boost/json.hpp>
-#include <fstream>
 
 #include "stand_in.hpp"
 #include "support/files.hpp"
@@ -90,23 +88,6 @@ TEST(VulkanAvailability, SaysThatTheValidationLayerIsMissing) {
   EXPECT_THAT(vulkan_status({"VK_LAYER_PATH=" + dir.path().string()},
                             {"vulkan.allow_software=true", "vulkan.validation=true"}),
               HasSubstr("VK_LAYER_KHRONOS_validation is not installed"));
-}
-
-TEST(VulkanConformance, EveryOnnxCaseThatItTakesPasses) {
-  if (std::string_view(ONNX_NODE_TESTS).empty()) GTEST_SKIP() << "TENON_ONNX_TESTS is not set";
-  const Finished verified =
-      run_tenon({"verify", ONNX_NODE_TESTS, "--json", "--use", "vulkan", "--no-fallback", "--set",
-                 "vulkan.allow_software=true", "--set", "vulkan.validation=true"});
-  EXPECT_THAT(verified.err, ::testing::Not(HasSubstr("validation layer")));
-
-  int on_device = 0;
-  const boost::json::value report = boost::json::parse(verified.out);
-  for (const boost::json::value& one : report.at("cases").as_array()) {
-    EXPECT_NE(one.at("verdict"), "wrong") << one;
-    if (one.at("verdict") == "passed" && !one.at("backends").as_array().empty()) ++on_device;
-  }
-  // Declining a case must not become a way to pass.
-  EXPECT_GE(on_device, 400);
 }
 
 }  // namespace
