@@ -135,7 +135,8 @@ void Device::run(VkCommandBuffer commands, VkFence fence) {
   if (result == VK_ERROR_DEVICE_LOST) lost_ = true;
   check(result, "submitting work");
 
-  result = api().vkWaitForFences(device_, 1, &fence, VK_TRUE, deadline_ms_ * kNanosecondsPerMs);
+  const uint64_t timeout = deadline_ms_ == 0 ? UINT64_MAX : deadline_ms_ * kNanosecondsPerMs;
+  result = api().vkWaitForFences(device_, 1, &fence, VK_TRUE, timeout);
   if (result == VK_SUCCESS) return;
   lost_ = true;
   {
