@@ -168,6 +168,7 @@ Status normalise_and_infer(OneNode& example) {
 
 std::string outputs_text(const OneNode& example) {
   std::vector<std::string> outputs;
+  outputs.reserve(example.node.outputs.size());
   for (const ValueId id : example.node.outputs) {
     outputs.push_back(id == kNone ? "_" : type_and_shape(example.graph.value(id)));
   }
