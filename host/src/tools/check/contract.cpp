@@ -64,13 +64,16 @@ bool suits_any_option(const Sample& sample) {
   });
 }
 
-// False if the backend turns the value down in a way that the contract provides for.
-bool try_option_value(const Workbench& bench, const Subject& subject, OptionStage stage) {
+// Says why, if the backend turns the value down in a way that the contract provides for.
+Refusal try_option_value(const Workbench& bench, const OptionSpec& option,
+                         const OptionValue& value) {
   constexpr double kLooseShare = 0.05;
   constexpr size_t kMostSamples = 6;
   bench.announce(nullptr);
-  if (stage == OptionStage::Open && call_is_available(subject.api, subject.open_request()))
-    return false;
+  const Subject subject = with_option(bench.subject, option, value);
+  if (option.stage == OptionStage::Open) {
+    if (Refusal refusal = call_is_available(subject.api, subject.open_request())) return refusal;
+  }
   try {
     const Rig rig(subject);
     const size_t step = 1 + (bench.samples.size() / kMostSamples);
@@ -82,13 +85,15 @@ bool try_option_value(const Workbench& bench, const Subject& subject, OptionStag
           .expect_right(Tolerance::same_answer(std::max(kLooseShare, *sample.tolerance.share)));
     }
   } catch (const Exception& failure) {
-    // The last two are what an option that sets a limit is for.
+    // An option that sets a limit is there to be hit, and the least deadline may cost the device.
     using enum ErrorCode;
     constexpr std::array kExpected = {InvalidArgument, Unsupported, TimedOut, OutOfMemory};
-    if (std::ranges::count(kExpected, failure.error().code) == 0) throw;
-    return false;
+    const ErrorCode code = failure.error().code;
+    const bool hit_least_limit = code == BackendLost && value == option.min;
+    if (!hit_least_limit && std::ranges::count(kExpected, code) == 0) throw;
+    return failure.what();
   }
-  return true;
+  return std::nullopt;
 }
 
 constexpr size_t kCallers = 4;
@@ -161,9 +166,8 @@ std::string check_option(const Workbench& bench, const OptionSpec& option) {
   for (const OptionValue& value : values_to_try(option)) {
     const std::string text = printable(option_text(value));
     while_doing("set to " + text, [&] {
-      const bool is_taken =
-          try_option_value(bench, with_option(bench.subject, option, value), option.stage);
-      tried.push_back(is_taken ? text : text + " (turned down)");
+      const Refusal refusal = try_option_value(bench, option, value);
+      tried.push_back(refusal ? formatted("{} (turned down: {})", text, *refusal) : text);
     });
   }
   return join(tried);
