@@ -152,11 +152,11 @@ class Suite:
     def compiled(self) -> None:
         for model in self._chosen(LOAD_MODELS):
             program = self.scratch / f"{model}.tenon"
-            command = [self.build / "bin" / "tenon", "compile", model_file(model), "-o", program]
-            flags = ["--use", TENON, "--threads", "2"]
+            command = [str(self.build / "bin" / "tenon"), "compile", str(model_file(model))]
+            command += ["-o", str(program), "--use", TENON, "--threads", "2"]
             for name, array in feed_for(model).items():
-                flags += ["--shape", f"{name}={'x'.join(map(str, array.shape))}"]
-            subprocess.run([*command, *flags], check=True, stdout=subprocess.DEVNULL)
+                command += ["--shape", f"{name}={'x'.join(map(str, array.shape))}"]
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
             report(f"{model}, load from `.tenon`", "0.4", self._first_result(model, program))
 
     def lengths(self) -> None:

@@ -40,7 +40,7 @@ class Engine:
         self.loader = engines.loader(name, build)
 
     def load(self, file: Path, threads: int, fixed: Feed | None = None) -> None:
-        shapes = fixed and {name: array.shape for name, array in fixed.items()}
+        shapes = {name: array.shape for name, array in (fixed or {}).items()}
         self.run = self.loader(file, threads, shapes or None)
 
     def latency(self, feed: Feed) -> Sample:

@@ -52,7 +52,8 @@ class Network : public ModelBuilder {
 inline Host host_with(const std::string& backend, const std::vector<std::string>& settings = {},
                       int threads = 2) {
   HostOptions options = {.use = {backend}, .fallback = false, .threads = threads};
-  for (const std::string& setting : settings) options.set.push_back(backend + "." + setting);
+  const std::string prefix = backend + ".";
+  for (const std::string& setting : settings) options.set.push_back(prefix + setting);
   return Host::open(options).get();
 }
 

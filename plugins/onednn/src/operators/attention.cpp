@@ -17,6 +17,7 @@ Verdict check_attention(Node node) {
   for (size_t i = 1; i < node.outputs().size(); ++i) {
     if (node.output(i)) return decline("it has more than one output");
   }
+  if (node.input(2).dtype() != plugin::DType::Float32) return decline("V is not float32");
   if (node.get_float("softcap") != 0) return decline("it caps the scores");
   if (node.get_int("left_window_size", -1) >= 0 || node.get_int("right_window_size", -1) >= 0) {
     return decline("it has a sliding window");
@@ -42,7 +43,7 @@ View with_contiguous_rows(Builder& builder, const View& view) {
 
 /// As [batch, heads, sequence, size].
 View by_heads(Builder& builder, Value value, int64_t heads) {
-  const View view = with_contiguous_rows(builder, builder.view(value));
+  View view = with_contiguous_rows(builder, builder.view(value));
   if (view.rank() == 4) return view;
   return builder.reshaped(view, {view.dims[0], view.dims[1], heads, view.dims[2] / heads})
       .permuted({0, 2, 1, 3});

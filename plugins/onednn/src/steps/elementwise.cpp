@@ -104,7 +104,7 @@ class LoopNest {
 
 /// The operand, copied if need be so that it is contiguous or constant along the output's rows.
 View aligned_with(Builder& builder, const View& operand, const View& output) {
-  const View spread = operand.broadcast_to(output.dims);
+  View spread = operand.broadcast_to(output.dims);
   if (LoopNest(output, spread, spread).columns().strides[1] <= 1) return spread;
   Dims dims = operand.dims;
   dims.insert(dims.begin(), output.rank() - operand.rank(), 1);
@@ -179,8 +179,8 @@ void emit_copy(Builder& builder, const View& from, const View& to) {
 
 View emit_activation(Builder& builder, const Activation& activation, const View& input) {
   View output = builder.allocate(input.dims, input.memory_order());
-  const View operand = input.is_broadcast() ? builder.row_major(input)
-                                            : aligned_with(builder, input, output);
+  const View operand =
+      input.is_broadcast() ? builder.row_major(input) : aligned_with(builder, input, output);
   builder.emit("activation", {operand.place, output.place}, 0,
                [nest = LoopNest(output, operand, operand), activation, source = operand.place,
                 target = output.place](const Run& run) {
