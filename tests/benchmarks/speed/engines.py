@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib
+import math
 import os
 import sys
 from collections.abc import Callable
@@ -16,6 +17,8 @@ Shapes = dict[str, tuple[int, ...]]
 Loader = Callable[[Path, int, Shapes | None], Runner]
 
 _ONNX_TYPES = {"f": 1, "i": 7}
+# One type for outputs of any size: ctypes is slow to make a type, and never frees it.
+_Memory = ctypes.c_char * (1 << 40)
 
 
 def onnxruntime_loader() -> Loader:
@@ -94,13 +97,15 @@ class _TenonSession:
         data = self.library.session_output(
             self.handle, ctypes.c_size_t(index), ctypes.byref(dims), ctypes.byref(rank)
         )
-        return np.ctypeslib.as_array(data, tuple(dims[: rank.value]))
+        shape = dims[: rank.value]
+        floats = np.frombuffer(_Memory.from_address(data), np.float32, math.prod(shape))
+        return floats.reshape(shape)
 
 
 def tenon_loader(build: Path, backend: str) -> Loader:
     library = ctypes.CDLL(str(build / "lib" / "libtenon_speed_runner.so"))
     library.session_create.restype = ctypes.c_void_p
-    library.session_output.restype = ctypes.POINTER(ctypes.c_float)
+    library.session_output.restype = ctypes.c_void_p
     for function in (library.session_load, library.session_set_input, library.session_run):
         function.restype = ctypes.c_char_p
     return lambda file, threads, _: _TenonSession(library, file, backend, threads).run

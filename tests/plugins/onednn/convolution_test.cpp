@@ -65,6 +65,13 @@ TEST(Convolution, DepthwiseLayersFuseWithTheirNeighbours) {
   }
 }
 
+TEST(Convolution, StridedAndDilatedLayersAreProductsOfPatches) {
+  Network net;
+  const ValueId x = net.random({1, 32, 25, 27});
+  net.output(net.conv(x, {20, 32, 3, 3}, 2, 1)).output(net.conv(x, {20, 32, 3, 3}, 1, 6, 1, 6));
+  EXPECT_EQ(checked(net).steps, Steps(2, "patch_product"));
+}
+
 TEST(Convolution, SpelledOutSwishIsFused) {
   Network net;
   const ValueId y = net.conv(net.random({2, 5, 6, 6}), {20, 5, 1, 1});
@@ -109,6 +116,13 @@ TEST(Convolution, PoolsKeepTheChannelsLast) {
   const Outcome outcome = checked(net);
   EXPECT_THAT(outcome.steps,
               ElementsAre("max_pool", "dnnl_pooling", "dnnl_pooling", "dnnl_pooling", "dnnl_lrn"));
+}
+
+TEST(Convolution, APoolOfOneTapIgnoresItsDilation) {
+  Network net;
+  net.output(net.node("AveragePool", {net.random({1, 4, 1, 9})},
+                      {ints("kernel_shape", {1, 3}), ints("dilations", {3, 1})}));
+  EXPECT_THAT(checked(net).steps, ElementsAre("dnnl_pooling"));
 }
 
 TEST(Convolution, RandomChainsOfLayersMatchPortable) {

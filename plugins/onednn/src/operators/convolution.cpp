@@ -131,9 +131,11 @@ void lower_to_primitive(Builder& builder, Node conv) {
   define_by_pixels(builder, tail.output, convolution.output);
 }
 
-/// With a stride, patches overlap little, so gathering them is cheap if they come in long runs.
+/// Gathering is cheap if patches come in long runs and, with a stride, overlap little. Dilated
+/// layers have wide pads, for which oneDNN falls back to a slower method.
 bool suits_patch_product(const Images& input, const Window& window) {
   constexpr size_t kLongRun = 32;
+  if (window.dilations[1] > 1) return input.channels >= kLongRun;
   return window.strides[1] > 1 && input.channels * window.kernel[1] >= kLongRun;
 }
 

@@ -12,6 +12,8 @@ Window pool_window(Node pool) {
   Window window = window_of(pool);
   for (size_t i = 0; i < window.kernel.size(); ++i) {
     const auto axis = static_cast<int64_t>(i) + 2;
+    // It means nothing here, and oneDNN refuses one that is wider than the image.
+    if (window.kernel[i] == 1) window.dilations[i] = 1;
     const int64_t reach = ((pool.output().dim(axis) - 1) * window.strides[i]) + window.extent(i);
     window.after[i] = std::max(window.after[i], reach - window.before[i] - pool.input(0).dim(axis));
   }

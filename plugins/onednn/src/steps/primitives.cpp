@@ -141,8 +141,8 @@ std::shared_ptr<Primitive> primitive_of(Describe describe, Place input, Place we
 }
 
 void prepare(Builder& builder, Primitive& primitive) {
-  // Roughly what the generated code and the descriptors take.
-  constexpr size_t kPrimitiveBytes = size_t{64} << 10U;
+  // oneDNN maps 256 KiB for the generated code, and its descriptors take the rest.
+  constexpr size_t kPrimitiveBytes = size_t{300} << 10U;
   primitive.made_for(builder.team().size());
   builder.keep(kPrimitiveBytes);
 }
