@@ -14,14 +14,14 @@ namespace {
 
 /// Whether a variable can change which libraries a plugin gets, or which devices a driver shows.
 /// Hashing all of them would make each launch under a service manager or a scheduler a cold one.
-bool steers_drivers(std::string_view variable, std::string_view backend_prefix) {
+bool steers_drivers(std::string_view variable) {
   static constexpr std::string_view kPrefixes[] = {
       "LD_",  "GLIBC_", "VK_",  "VULKAN_", "MESA_",   "DRI_",  "LIBGL_",     "GALLIUM_",
       "__NV", "__GL",   "NV",   "CUDA_",   "HIP_",    "ROC",   "HSA_",       "AMD_",
       "OCL_", "OPENCL", "ZE_",  "ONEAPI_", "ONEDNN_", "DNNL_", "XDG_CONFIG", "XDG_DATA",
       "QNN_", "ADSP_",  "NPU_", "TPU_",    "HOME="};
   const std::string_view name = variable.substr(0, variable.find('='));
-  return name.starts_with(backend_prefix) || name.find("DEVICE") != std::string_view::npos ||
+  return name.find("DEVICE") != std::string_view::npos ||
          name.find("DRIVER") != std::string_view::npos ||
          std::ranges::any_of(kPrefixes, [&](auto prefix) { return variable.starts_with(prefix); });
 }
@@ -32,6 +32,35 @@ std::string variable_prefix(std::string_view id) {
   for (char& letter : prefix) letter = static_cast<char>(std::toupper(letter));
   return prefix;
 }
+
+/// Reads the environment once, for a round of keys.
+class DriverEnvironment {
+ public:
+  DriverEnvironment() {
+    for (std::string& variable : environment_variables()) {
+      if (steers_drivers(variable)) {
+        common_ += digest_of(variable.data(), variable.size()).low;
+      } else {
+        others_.push_back(std::move(variable));
+      }
+    }
+  }
+
+  /// A sum, since the order of the variables means nothing.
+  uint64_t hash_for(std::string_view backend_id) const {
+    const std::string prefix = variable_prefix(backend_id);
+    uint64_t sum = common_;
+    for (const std::string& variable : others_) {
+      if (variable[0] != prefix[0] || !variable.starts_with(prefix)) continue;
+      sum += digest_of(variable.data(), variable.size()).low;
+    }
+    return sum;
+  }
+
+ private:
+  uint64_t common_ = 0;
+  std::vector<std::string> others_;
+};
 
 /// Calls `work(i)` for each i below `count`, on a thread each as far as is reasonable.
 void side_by_side(size_t count, const std::function<void(size_t)>& work) {
@@ -68,13 +97,13 @@ Admission::Admission(const HostSettings& settings)
 
 void Admission::judge(std::span<Applicant* const> applicants, Depth depth) {
   FileSurvey survey;
-  const std::vector<std::string> environment = environment_variables();
+  const DriverEnvironment environment;
   std::vector<std::pair<Applicant*, Digest>> unknown;
   for (Applicant* applicant : applicants) {
     applicant->verdict = screen(*applicant, settings_, survey);
     if (!applicant->verdict.passed()) continue;
     applicant->stamp = survey.stamp(applicant->manifest().library);
-    const Digest key = key_of(*applicant, survey, environment);
+    const Digest key = key_of(*applicant, survey, environment.hash_for(applicant->manifest().id));
     std::optional<Verdict> known;
     if (depth == Depth::Cached) known = cache_.find(key, survey);
     if (known) applicant->verdict = std::move(*known);
@@ -93,7 +122,7 @@ void Admission::judge(std::span<Applicant* const> applicants, Depth depth) {
 }
 
 Digest Admission::key_of(const Applicant& applicant, FileSurvey& survey,
-                         std::span<const std::string> environment) const {
+                         uint64_t environment) const {
   const Manifest& manifest = applicant.manifest();
   WireWriter key;
   key.text(TENON_VERSION).text(boot_).text(manifest.id).text(manifest.path.native());
@@ -103,14 +132,7 @@ Digest Admission::key_of(const Applicant& applicant, FileSurvey& survey,
   // A new driver changes the loader's cache; a new device, or another container, changes /dev.
   static const std::string worker = worker_program();
   key.put(survey.stamp(worker)).put(survey.stamp("/etc/ld.so.cache")).put(survey.stamp("/dev"));
-  const std::string prefix = variable_prefix(manifest.id);
-  // Summed, since the order of the variables means nothing.
-  uint64_t variables = 0;
-  for (const std::string& variable : environment) {
-    if (steers_drivers(variable, prefix))
-      variables += digest_of(variable.data(), variable.size()).low;
-  }
-  key.put(variables);
+  key.put(environment);
   return digest_of(key.bytes().data(), key.bytes().size());
 }
 

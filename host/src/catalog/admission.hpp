@@ -37,8 +37,7 @@ class Admission {
   void judge(std::span<Applicant* const> applicants, Depth depth);
 
  private:
-  Digest key_of(const Applicant& applicant, FileSurvey& survey,
-                std::span<const std::string> environment) const;
+  Digest key_of(const Applicant& applicant, FileSurvey& survey, uint64_t environment) const;
   Verdict examine(const Applicant& applicant, Depth depth) const;
 
   HostSettings settings_;

@@ -5,7 +5,7 @@
 #include <climits>
 
 #include "base/error.hpp"
-#include "platform/files.hpp"
+#include "platform/file_facts.hpp"
 
 namespace tenon {
 namespace {
@@ -229,6 +229,11 @@ Result<JsonDocument> parse_json_document(std::string_view bytes,
 }
 
 Result<JsonDocument> read_json_document(const std::filesystem::path& file) {
+  // A launch may read dozens of manifests, and mapping one costs more than parsing it.
+  constexpr size_t kSmall = size_t{64} << 10U;
+  if (const auto small = read_small_file(file, kSmall); small && small->bytes.size() < kSmall) {
+    return parse_json_document(small->bytes, file);
+  }
   const Result<SharedBytes> bytes = map_file(file);
   if (!bytes) return Error{ErrorCode::InvalidConfig, bytes.error().message};
   return parse_json_document(bytes->text(), file);

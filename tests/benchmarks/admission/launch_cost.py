@@ -5,6 +5,7 @@ Needs a release build with tests: python3 tests/benchmarks/admission/launch_cost
 
 import json
 import os
+import resource
 import shutil
 import statistics
 import subprocess
@@ -46,6 +47,19 @@ SCENES: dict[str, Callable[[int], dict[str, Any]] | None] = {
 }
 
 
+def time_launch(command: list[str], environment: dict[str, str]) -> tuple[float, float]:
+    """Wall and CPU milliseconds. On a busy machine only the second means much."""
+
+    def now() -> tuple[float, float]:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return time.perf_counter(), usage.ru_utime + usage.ru_stime
+
+    before = now()
+    subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
+    after = now()
+    return (after[0] - before[0]) * 1000, (after[1] - before[1]) * 1000
+
+
 def main() -> None:
     build = Path(sys.argv[1] if len(sys.argv) > 1 else ROOT / "build").resolve()
     with tempfile.TemporaryDirectory() as scratch:
@@ -68,17 +82,17 @@ def main() -> None:
                 f"--plugin-dir={folder}",
             ]
         environment = {**os.environ, "XDG_CACHE_HOME": str(Path(scratch, "cache"))}
-        times: dict[str, list[float]] = {name: [] for name in commands}
+        launches: dict[str, list[tuple[float, float]]] = {name: [] for name in commands}
         for _ in range(1 + ROUNDS):
             for name, command in commands.items():
-                start = time.perf_counter()
-                subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
-                times[name].append((time.perf_counter() - start) * 1000)
+                launches[name].append(time_launch(command, environment))
 
-    print(f"{'manifests added':36}{'cold ms':>9}{'warm ms':>9}{'added ms':>10}")
-    for name, (cold, *warm) in times.items():
-        added = statistics.median(a - b for a, b in zip(warm, times["none"][1:], strict=True))
-        print(f"{name:36}{cold:9.1f}{statistics.median(warm):9.1f}{added:10.1f}")
+    print(f"{'manifests added':36}{'cold ms':>9}{'warm ms':>9}{'added':>9}{'added CPU':>11}")
+    for name, (cold, *warm) in launches.items():
+        pairs = list(zip(warm, launches["none"][1:], strict=True))
+        wall, cpu = (statistics.median(a[i] - b[i] for a, b in pairs) for i in (0, 1))
+        typical = statistics.median(launch[0] for launch in warm)
+        print(f"{name:36}{cold[0]:9.1f}{typical:9.1f}{wall:9.1f}{cpu:11.1f}")
 
 
 if __name__ == "__main__":
