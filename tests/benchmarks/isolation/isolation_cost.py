@@ -44,7 +44,9 @@ def main() -> None:
     for key in ("median_ms", "min_ms", "load_ms", "first_ms"):
         here, apart = ([result[key] for result in results[mode]] for mode in ("none", "process"))
         ratio = statistics.median(b / a for a, b in zip(here, apart, strict=True))
-        print(f"{key:10}{statistics.median(here):12.2f}{statistics.median(apart):12.2f}{ratio:8.3f}")
+        print(
+            f"{key:10}{statistics.median(here):12.2f}{statistics.median(apart):12.2f}{ratio:8.3f}"
+        )
 
 
 if __name__ == "__main__":
