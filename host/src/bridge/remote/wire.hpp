@@ -67,7 +67,7 @@ class WireReader {
   std::vector<T> list() {
     const std::string_view bytes = view();
     std::vector<T> items(bytes.size() / sizeof(T));
-    if (!items.empty()) std::memcpy(items.data(), bytes.data(), items.size() * sizeof(T));
+    if (!items.empty()) bytes.copy(reinterpret_cast<char*>(items.data()), items.size() * sizeof(T));
     return items;
   }
   OptionSet options();
