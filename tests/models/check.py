@@ -89,7 +89,12 @@ def check_data_sets(tenon: Tenon, entry: Entry) -> str:
     errors = []
     for data_set in sorted(tenon.model.parent.glob("test_data_set_*")):
         expected = list(tensors(data_set, "output").values())
-        errors.append(worst_error(tenon.run(tensors(data_set, "input")), expected, entry.tolerance))
+        feed = tensors(data_set, "input")
+        actual = tenon.run(feed)
+        if entry.form == "int8":
+            real = feed["attention_mask"] != 0
+            actual, expected = [actual[0][real]], [expected[0][real]]
+        errors.append(worst_error(actual, expected, entry.tolerance))
     return f"{max(errors):.1e} over {len(errors)} data set{'s' * (len(errors) != 1)}"
 
 

@@ -23,6 +23,10 @@ def _from_both_exporters(network: str) -> list[Entry]:
 
 # A quantised value that lies near a step rounds either way, and later layers spread the change.
 QUANTISED = 5e-2
+# With ranges taken at run time, one such step moves every later range. On MiniLM, ONNX Runtime with
+# and without its optimiser differs from itself by 6.4e-2 on real tokens, and by 0.34 on padding,
+# which is therefore not compared.
+DYNAMICALLY_QUANTISED = 1e-1
 
 ENTRIES = {
     entry.name: entry
@@ -32,7 +36,7 @@ ENTRIES = {
         Entry("minilm", "minilm", "published"),
         Entry("minilm-torchscript", "minilm", "torchscript"),
         Entry("minilm-dynamo", "minilm", "dynamo"),
-        Entry("minilm-int8", "minilm", "int8", QUANTISED),
+        Entry("minilm-int8", "minilm", "int8", DYNAMICALLY_QUANTISED),
         Entry("minilm-fused", "minilm", "fused"),
         *_from_both_exporters("resnet50"),
         *_from_both_exporters("mobilenetv2"),
