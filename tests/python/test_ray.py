@@ -19,6 +19,12 @@ from numpy.testing import assert_array_equal
 
 LOOPBACK = "127.0.0.1"
 NODES = {"east": 1, "west": 2}  # each one's backend, and its CPUs
+# Ray's own deadlines are too short for a loaded machine.
+PATIENCE = {
+    "RAY_DASHBOARD_STARTUP_TIMEOUT_S": 300,
+    "RAY_agent_register_timeout_ms": 300_000,
+    "RAY_worker_register_timeout_seconds": 300,
+}
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +40,8 @@ def ray(tmp_path_factory):
         # On Linux too, this keeps Ray from trading 127.0.0.1 for the machine's address.
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
         patch.setenv("RAY_DATA_DISABLE_PROGRESS_BARS", "1")
+        for deadline, value in PATIENCE.items():
+            patch.setenv(deadline, str(value))
         patch.setenv("PYTHONPATH", str(CHECKOUT / "host/python/examples"))
         patch.syspath_prepend(CHECKOUT / "host/python/examples")
         import ray

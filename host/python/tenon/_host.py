@@ -99,7 +99,20 @@ class Host:
                 spec[0]: OptionSpec(spec[0], _TYPES[spec[1]], _STAGES[spec[2]], *spec[3:])
                 for spec in specs
             }
-            found.append(BackendInfo(backend, version, Path(manifest), priority, status, reason, text, device, options, notes))
+            found.append(
+                BackendInfo(
+                    backend,
+                    version,
+                    Path(manifest),
+                    priority,
+                    status,
+                    reason,
+                    text,
+                    device,
+                    options,
+                    notes,
+                )
+            )
         return found
 
     def is_available(self, backend: str) -> bool:
