@@ -85,12 +85,10 @@ Refusal try_option_value(const Workbench& bench, const OptionSpec& option,
           .expect_right(Tolerance::same_answer(std::max(kLooseShare, *sample.tolerance.share)));
     }
   } catch (const Exception& failure) {
-    // An option that sets a limit is there to be hit, and the least deadline may cost the device.
+    // The last two are what an option that sets a limit is for.
     using enum ErrorCode;
     constexpr std::array kExpected = {InvalidArgument, Unsupported, TimedOut, OutOfMemory};
-    const ErrorCode code = failure.error().code;
-    const bool hit_least_limit = code == BackendLost && value == option.min;
-    if (!hit_least_limit && std::ranges::count(kExpected, code) == 0) throw;
+    if (std::ranges::count(kExpected, failure.error().code) == 0) throw;
     return failure.what();
   }
   return std::nullopt;
