@@ -36,10 +36,12 @@ int verify_cases(const Arguments& arguments) {
   std::map<CaseVerdict, size_t> counts;
   boost::json::array cases;
   Progress progress;
+  std::vector<std::shared_ptr<Backend>> kept_open;
   for (const std::filesystem::path& folder : folders) {
     const std::string name = case_name(folder);
     progress.show(cases.size() + 1, folders.size(), name);
     const CaseResult result = verify_case(host, folder, settings).get();
+    if (!result.opened.empty()) kept_open = result.opened;
     ++counts[result.verdict];
     cases.push_back(
         {{"name", name},

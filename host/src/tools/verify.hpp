@@ -7,6 +7,8 @@
 
 namespace tenon {
 
+class Backend;
+
 /// The folder itself if it is a case, or else the cases below it, by name. None is an error.
 Result<std::vector<std::filesystem::path>> find_cases(const std::filesystem::path& folder);
 
@@ -20,6 +22,8 @@ struct CaseResult {
   std::string reason = {};
   /// The backends that ran its nodes.
   std::vector<std::string> backends = {};
+  /// Holding these until the next case has loaded spares it opening each device again.
+  std::vector<std::shared_ptr<Backend>> opened = {};
 };
 
 struct VerifySettings {
