@@ -4,6 +4,7 @@ project(Tenon VERSION 0.1.0 LANGUAGES C CXX
 
 option(TENON_BUILD_TESTS "Build the tests" OFF)
 option(TENON_BUILD_PYTHON "Build the Python extension" OFF)
+option(TENON_FUZZ "Build only the fuzzers, with clang, ASan and UBSan" OFF)
 option(TENON_WERROR "Treat warnings in Tenon's own code as errors" OFF)
 option(TENON_PLUGIN_PORTABLE "Build the portable backend" ON)
 option(TENON_PLUGIN_ONEDNN "Build the oneDNN backend" ON)
@@ -26,6 +27,11 @@ add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${TENON_WERROR}>:-Werror>)
 # GCC 12 reports these inside libstdc++'s own strings and vectors (GCC bugs 105329 and 107852).
 add_compile_options(
   "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-stringop-overread;-Wno-stringop-overflow>")
+
+if(TENON_FUZZ)
+  add_subdirectory(tests/fuzz)
+  return()
+endif()
 
 add_subdirectory(plugin_sdk)
 add_subdirectory(host)

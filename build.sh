@@ -201,6 +201,30 @@ job_package() {
   mv -v build/packages/*.deb build/packages/*.tar.gz dist/
 }
 
+## fuzz [SECONDS]    Fuzz each reader of untrusted files for that long (default: 600)
+job_fuzz() {
+  local seconds=${1:-600} corpora=build/fuzz/corpora extra reader failed=()
+  [[ $seconds =~ ^[1-9][0-9]*$ ]] || fail "fuzz takes a number of seconds, not \"$seconds\""
+  read -r -a extra <<<"${TENON_CMAKE_ARGS:-}"
+  install_packages build fuzz
+  say "Building the fuzzers"
+  CC=${CC:-clang} CXX=${CXX:-clang++} cmake -S . -B build/fuzz -G Ninja --log-level=WARNING \
+    -DTENON_FUZZ=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG="-O1 -g1" "${extra[@]}" >/dev/null
+  cmake --build build/fuzz
+  build/fuzz/bin/fuzz_seeds $corpora "${TENON_ONNX_TESTS:-}"
+  mkdir -p $corpora/{manifest,config} build/fuzz/findings
+  cp manifests/{portable,onednn,vulkan}.json $corpora/manifest
+  cp manifests/examples/*.json $corpora/config
+  for reader in onnx npy program manifest config; do
+    say "Fuzzing the $reader reader for $seconds s; its log is build/fuzz/$reader.log"
+    "build/fuzz/bin/fuzz_$reader" "$corpora/$reader" -max_total_time="$seconds" -max_len=8192 \
+      -timeout=10 -malloc_limit_mb=512 -artifact_prefix="build/fuzz/findings/$reader-" \
+      2>"build/fuzz/$reader.log" || failed+=("$reader")
+    tail -n 1 "build/fuzz/$reader.log"
+  done
+  ((${#failed[@]} == 0)) || fail "findings in ${failed[*]}; the inputs are in build/fuzz/findings"
+}
+
 ## deps LIST...      Only install the packages of packaging/deps/LIST.txt
 job_deps() {
   (($#)) || fail "name a list: $(basename -s .txt packaging/deps/*.txt | xargs)"
@@ -215,7 +239,7 @@ job_help() {
 
 Environment:
   TENON_CMAKE_ARGS   More arguments for CMake, such as -DTENON_PLUGIN_VULKAN=OFF
-  TENON_ONNX_TESTS   A folder of ONNX's operator tests, for `test`
+  TENON_ONNX_TESTS   A folder of ONNX's operator tests, for `test`, and as seeds for `fuzz`
   TENON_PYTHON       An interpreter to use in place of the environments under build/venv
   TENON_MODEL_CACHE  Where whole models are kept (default: ~/.cache/tenon/models)
 END
