@@ -198,6 +198,7 @@ bool Rewriter::fold(const Node& node) {
     for (const ValueId id : kept.inputs) {
       if (id != kNone) ++readers_[id];
     }
+    if (settings_.facts != nullptr) settings_.facts->learn(kept);
     append(std::move(kept));
   }
   return true;
