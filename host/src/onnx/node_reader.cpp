@@ -119,6 +119,8 @@ void GraphReader::read_node(const NodeMessage& message, Node node, const Scope& 
   }
 
   const bool is_readable = read_attributes(message, node, scope);
+  if (!is_readable && node.is("Constant") && node.output(0) != kNone)
+    draft.refused.insert(node.outputs[0]);
   if (refusals_.check_operator(node) || !is_readable) return;
   const auto is_refused = [&](ValueId id) { return draft.refused.contains(id); };
   if (std::ranges::any_of(node.inputs, is_refused) ||
@@ -290,8 +292,12 @@ void GraphReader::inline_call(const FunctionMessage& function, const NodeMessage
     charge(sizeof(ValueId) + function.inputs[i].size());
     inner.names[function.inputs[i]] = call.input(i);
   }
+  // An output that is also an input, or is listed twice, has no node of its own to make it.
+  std::vector<bool> is_made(call.outputs.size());
   for (size_t i = 0; i < call.outputs.size(); ++i) {
-    if (call.outputs[i] != kNone) inner.results.emplace(function.outputs[i], call.outputs[i]);
+    if (call.outputs[i] == kNone || inner.names.contains(function.outputs[i])) continue;
+    charge(function.outputs[i].size());
+    is_made[i] = inner.results.emplace(function.outputs[i], call.outputs[i]).second;
   }
   define_outputs(function.nodes, inner);
   read_nodes(function.nodes, inner);
@@ -303,9 +309,7 @@ void GraphReader::inline_call(const FunctionMessage& function, const NodeMessage
       raise(ErrorCode::InvalidModel, "{}: its function does not produce output {}", call.label(),
             in_quotes(function.outputs[i]));
     }
-    // An output that is also an input, or is listed twice, has no node of its own.
-    const bool is_input = std::ranges::find(call.inputs, result) != call.inputs.end();
-    if (result == call.outputs[i] && !is_input) continue;
+    if (is_made[i]) continue;
     scope.draft->graph.nodes.push_back({.name = call.name,
                                         .op = "Identity",
                                         .inputs = {result},
