@@ -48,6 +48,7 @@ void Refusals::add_unknown(const Node& node) { unknown_.insert(qualified_operato
 Error Refusals::error() const {
   std::vector<std::string> parts;
   std::vector<std::string> types;
+  types.reserve(types_.size());
   for (const auto& [type, value] : types_) {
     types.push_back(value.empty() ? type : formatted("{} (value {})", type, in_quotes(value)));
   }

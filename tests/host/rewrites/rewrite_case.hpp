@@ -20,13 +20,13 @@ class RewriteCase : public ModelBuilder {
   explicit RewriteCase(int64_t opset = kOpset) : opset_(opset) {}
 
   /// An input that runs get `tensor` for. `declared` may have dynamic dimensions.
-  ValueId given(const Tensor& tensor, std::optional<Shape> declared = {}) {
+  ValueId given(const Tensor& tensor, const std::optional<Shape>& declared = {}) {
     tensors_.push_back(tensor);
     return input("input_" + std::to_string(tensors_.size()), declared.value_or(tensor.shape()),
                  tensor.dtype());
   }
-  ValueId random(const Shape& shape, std::optional<Shape> declared = {}) {
-    return given(random_tensor(shape, tensors_.size() + 1), std::move(declared));
+  ValueId random(const Shape& shape, const std::optional<Shape>& declared = {}) {
+    return given(random_tensor(shape, tensors_.size() + 1), declared);
   }
   ValueId real(float value) { return constant<float>({}, {value}); }
   ValueId list(const std::vector<int64_t>& values) {

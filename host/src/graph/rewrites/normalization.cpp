@@ -21,11 +21,11 @@ int64_t trailing_axes_of(const Rewriter& rewriter, const Node* mean) {
   std::vector<int64_t> axes = integers_of(*listed);
   for (int64_t& axis : axes) axis += axis < 0 ? rank : 0;
   std::ranges::sort(axes);
-  int64_t expected = rank - std::ssize(axes);
-  return expected >= 0 &&
-                 std::ranges::all_of(axes, [&](int64_t axis) { return axis == expected++; })
-             ? std::ssize(axes)
-             : 0;
+  const int64_t count = std::ssize(axes);
+  for (int64_t i = 0; i < count; ++i) {
+    if (axes[i] < 0 || axes[i] != rank - count + i) return 0;
+  }
+  return count;
 }
 
 /// numerator / sqrt(radicand).

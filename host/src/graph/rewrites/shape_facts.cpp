@@ -16,7 +16,7 @@ Dims dims_from(std::span<const int64_t> numbers) {
 }  // namespace
 
 Facts& ShapeFacts::entry(ValueId id) {
-  const auto index = static_cast<size_t>(id + 1);  // kNone has the first
+  const size_t index = id == kNone ? 0 : static_cast<size_t>(id) + 1;  // kNone has the first
   if (facts_.size() <= index) facts_.resize(index + 1);
   return facts_[index];
 }
