@@ -4,8 +4,10 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tenon_cli ${sources})
 target_link_libraries(tenon_cli PRIVATE tenon_internal CLI11::CLI11)
 set_target_properties(tenon_cli PROPERTIES OUTPUT_NAME tenon)
-# CLI11 takes a minute to optimise, and runs once.
-set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O0)
+# CLI11 takes a minute at -O2, and runs once. At -O0 its slow copies of the standard library's inline
+# functions would be the ones that the whole command links.
+set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O1>")
 add_dependencies(tenon_cli tenon_worker)
 
 # `tenon plugin new` carries its template, so that it works wherever the command does.

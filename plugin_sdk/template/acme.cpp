@@ -1,6 +1,5 @@
 // The acme backend: Add, fused with the Relu that may follow it.
 #include <tenon/plugin.hpp>
-#include <tenon/plugin/buffers.hpp>
 
 namespace {
 

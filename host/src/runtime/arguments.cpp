@@ -94,8 +94,9 @@ void check_inputs(const MethodMeta& meta, std::span<const Tensor> inputs) {
   }
 }
 
-std::optional<Error> named_dimension_conflict(const MethodMeta& meta,
-                                              std::span<const Tensor> inputs) {
+Error with_dimension_conflict(Error error, const MethodMeta& meta, std::span<const Tensor> inputs) {
+  if (error.code != ErrorCode::InvalidModel && error.code != ErrorCode::InvalidArgument)
+    return error;
   std::map<std::string_view, std::pair<int64_t, std::string_view>> seen;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const TensorInfo& info = meta.inputs()[i];
@@ -105,12 +106,12 @@ std::optional<Error> named_dimension_conflict(const MethodMeta& meta,
       const int64_t size = inputs[i].shape()[axis];
       const auto& [first, owner] = seen.try_emplace(name, size, info.name).first->second;
       if (first == size) continue;
-      return make_error(ErrorCode::InvalidArgument,
-                        "input {} has {} = {}; expected {}, as in input {}", in_quotes(info.name),
-                        printable(name), size, first, in_quotes(owner));
+      return make_error(
+          ErrorCode::InvalidArgument, "input {} has {} = {}; expected {}, as in input {} ({})",
+          in_quotes(info.name), printable(name), size, first, in_quotes(owner), error.message);
     }
   }
-  return {};
+  return error;
 }
 
 std::vector<Tensor> in_declared_order(const MethodMeta& meta, const NamedTensors& inputs) {

@@ -15,9 +15,9 @@ std::string declared_text(const TensorInfo& info);
 void check_input_count(const MethodMeta& meta, size_t count);
 void check_input_shape(const TensorInfo& info, std::span<const int64_t> shape);
 void check_inputs(const MethodMeta& meta, std::span<const Tensor> inputs);
-/// Only a hint at why a run failed: exporters reuse a name for dimensions that may differ.
-std::optional<Error> named_dimension_conflict(const MethodMeta& meta,
-                                              std::span<const Tensor> inputs);
+/// Leads a shape error with the named dimension on which the inputs disagree, if there is one. That
+/// alone fails no run: exporters reuse a name for dimensions that may differ.
+Error with_dimension_conflict(Error error, const MethodMeta& meta, std::span<const Tensor> inputs);
 
 std::vector<Tensor> in_declared_order(const MethodMeta& meta, const NamedTensors& inputs);
 

@@ -146,7 +146,7 @@ std::vector<Tensor> MethodState::run(std::span<const Tensor> inputs,
       const int lost = std::exchange(run.lost, kNone);
       if (lost == kNone && loss) raise(loss->code, "{}\n{}", loss->message, exception.what());
       if (lost == kNone)
-        throw Exception(named_dimension_conflict(meta(), inputs).value_or(exception.error()));
+        throw Exception(with_dimension_conflict(exception.error(), meta(), inputs));
       if (planner_->lineup().contenders[lost].required) throw;
       loss = exception.error();
       services().log.warning(loss->message + "; running again without this backend");

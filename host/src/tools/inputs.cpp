@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/shape.hpp"
 #include "onnx/tensor_file.hpp"
+#include "runtime/arguments.hpp"
 #include "tools/answers.hpp"
 #include "tools/elements.hpp"
 
@@ -71,7 +72,7 @@ Tensor read_input(const TensorInfo& info, std::string_view file, const Logger& l
   const bool type_fits = has == info.dtype || converts || info.dtype == DType::Undefined;
   if (!type_fits || !fits_declaration(info, tensor.shape())) {
     raise(ErrorCode::InvalidArgument, "{}: it holds {}, but input {} expects {}", printable(file),
-          type_and_shape(tensor), in_quotes(info.name), declared_type(info));
+          type_and_shape(tensor), in_quotes(info.name), declared_text(info));
   }
   if (!converts) return tensor;
   tensor = converted(tensor, info.dtype, file);
@@ -86,7 +87,7 @@ void require_all_inputs(const MethodMeta& meta,
   for (size_t i = 0; i < files.size(); ++i) {
     const TensorInfo& info = meta.inputs()[i];
     if (!files[i])
-      missing.push_back(formatted("{} ({})", in_quotes(info.name), declared_type(info)));
+      missing.push_back(formatted("{} ({})", in_quotes(info.name), declared_text(info)));
   }
   if (missing.empty()) return;
   raise(ErrorCode::InvalidArgument, "missing {} {}; give --input NAME=FILE or --random-inputs",
@@ -132,16 +133,6 @@ std::vector<Tensor> gather(const MethodMeta& meta, const InputRequest& request, 
 
 }  // namespace
 
-std::string declared_type(const TensorInfo& info) {
-  if (!info.shape) return formatted("{} of any shape", dtype_name(info.dtype));
-  std::vector<std::string> dims;
-  for (const Dimension& dim : *info.shape) {
-    const std::string name = dim.name.empty() ? "?" : printable(dim.name);
-    dims.push_back(dim.size >= 0 ? std::to_string(dim.size) : name);
-  }
-  return formatted("{} [{}]", dtype_name(info.dtype), join(dims));
-}
-
 Result<ShapeFlag> parse_shape_flag(const MethodMeta& meta, std::string_view text) {
   return guarded([&]() -> Result<ShapeFlag> {
     const auto [input, dims] = split_assignment(meta, text, "--shape INPUT=1x128");
@@ -160,7 +151,7 @@ Result<ShapeFlag> parse_shape_flag(const MethodMeta& meta, std::string_view text
     const TensorInfo& info = meta.inputs()[input];
     if (fits_declaration(info, flag.shape)) return flag;
     return make_error(ErrorCode::InvalidConfig, "--shape gives {}, but input {} expects {}",
-                      shape_text(flag.shape), in_quotes(info.name), declared_type(info));
+                      shape_text(flag.shape), in_quotes(info.name), declared_text(info));
   });
 }
 

@@ -8,9 +8,6 @@
 
 namespace tenon {
 
-/// "float32 [batch, 3, ?]".
-std::string declared_type(const TensorInfo& info);
-
 struct ShapeFlag {
   /// An index into the method's inputs.
   size_t input = 0;

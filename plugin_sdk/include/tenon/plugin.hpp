@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tenon/plugin/backend.hpp>  // IWYU pragma: export
+#include <tenon/plugin/buffers.hpp>  // IWYU pragma: export
 #include <tenon/plugin/context.hpp>  // IWYU pragma: export
 #include <tenon/plugin/entry.hpp>    // IWYU pragma: export
 #include <tenon/plugin/graph.hpp>    // IWYU pragma: export

@@ -32,8 +32,9 @@ TEST_F(Running, NamesWhatWasExpectedOfABadInput) {
             R"(input "b" has shape [3, 5]; expected float32 [batch, 2])");
   EXPECT_EQ(failure({{"a", good}, {"b", Tensor::copy<int64_t>({1, 2}, {1, 2}).get()}}),
             R"(input "b" has type int64; expected float32 [batch, 2])");
-  EXPECT_EQ(failure({{"a", good}, {"b", random_tensor({4, 2})}}),
-            R"(input "b" has batch = 4; expected 3, as in input "a")");
+  EXPECT_THAT(failure({{"a", good}, {"b", random_tensor({4, 2})}}),
+              ::testing::StartsWith(
+                  R"(input "b" has batch = 4; expected 3, as in input "a" (node "Add_0")"));
   EXPECT_THAT(failure({{"a", good}, {"bb", good}}), HasSubstr(R"(there is no input "bb")"));
   EXPECT_THAT(failure_of(module.run(std::vector{good})), HasSubstr("got 1 input; expected \"a\""));
   EXPECT_EQ(failure({{"a", good}, {"b", good}}), "no error");
