@@ -90,7 +90,8 @@ void by_type(Call& call) {
   const DType dtype = call.in(0).dtype();
   if (dtype == DType::Float64) return Double(call);
   if (is_floating(dtype)) return Float(call);
-  return dtype == DType::UInt64 ? Unsigned(call) : Signed(call);
+  if (dtype == DType::UInt64) return Unsigned(call);
+  Signed(call);
 }
 
 /// Calls `body` with a zero of the type that by_type would compute `dtype` in.
@@ -98,7 +99,8 @@ template <class Body>
 void with_number_type(DType dtype, const Body& body) {
   if (dtype == DType::Float64) return body(double());
   if (is_floating(dtype)) return body(float());
-  return dtype == DType::UInt64 ? body(uint64_t()) : body(int64_t());
+  if (dtype == DType::UInt64) return body(uint64_t());
+  body(int64_t());
 }
 
 }  // namespace tenon::portable

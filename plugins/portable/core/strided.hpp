@@ -46,7 +46,8 @@ template <class Body>
 void with_size(size_t element_bytes, const Body& body) {
   if (element_bytes == 1) return body(uint8_t());
   if (element_bytes == 2) return body(uint16_t());
-  return element_bytes == 4 ? body(uint32_t()) : body(uint64_t());
+  if (element_bytes == 4) return body(uint32_t());
+  body(uint64_t());
 }
 
 /// An input broadcast to `shape`: the input itself if it already has as many elements.
