@@ -1,6 +1,5 @@
 """A real cluster of two nodes on 127.0.0.1, each with a plugin folder of its own."""
 
-import contextlib
 import json
 import os
 import signal
@@ -26,19 +25,6 @@ PATIENCE = {
     "RAY_agent_register_timeout_ms": 300_000,
     "RAY_worker_register_timeout_seconds": 300,
 }
-# A node that has to learn these from its agents waits 15 seconds for them, then aborts.
-AGENT_PORTS = (
-    "dashboard_agent_listen_port",
-    "metrics_agent_port",
-    "metrics_export_port",
-    "runtime_env_agent_port",
-)
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as held:
-        servers = [held.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(count)]
-        return [server.getsockname()[1] for server in servers]
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +56,7 @@ def ray(tmp_path_factory):
                     resources={backend: 1, "TPU": 0},
                     node_ip_address=LOOPBACK,
                     include_dashboard=False,
-                    **dict(zip(AGENT_PORTS, free_ports(len(AGENT_PORTS)), strict=True)),
+                    dashboard_agent_listen_port=0,
                 )
             patch.delenv("TENON_PLUGIN_PATH")
             ray.init(address=cluster.address, _node_ip_address=LOOPBACK)
@@ -157,7 +143,8 @@ def test_the_serve_example_answers_over_http_and_nothing_leaves_the_machine(ray,
     import serve as example
     from ray import serve
 
-    (port,) = free_ports(1)
+    with socket.create_server((LOOPBACK, 0)) as free:
+        port = free.getsockname()[1]
     client = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def post(body):
