@@ -32,7 +32,7 @@ function(tenon_add_tests name)
   endforeach()
   string(JOIN "+" labels ${name} ${arg_LABELS})
   gtest_discover_tests(${name}_tests TEST_PREFIX "${name}." DISCOVERY_MODE PRE_TEST
-    DISCOVERY_TIMEOUT 60 PROPERTIES LABELS "${labels}" TIMEOUT 600)
+    NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 PROPERTIES LABELS "${labels}" TIMEOUT 600)
 endfunction()
 
 file(GLOB lists CONFIGURE_DEPENDS fixtures/*/CMakeLists.txt host/*/CMakeLists.txt

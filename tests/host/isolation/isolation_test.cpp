@@ -50,6 +50,7 @@ TEST_F(Isolation, AnUnchangedPluginRunsInAWorkerWithItsOptionsLogAndTrace) {
 TEST_F(Isolation, ShapesMayGrowAndShrinkWhileWeightsCrossOnce) {
   for (const std::string dynamic : {"false", "true"}) {
     std::filesystem::remove(site.dir / "journal");
+    std::filesystem::remove_all(site.dir / "cache/programs");
     const Module module = TrialSite::load(open("", R"("options": {"dynamic": )" + dynamic + "}"));
     for (int64_t i = 0; i < 60; ++i) ASSERT_EQ(fault_of_run(module, 1 + (i * i * 7 % 41)), "");
     EXPECT_EQ(site.journal("pack").size(), 1U);

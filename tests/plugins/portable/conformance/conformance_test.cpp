@@ -28,14 +28,21 @@ class OnnxCases : public ::testing::TestWithParam<const char*> {
   void SetUp() override {
     if (cases_.empty())
       GTEST_SKIP() << "skipped ONNX's operator tests: TENON_ONNX_TESTS is not set";
-    const Host host = Host::open().get();
+    const Host host = Host::open({.set = settings()}).get();
     std::istringstream order(GetParam());
     for (std::string id; std::getline(order, id, ',');) {
       if (id != "portable" && !host.is_available(id)) GTEST_SKIP() << id << " is not available";
     }
   }
 
+  // CI has no GPU.
+  static std::vector<std::string> settings() {
+    if (!std::string_view(GetParam()).starts_with("vulkan")) return {};
+    return {"vulkan.allow_software=true"};
+  }
+
   static Finished verify(const fs::path& folder, std::vector<std::string> flags) {
+    for (const std::string& setting : settings()) flags.insert(flags.end(), {"--set", setting});
     flags.insert(flags.begin(), {"verify", folder, "--use", GetParam()});
     return run_tenon(std::move(flags));
   }
