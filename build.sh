@@ -154,11 +154,11 @@ job_test_python() {
   "$python" -c 'import sys; print(*(p for p in sys.path if p.endswith("-packages")), sep="\n")' \
     >"$("$fresh/bin/python" -c 'import site; print(site.getsitepackages()[0])')/borrowed.pth"
   say "Testing build/wheel/$(ls build/wheel)"
-  # Ray looks a name up in DNS as it starts, so where it can it gets a network of loopback alone.
+  # Ray gets a network of loopback alone. Where that is not allowed, its tests say so and skip.
   local alone=(unshare -rn sh -c 'ip link set lo up && exec "$@"' sh)
   "${alone[@]}" true 2>/dev/null || alone=()
   "$fresh/bin/python" -m pytest -q tests/python --ignore tests/python/test_ray.py
-  "${alone[@]}" "$fresh/bin/python" -m pytest -q tests/python/test_ray.py
+  "${alone[@]}" "$fresh/bin/python" -m pytest -q -rs tests/python/test_ray.py
 }
 
 ## lint              clang-format and clang-tidy on all C and C++, ruff and mypy on Python

@@ -1,4 +1,4 @@
-"""Serves a model over HTTP on this machine, with Ray Serve.
+"""Serves a model over HTTP on 127.0.0.1, with Ray Serve. docs/python.md lists Ray's own ports.
 
     python serve.py MODEL [--config FILE] [--port 8000]
     curl 127.0.0.1:8000 --data '{"x": [[1, 2, 3, 4]]}'
