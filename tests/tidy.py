@@ -31,10 +31,11 @@ def sources_in(unit):
 def commands(build):
     units = {Path(e["file"]) for e in json.loads((build / "compile_commands.json").read_text())}
     tracked = {ROOT / name for name in output_of("git", "ls-files", "*.c", "*.cpp").splitlines()}
-    # The compiler's own folder has omp.h.
+    # GCC's own folder has omp.h, with one attribute in a form that Clang lacks.
     compiler_headers = output_of("cc", "-print-file-name=include").strip()
     tidy = ["clang-tidy-19", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
-    tidy += [f"--extra-arg={flag}" for flag in ("-w", f"-idirafter{compiler_headers}")]
+    flags = ["-w", f"-idirafter{compiler_headers}", "-D__malloc__(x)=__malloc__"]
+    tidy += [f"--extra-arg={flag}" for flag in flags]
     own = ["host/include", "host/src", "plugin_sdk/include", "tests"]
     foreign = [build / "host/generated", nanobind.include_dir(), sysconfig.get_path("include")]
     includes = [f"-I{ROOT / folder}" for folder in own] + [f"-isystem{path}" for path in foreign]

@@ -24,7 +24,7 @@ std::string with_plugin_id(std::string_view original, const std::string& id) {
 }
 
 std::string shell_word(const std::filesystem::path& path) {
-  const std::string text = printable(path.native());
+  std::string text = printable(path.native());
   const auto is_plain = [](unsigned char c) {
     return std::isalnum(c) != 0 || std::string_view("/._-").find(c) != std::string_view::npos;
   };
