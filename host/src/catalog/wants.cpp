@@ -61,6 +61,12 @@ std::vector<Want> wants_of(const Stock& stock, const BackendOrder& order,
     return order.exclusive ? otherwise : Role::ByPriority;
   };
 
+  const auto is_installed = [&](const BackendRef& backend) {
+    const Want pinned{backend.id, Role::Named, {backend.pin}};
+    return std::ranges::any_of(stock.versions_of(backend.id),
+                               [&](const Candidate& one) { return pinned.allows(*one.manifest); });
+  };
+
   for (const std::string& id : stored) {
     const bool used =
         std::ranges::find(order.backends, id, &BackendRef::id) != order.backends.end() ||
@@ -68,24 +74,31 @@ std::vector<Want> wants_of(const Stock& stock, const BackendOrder& order,
                             [&](const PlaceRule& rule) { return rule.backend.id == id; });
     if (order.exclusive && !used && role_unless_named(id, Role::Idle) == Role::Idle) {
       raise(ErrorCode::BackendUnavailable,
-            "the program was compiled for backend {}, which \"use\" leaves out; add it there, or "
-            "replan (--replan)",
-            in_quotes(id));
+            "the program was compiled for backend {}, which \"use\" leaves out", in_quotes(id));
     }
-    want(id, Role::Named).stored = true;
+    // The fallback keeps its stored nodes, but must not be first to be offered the unplanned ones.
+    if (id != kFallbackId || !order.fallback) want(id, Role::Named).stored = true;
   }
   for (const BackendRef& backend : order.backends) {
     Want& named = want(backend.id, Role::Named);
-    named.pins.push_back(backend.pin);
     named.required = order.exclusive;
+    if (named.stored && !named.required && !backend.pin.empty() && !is_installed(backend)) {
+      stock.log.warning_once(formatted("backend {} is preferred, but that version is not installed",
+                                       in_quotes(backend.text())));
+    } else {
+      named.pins.push_back(backend.pin);
+    }
   }
   for (const PlaceRule& rule : order.place) {
     Want& placed = want(rule.backend.id, role_unless_named(rule.backend.id, Role::PlacedOnly));
-    if (placed.role != Role::Named && !rule.backend.pin.empty()) {
+    // A rule that pins a missing version must not cost the other nodes their backend.
+    if (placed.role != Role::Named && !rule.backend.pin.empty() &&
+        (placed.role == Role::PlacedOnly || is_installed(rule.backend))) {
       placed.pins.push_back(rule.backend.pin);
     }
   }
-  want(kFallbackId, role_unless_named(kFallbackId, Role::Idle));
+  want(kFallbackId, role_unless_named(kFallbackId, Role::Idle)).stored =
+      std::ranges::find(stored, kFallbackId) != stored.end();
   for (const Candidate& candidate : stock.candidates) {
     const Role role = role_unless_named(candidate.manifest->id, Role::Idle);
     if (!candidate.manifest->id.empty() && (everything || role != Role::Idle)) {

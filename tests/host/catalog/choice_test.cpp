@@ -82,6 +82,24 @@ TEST_F(Choice, StoredBackendsGoFirstAndMustBeThere) {
   EXPECT_THAT(lineup_with("", {.stored = {"gone"}}), HasSubstr(R"(compiled for backend "gone")"));
 }
 
+TEST_F(Choice, AStoredFallbackStaysLast) {
+  site.install({});
+  EXPECT_EQ(lineup_with(R"("use": ["acme"])", {.stored = {"portable"}}), "acme@1.0.0 portable");
+}
+
+TEST_F(Choice, APreferredVersionThatIsMissingDoesNotStopAProgram) {
+  site.install({});
+  EXPECT_EQ(lineup_with(R"("prefer": ["acme@9"])", {.stored = {"acme"}}), "acme@1.0.0 portable");
+  EXPECT_THAT(site.log(), HasSubstr(R"("acme@9" is preferred, but that version is not installed)"));
+}
+
+TEST_F(Choice, APlaceRuleThatPinsAMissingVersionLeavesTheBackendServing) {
+  site.install({});
+  EXPECT_EQ(lineup_with(R"("models": {"m": {"place": [{"nodes": "a", "backend": "acme@9"}]}})",
+                        {.scope = {"m", "forward"}}),
+            "acme@1.0.0 portable");
+}
+
 TEST_F(Choice, CompilingOfflineNeedsNoDevice) {
   site.install(
       {.fault = "fail@is_available",
