@@ -91,11 +91,9 @@ int compile_models(const Arguments& arguments) {
     bad_usage(formatted("{}: expected a file to write", printable(file.native())));
   }
   for (const std::string& model : arguments.all("MODEL")) {
-    const auto is_output = [&](const std::string& path) { return equivalent(file, path, ignored); };
-    if (file.extension() != ".tenon" &&
-        (is_output(model) || is_output(model.substr(model.find('=') + 1)))) {
-      bad_usage(formatted("{}: the output would replace the model", printable(file.native())));
-    }
+    if (file.extension() == ".tenon") break;  // a program may be compiled again in place
+    refuse_to_replace(file, model);
+    refuse_to_replace(file, model.substr(model.find('=') + 1));
   }
   compile(host, methods, file, arguments.one("--name")).get();
 

@@ -7,6 +7,8 @@
 #include "command.hpp"
 #include "option_json.hpp"
 #include "runtime/inspection.hpp"
+#include "runtime/state.hpp"
+#include "runtime/stored_program.hpp"
 #include "terminal.hpp"
 
 namespace tenon::cli {
@@ -93,14 +95,17 @@ json::object backend_settings_report(const Config& config, const Manifest& manif
   return report;
 }
 
-json::object config_report(const Host& host, const Scope& scope, bool probe) {
+json::object config_report(const Host& host, const Scope& scope, bool probe,
+                           const SavedWork& saved = {}) {
   const std::shared_ptr<Catalog> catalog = catalog_of(host);
   const Config& config = catalog->config();
   json::object options;
   json::object settings;
   for (const ManifestPtr& manifest : serving_manifests(*catalog, scope, probe)) {
     json::object& own = options[manifest->id].emplace_object();
-    for (const EffectiveOption& option : config.options(*manifest, scope, {}, log_of(host))) {
+    OptionSet effective = config.options(*manifest, scope, {}, log_of(host));
+    adopt_compile_options(effective, *manifest, saved);
+    for (const EffectiveOption& option : effective) {
       json::object entry = sourced_value(json_of_option_value(option.value), option.source);
       entry["stage"] = config_string(stage_name(option.stage));
       own[option.key] = std::move(entry);
@@ -159,11 +164,11 @@ void print_config_report(const json::object& report) {
 }
 
 // MODEL is a file, or just the name of a section.
-Scope scope_to_show(const Arguments& arguments) {
+Scope scope_to_show(const Arguments& arguments, const Result<Program>& program) {
   const std::filesystem::path model = arguments.one("MODEL");
   const bool file_name = model.extension() == ".onnx" || model.extension() == ".tenon";
   Scope scope{file_name ? model.stem() : model, std::string(kDefaultMethod)};
-  if (const Result<Program> program = Program::load(model)) {
+  if (program) {
     scope.model = program->name();
     if (!program->method_meta()) scope.method = program->method_names().at(0);
   }
@@ -175,9 +180,14 @@ Scope scope_to_show(const Arguments& arguments) {
 
 int show_config(const Arguments& arguments) {
   const Host host = Host::open(arguments.host_options()).get();
-  const Scope scope = scope_to_show(arguments);
+  const Result<Program> program = Program::load(arguments.one("MODEL"));
+  const Scope scope = scope_to_show(arguments, program);
+  std::shared_ptr<const SavedWork> saved;
+  if (program && program->method_meta(scope.method) && !arguments.has("--replan")) {
+    saved = Access::state(*program)->method(scope.method).saved;
+  }
   catalog_of(host)->config().note_scope(scope, log_of(host));
-  const json::object report = config_report(host, scope, true);
+  const json::object report = config_report(host, scope, true, saved ? *saved : SavedWork());
   if (arguments.json()) {
     print_result_json(report);
   } else {

@@ -45,11 +45,20 @@ Host open_terminal_host(const Arguments& arguments) {
   return Host::open(options).get();
 }
 
+void refuse_to_replace(const std::filesystem::path& output, const std::filesystem::path& model) {
+  std::error_code absent;
+  if (!equivalent(output, model, absent)) return;
+  bad_usage(formatted("{}: the output would replace the model", printable(output.native())));
+}
+
 ModelJob::ModelJob(const Arguments& arguments)
     : arguments_(arguments),
       host_(open_traced_host(arguments)),
       program_(Program::load(arguments.one("MODEL")).get()),
-      method_(arguments.one("--method", default_method_of(program_))) {}
+      method_(arguments.one("--method", default_method_of(program_))) {
+  for (const char* flag : {"--trace", "--html"})
+    refuse_to_replace(arguments.one(flag), arguments.one("MODEL"));
+}
 
 std::string ModelJob::name() const { return arguments_.one("--name", program_.name()); }
 

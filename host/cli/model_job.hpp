@@ -15,6 +15,9 @@ Parameter trace_parameter();
 /// A host that logs clear of the progress line. Throws.
 Host open_terminal_host(const Arguments& arguments);
 
+/// Throws a usage error if the two are one file.
+void refuse_to_replace(const std::filesystem::path& output, const std::filesystem::path& model);
+
 /// All of its calls throw.
 class ModelJob {
  public:

@@ -24,13 +24,20 @@ Refusal judge_origin(const Contender& contender, const SavedBackend& saved) {
 }
 
 // Once packed, weights are rarely read again, and need not count against the process.
-void release_sources(const HeldView& region, std::span<const uint64_t> ids) {
+auto source_releaser(const HeldView& region) {
+  std::unordered_map<uint64_t, const Constant*> large;
   for (const ValueId id : region.view.value_ids()) {
     const Constant* constant = region.graph->value(id).constant.get();
-    if (constant != nullptr && std::ranges::find(ids, constant->id) != ids.end()) {
-      release_mapped_pages(constant->bytes);
+    if (constant != nullptr && constant->bytes.size() > kSmallConstantBytes) {
+      large[constant->id] = constant;
     }
   }
+  return [large = std::move(large)](std::span<const uint64_t> ids) {
+    for (const uint64_t id : ids) {
+      if (const auto found = large.find(id); found != large.end())
+        release_mapped_pages(found->second->bytes);
+    }
+  };
 }
 
 }  // namespace
@@ -62,9 +69,11 @@ Binding::Binding(const Contender& contender, BindingSetup setup)
           std::make_shared<const OptionView>(contender.options, OptionStage::Compile)) {}
 
 void Binding::offer_saved(std::shared_ptr<const SavedBackend> saved) {
-  for (const EffectiveOption& then : saved->compile_options) {
-    const auto now = std::ranges::find(contender_.options, then.key, &EffectiveOption::key);
-    if (now != contender_.options.end() && now->value != then.value) return;
+  for (const EffectiveOption& now : compile_options_of(contender_)) {
+    const auto then = std::ranges::find(saved->compile_options, now.key, &EffectiveOption::key);
+    // A later version of the plugin may have added the option, and its default changes nothing.
+    if (then == saved->compile_options.end() ? now.source != "default" : then->value != now.value)
+      return;
   }
   saved_ = std::move(saved);
 }
@@ -123,7 +132,7 @@ Result<std::shared_ptr<DelegatePool>> Binding::new_pool(
                       .model_name = setup_.scope.model,
                       .method_name = setup_.scope.method,
                       .threads = static_cast<size_t>(setup_.services->threads.total())};
-  request.on_filled = [region](std::span<const uint64_t> ids) { release_sources(*region, ids); };
+  request.on_filled = source_releaser(*region);
   TENON_TRY(allow_saved_constants(request));
   if (contender_.backend->traits().compiles) {
     Result<Blob> blob = blob_for(*request.graph);

@@ -51,6 +51,8 @@ struct Plan {
   size_t owned_count = 0;
   /// The next stage, which takes this one's outputs.
   std::optional<Routine> rest;
+  /// Whether a backend was lost while it was made, so that it is not the plan to keep.
+  bool makeshift = false;
   /// About what it keeps alive, delegates aside.
   size_t bytes = 0;
 };

@@ -117,7 +117,7 @@ Result<PlanPtr> Planner::plan_for(const PlanRequest& request, Hasher& scratch) {
     if (PlanPtr plan = cache_.find(key)) return plan;
     PlanPtr plan = make_plan(request, key, nullptr);
     // A plan made while a backend was dying must not outlive that backend's restart.
-    if (!lost_another(request.without)) cache_.put(key, plan);
+    if (!plan->makeshift) cache_.put(key, plan);
     return plan;
   });
 }
@@ -202,6 +202,9 @@ bool Planner::make_steps(Plan& plan, Attempt& attempt) {
     records_[region.contender].failure = error;
     if (contender.required) throw Exception(error);
     attempt.failures.push_back(error.message);
+    if (error.code == ErrorCode::BackendLost || error.code == ErrorCode::TimedOut) {
+      plan.makeshift = true;
+    }
     for (const Match& match : region.matches) {
       for (const NodeId node : match.nodes) {
         attempt.request.excluded.push_back(
@@ -233,6 +236,8 @@ PlanPtr Planner::make_plan(const PlanRequest& request, const Digest& key, Graph*
       attempt.failures.push_back(partition.error().message);
       throw Exception({partition.error().code, join(attempt.failures, "\n")});
     }
+    // Asked now, for one that died in check: by the end of planning it may be back.
+    if (lost_another(request.without)) plan->makeshift = true;
     plan->partition = std::make_shared<const Partition>(std::move(*partition));
   } while (!make_steps(*plan, attempt));
 

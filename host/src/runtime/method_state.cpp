@@ -15,11 +15,14 @@ Lineup MethodState::admit(const Scope& scope) const {
     return catalog_->lineup(request).get();
   request.stored = source_.saved->backend_ids();
   Result<Lineup> lineup = catalog_->lineup(request);
-  if (!lineup && lineup.error().code == ErrorCode::BackendUnavailable) {
+  if (!lineup && lineup.error().code == ErrorCode::BackendUnavailable &&
+      catalog_->lineup({.scope = scope, .options = load_.options})) {
     raise(lineup.error().code, "{}; replanning (--replan) partitions it for the backends here",
           lineup.error().message);
   }
-  adopt_compile_options(lineup.get(), *source_.saved);
+  for (Contender& contender : lineup->contenders) {
+    adopt_compile_options(contender.options, *contender.manifest, *source_.saved);
+  }
   return std::move(*lineup);
 }
 
@@ -125,9 +128,13 @@ std::shared_ptr<const MethodState::OptionViews> MethodState::begin_run(
     std::span<const Tensor> inputs) {
   check_inputs(meta(), inputs);
   const std::lock_guard lock(mutex_);
+  return options_;
+}
+
+void MethodState::note_shapes(std::span<const Tensor> inputs) {
+  const std::lock_guard lock(mutex_);
   if (!latest_shapes_) latest_shapes_.emplace(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) (*latest_shapes_)[i] = inputs[i].shape();
-  return options_;
 }
 
 std::vector<Tensor> MethodState::run(std::span<const Tensor> inputs,
@@ -153,6 +160,7 @@ std::vector<Tensor> MethodState::run(std::span<const Tensor> inputs,
       run.without.insert(std::ranges::upper_bound(run.without, lost), lost);
     }
   }
+  note_shapes(inputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
     // An output with another holder is an input, a constant or a repeat of an earlier output.
     const bool has_buffer = i < buffers.size() && buffers[i].dtype() != DType::Undefined;

@@ -36,7 +36,7 @@ class MethodState {
   PlanPtr prepare(std::span<const Shape> shapes);
   /// Prepares for the declared shapes, if all are fixed.
   void prepare_fixed_shapes();
-  /// Those of the latest run or prepare.
+  /// Those of the latest run or prepare that succeeded.
   std::optional<std::vector<Shape>> latest_shapes();
 
   /// The results own their memory, unless they are `buffers`.
@@ -56,7 +56,8 @@ class MethodState {
   Lineup admit(const Scope& scope) const;
   std::unique_ptr<Planner> make_planner();
   void prepare_for(std::span<const Tensor> inputs);
-  /// Notes the shapes, and returns the current options.
+  void note_shapes(std::span<const Tensor> inputs);
+  /// Checks the inputs, and returns the current options.
   std::shared_ptr<const OptionViews> begin_run(std::span<const Tensor> inputs);
   std::vector<int> unusable_contenders() const;
   size_t run_stage_option(std::string_view backend_id, std::string_view key) const;

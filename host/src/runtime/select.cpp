@@ -18,7 +18,10 @@ Status check_runnable(const Program& program, const Host& host, const LoadSettin
     for (const ProgramMethod& method : Access::state(program)->methods) {
       MethodState state(
           {Access::state(program), Access::state(host), method.meta.name(), {}, settings});
-      if (!method.saved || settings.replan) continue;
+      if (!method.saved || settings.replan) {
+        state.prepare_fixed_shapes();
+        continue;
+      }
       if (const Refusal refusal = judge_saved_work(state.planner().lineup(), *method.saved)) {
         raise(ErrorCode::Unsupported, "{}: {}", Access::state(program)->origin, *refusal);
       }

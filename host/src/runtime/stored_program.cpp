@@ -28,26 +28,22 @@ void verify_weights(const ProgramMethod& method, Services& services) {
         in_quotes(method.meta.name()));
 }
 
-void adopt_compile_options(Lineup& lineup, const SavedWork& saved) {
-  for (Contender& contender : lineup.contenders) {
-    const SavedBackend* backend = saved.find(contender.id());
-    if (backend == nullptr) continue;
-    OptionSet& options = contender.options;
-    for (const EffectiveOption& stored : backend->compile_options) {
-      // Another version of the plugin may have dropped the option, or this value of it.
-      if (!check_option(*contender.manifest, stored.key, stored.value)) continue;
-      const auto at = std::ranges::lower_bound(options, stored.key, {}, &EffectiveOption::key);
-      if (at == options.end() || at->key != stored.key) {
-        options.insert(at, stored);
-      } else if (at->source == "default") {
-        at->value = stored.value;
-        at->source = stored.source;
-      } else if (at->value != stored.value) {
-        raise(ErrorCode::InvalidArgument,
-              "it was compiled with {}.{} = {}, but {} sets {}; drop that, or replan (--replan)",
-              contender.id(), stored.key, option_text(stored.value), at->source,
-              option_text(at->value));
-      }
+void adopt_compile_options(OptionSet& options, const Manifest& manifest, const SavedWork& saved) {
+  const SavedBackend* backend = saved.find(manifest.id);
+  if (backend == nullptr) return;
+  for (const EffectiveOption& stored : backend->compile_options) {
+    // Another version of the plugin may have dropped the option, or this value of it.
+    if (!check_option(manifest, stored.key, stored.value)) continue;
+    const auto at = std::ranges::lower_bound(options, stored.key, {}, &EffectiveOption::key);
+    if (at == options.end() || at->key != stored.key) {
+      options.insert(at, stored);
+    } else if (at->source == "default") {
+      at->value = stored.value;
+      at->source = stored.source;
+    } else if (at->value != stored.value) {
+      raise(ErrorCode::InvalidArgument,
+            "it was compiled with {}.{} = {}, but {} sets {}; drop that, or replan (--replan)",
+            manifest.id, stored.key, option_text(stored.value), at->source, option_text(at->value));
     }
   }
 }

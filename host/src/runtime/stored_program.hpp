@@ -10,9 +10,9 @@ namespace tenon {
 /// Throws if one of the method's weights fails its checksum.
 void verify_weights(const ProgramMethod& method, Services& services);
 
-/// Gives each stored backend its stored compile options. Throws if the config or the caller set one
-/// otherwise.
-void adopt_compile_options(Lineup& lineup, const SavedWork& saved);
+/// Lays a backend's stored compile options over its defaults. Throws if the config or the caller
+/// set one otherwise.
+void adopt_compile_options(OptionSet& options, const Manifest& manifest, const SavedWork& saved);
 
 /// Why the stored work cannot run on these backends without compiling; empty if it can.
 Refusal judge_saved_work(const Lineup& lineup, const SavedWork& saved);

@@ -34,8 +34,11 @@ Digest WorkCache::key_for(const Lineup& lineup, const PlanRequest& request) cons
   for (const Contender& contender : lineup.contenders) {
     key.add(contender.id()).add(contender.manifest->version).add(contender.build_id);
     key.add(contender.backend->traits().fingerprint);
-    for (const EffectiveOption& option : compile_options_of(contender)) {
-      key.add(option.key).add(option_text(option.value));
+    // An init option may choose another layout, and two settings must not fight over one entry.
+    for (const EffectiveOption& option : contender.options) {
+      if (option.stage == OptionStage::Compile || option.stage == OptionStage::Init) {
+        key.add(option.key).add(option_text(option.value));
+      }
     }
   }
   // Folded weights are named by how they were made, so who made them counts too.

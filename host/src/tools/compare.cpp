@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "graph/operators.hpp"
 #include "runtime/inspection.hpp"
 #include "tools/answers.hpp"
 #include "tools/reference.hpp"
@@ -54,7 +55,11 @@ class StageComparer {
     for (const NodeId id : match.nodes) {
       origins.insert(graph_.node(id).origins.begin(), graph_.node(id).origins.end());
     }
-    if (origins.empty()) return {graph_.node(match.nodes[0]).name};
+    // The nodes of a body have their owner's origin, but names of their own.
+    const auto is_owner = [&](int32_t origin) {
+      return is_control_flow({.op = source_nodes_of(method_)[origin].op});
+    };
+    if (std::ranges::all_of(origins, is_owner)) return {graph_.node(match.nodes[0]).name};
     std::vector<std::string> names;
     names.reserve(origins.size());
     for (const int32_t origin : origins) names.push_back(source_nodes_of(method_)[origin].name);

@@ -40,6 +40,12 @@ TEST_F(Running, NamesWhatWasExpectedOfABadInput) {
   EXPECT_EQ(failure({{"a", good}, {"b", good}}), "no error");
 }
 
+TEST_F(Running, ABadRequestDoesNotBlockAReload) {
+  const Module module = Module::load(open(), sum_of_two()).get();
+  EXPECT_FALSE(module.run(std::vector{random_tensor({3, 2}), random_tensor({4, 2})}));
+  EXPECT_OK(module.reload());
+}
+
 TEST_F(Running, WritesIntoTheCallersBuffers) {
   const Module module = Module::load(open(), relu()).get();
   std::array<float, 2> memory = {9, 9};
@@ -67,6 +73,7 @@ TEST_F(Running, OutputsOwnTheirMemoryEvenWhenTheyRepeatAnInputOrAConstant) {
   for (int round = 0; round < 2; ++round) {
     std::vector<Tensor> outputs = module.run(inputs).get();
     std::vector<float> firsts;
+    firsts.reserve(outputs.size());
     for (Tensor& output : outputs) firsts.push_back(std::exchange(output.elements<float>()[0], 99));
     EXPECT_THAT(firsts, ElementsAre(-1, 0, 0, -1));
   }

@@ -84,11 +84,20 @@ TEST_F(Programs, KeepTheirCompileOptionsAndRefuseOthers) {
   const auto file = compiled(open("packer", {"packer.level=2"}), scaling());
   EXPECT_TRUE(scales(Module::load(open("packer"), file)));
   EXPECT_TRUE(logged("init at level 2"));
+  const Finished shown =
+      run_tenon({"config", "show", file, "--json", "--plugin-dir", fixture_dir("packer")});
+  EXPECT_EQ(boost::json::parse(shown.out).at_pointer("/backends/packer/level/value"), 2);
   const Host other = open("packer", {"packer.level=3"});
   EXPECT_THAT(failure_of(Module::load(other, file)),
               HasSubstr("compiled with packer.level = 2, but"));
   EXPECT_TRUE(scales(Module::load(other, file, {}, {.replan = true})));
   EXPECT_TRUE(logged("init at level 3"));
+}
+
+TEST_F(Programs, RebuildForACompileOptionThatWasUnset) {
+  const auto file = compiled(open("packer"), scaling());
+  EXPECT_TRUE(scales(Module::load(open("packer", {"packer.effort=2"}), file)));
+  EXPECT_TRUE(logged("packing"));
 }
 
 TEST_F(Programs, RepackForAnotherDeviceUnlessForbidden) {
@@ -161,6 +170,13 @@ TEST_F(Programs, SelectPicksTheFirstThatRunsHereAndSaysWhyNotTheOthers) {
   const Selection without_card = select(open("npu"), files);
   EXPECT_EQ(without_card.selected, files[4]);
   EXPECT_THAT(without_card.passed_over.at(3).reason, HasSubstr("no card is fitted"));
+}
+
+TEST_F(Programs, SelectPassesOverAModelWhoseNodesAreDeclined) {
+  ModelBuilder model;
+  model.output(model.node("Mul", {model.input("x", {2}), model.input("y", {2})}));
+  const Host host = open("packer", {}, R"("use": ["packer"], "fallback": false)");
+  EXPECT_FALSE(select(host, {dir.write("m.onnx", model.bytes())}).selected);
 }
 
 TEST_F(Programs, AFailedWriteLeavesTheOldFile) {
@@ -243,6 +259,7 @@ TEST_F(Programs, AreMadeDescribedAndSelectedFromTheCommandLine) {
   EXPECT_THAT(shaped.out, HasSubstr("forward: 2 plans on portable"));
   EXPECT_EQ(run_tenon({"compile", scale, "-o", file, "--shape", "y=1"}).status, 2);
   EXPECT_EQ(run_tenon({"compile", scale, "-o", scale}).status, 2);
+  EXPECT_EQ(run_tenon({"run", scale, "--random-inputs", "--trace", scale}).status, 2);
   std::filesystem::remove(scale);
 
   const auto inspected = boost::json::parse(run_tenon({"inspect", file, "--json"}).out);
