@@ -178,15 +178,16 @@ job_lint() {
 
 ## sanitize          The host's tests under ASan and UBSan, the concurrency tests under TSan
 job_sanitize() {
-  local kind preset label
+  # GCC 12's sanitizers cannot cope with the address randomisation of newer kernels.
+  local kind preset label fixed=(setarch -R)
+  "${fixed[@]}" true 2>/dev/null || fixed=()
   install_packages build test
   for kind in asan:host tsan:concurrency; do
     preset=${kind%:*} label=${kind#*:}
     say "Testing under $preset"
     configure_tenon --preset "$preset"
     cmake --build "build/$preset" --target "tests_$label"
-    # GCC 12's sanitizers cannot cope with the address randomisation of newer kernels.
-    setarch -R ctest --test-dir "build/$preset" --label-regex "$label" --parallel "$(nproc)" \
+    "${fixed[@]}" ctest --test-dir "build/$preset" --label-regex "$label" --parallel "$(nproc)" \
       --output-on-failure --no-tests=error
   done
 }

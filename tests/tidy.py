@@ -7,6 +7,7 @@ files share. Sources that this build leaves out are checked with the host's incl
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -31,8 +32,10 @@ def sources_in(unit):
 def commands(build):
     units = {Path(e["file"]) for e in json.loads((build / "compile_commands.json").read_text())}
     tracked = {ROOT / name for name in output_of("git", "ls-files", "*.c", "*.cpp").splitlines()}
-    # GCC's own folder has omp.h, with one attribute in a form that Clang lacks.
-    compiler_headers = output_of("cc", "-print-file-name=include").strip()
+    # Clang borrows GCC's omp.h, which has one attribute in a form that Clang lacks.
+    compiler_headers = build / "tidy"
+    compiler_headers.mkdir(exist_ok=True)
+    shutil.copy(output_of("cc", "-print-file-name=include/omp.h").strip(), compiler_headers)
     tidy = ["clang-tidy-19", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
     flags = ["-w", f"-idirafter{compiler_headers}", "-D__malloc__(x)=__malloc__"]
     tidy += [f"--extra-arg={flag}" for flag in flags]

@@ -43,7 +43,7 @@ expect '^portable$' env "LD_LIBRARY_PATH=$prefix/lib" ./by-pkg-config "$model"
 
 # The tutorial, word for word. It ends with the plugin dropped into the installation.
 sed -n '/^```sh$/,/^```$/{/^```/!p}' "$source_dir/docs/writing-a-backend.md" >tutorial.sh
-expect 'acme' env CMAKE_GENERATOR=Ninja bash -e tutorial.sh
+expect 'acme' bash -e tutorial.sh
 rm -r acme
 expect '^acme$' application/build/application "$model"
 expect '"backend": ?"acme"' tenon explain "$model" --json

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <memory>
 #include <mutex>
 #include <vector>
 
@@ -41,7 +42,8 @@ void deliver_log() {
 }  // namespace
 
 nb::str to_str(std::string_view text) {
-  PyObject* made = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape");
+  PyObject* made =
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "surrogateescape");
   if (made == nullptr) nb::raise_python_error();
   return nb::steal<nb::str>(made);
 }

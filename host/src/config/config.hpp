@@ -99,7 +99,8 @@ class Config {
   std::vector<Scope> scopes() const;
   BackendOrder order(const Scope& scope) const;
   BackendSettings backend(const Manifest& manifest, const Scope& scope) const;
-  /// Where the value of a section's key, or of a backend's, came from: a place, a flag or "default".
+  /// Where the value of a section's key, or of a backend's, came from: a place, a flag or
+  /// "default".
   std::string source_of(std::string_view key, const Scope& scope) const;
   std::string source_of(std::string_view key, const Scope& scope, const Manifest& manifest) const;
   /// Gives the notice for a model that matches no section of a non-empty `models`.

@@ -36,9 +36,9 @@ class OneDnnBackend final : public plugin::Backend {
  public:
   explicit OneDnnBackend(const plugin::OpenContext& context)
       : kernels_(select_kernels(context.options().get_string("isa").value_or("auto"))) {
-    for (const auto family : {convolution_operators, product_operators, attention_operators,
-                              pooling_operators, reduction_operators, elementwise_operators,
-                              movement_operators}) {
+    for (const auto family :
+         {convolution_operators, product_operators, attention_operators, pooling_operators,
+          reduction_operators, elementwise_operators, movement_operators}) {
       for (const Operator& entry : family()) operators_.push_back(entry);
     }
   }

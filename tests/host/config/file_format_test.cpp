@@ -3,6 +3,7 @@
 
 #include <random>
 
+#include "base/text.hpp"
 #include "reading.hpp"
 #include "support/files.hpp"
 
@@ -59,7 +60,7 @@ TEST(FileFormat, CommentsTrailingCommasAndSchemaKeyAreAccepted) {
 
 TEST(FileFormat, LinesEndInAnyWayAndColumnsCountCharacters) {
   for (const std::string end : {"\n", "\r\n", "\r"}) {
-    const std::string text = "{ // one" + end + end + "/* é😀 */ \"treads\": 1}";
+    const std::string text = formatted("{{ // one{0}{0}/* é😀 */ \"treads\": 1}}", end);
     EXPECT_THAT(Reading(text).failure(), ::testing::StartsWith("deploy.json:3:10: "));
   }
 }

@@ -177,6 +177,7 @@ TEST_F(Vulkan, ConcurrentModulesShareTheQueue) {
   const Net nets[] = {chain(3, 4096), chain(5, 1024)};
   const Module shared = load(nets[0]).get();
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (int i = 0; i < 4; ++i) {
     threads.emplace_back([&, i] {
       const Net& net = nets[i % 2];

@@ -14,7 +14,8 @@ namespace tenon::onednn::HWY_NAMESPACE {
 
 inline float sum(const float* input, size_t count) {
   // Halving keeps the rounding error of a long row small.
-  if (count > 1024 * kLanes) return sum(input, count / 2) + sum(input + (count / 2), count - (count / 2));
+  if (count > 1024 * kLanes)
+    return sum(input, count / 2) + sum(input + (count / 2), count - (count / 2));
   Vector even = zero();
   Vector odd = zero();
   size_t i = 0;

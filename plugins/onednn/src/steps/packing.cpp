@@ -62,7 +62,8 @@ class Packer {
 
   void convert(const float* row, float* packed) const {
     if (!bfloat16_) {
-      return kernels_.combine(Arithmetic::Multiply, row, true, &source_.scale, false, packed, step_);
+      return kernels_.combine(Arithmetic::Multiply, row, true, &source_.scale, false, packed,
+                              step_);
     }
     for (size_t i = 0; i < step_; ++i) {
       const uint32_t pair = to_bfloat16(row[i] * source_.scale) |
@@ -93,8 +94,8 @@ PackedWeights pack_weights(Builder& builder, const std::vector<WeightSource>& so
                            size_t depth) {
   const size_t width = builder.kernels().panel_width;
   const bool bfloat16 = builder.allows_bfloat16();
-  std::string layout = (bfloat16 ? "bf16 panels " : "panels ") + std::to_string(width) + "x" +
-                       std::to_string(depth);
+  std::string layout =
+      (bfloat16 ? "bf16 panels " : "panels ") + std::to_string(width) + "x" + std::to_string(depth);
   std::vector<Value> values;
   size_t columns = 0;
   for (const WeightSource& source : sources) {
@@ -111,7 +112,10 @@ PackedWeights pack_weights(Builder& builder, const std::vector<WeightSource>& so
     for (const WeightSource& source : sources) {
       const Packer packer(builder.kernels(), source, depth, bfloat16);
       const size_t groups = divide_up(source.columns, Packer::kGroupColumns);
-      const size_t tasks = round_up(groups, builder.team().size());
+      // Waking a thread for a tiny matrix can cost a time slice on a busy machine.
+      constexpr size_t kWorthSharing = 16384;
+      const size_t tasks =
+          source.columns * depth < kWorthSharing ? groups : round_up(groups, builder.team().size());
       builder.team().run(tasks, [&](size_t task, size_t /*worker*/) {
         packer.pack(Range(source.columns, tasks, task, width), next);
       });

@@ -261,7 +261,8 @@ void emit_winograd(Builder& builder, size_t side, const Images& input, const Win
   const size_t tiles = tile_count(output, side);
   const size_t threads = builder.team().size();
   // Each block reads all of the weights, so many weights call for large blocks.
-  const bool many_weights = layer.positions() * input.channels * output.channels > (size_t{1} << 20U);
+  const bool many_weights =
+      layer.positions() * input.channels * output.channels > (size_t{1} << 20U);
   const size_t block = many_weights ? 66 : 30;
   if (threads > 1 && tiles * 3 < threads * block * 2) return emit_by_stages(builder, kind, layer);
   emit_by_blocks(builder, kind, layer, round_up(divide_up(tiles, block), threads));
