@@ -4,6 +4,10 @@
 
 #include <algorithm>
 
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
+
 #include "services/fork_watch.hpp"
 
 namespace tenon {
@@ -15,10 +19,19 @@ struct ParallelLoop {
   TenonTask task = nullptr;
   void* user = nullptr;
   std::atomic<size_t> next = 0;
-  std::atomic<size_t> finished = 0;
 };
 
+// ThreadSanitizer cannot see libgomp's barriers, so these show it the order that they give.
+#ifdef __SANITIZE_THREAD__
+void before_barrier(ParallelLoop& loop) { __tsan_release(&loop); }
+void after_barrier(ParallelLoop& loop) { __tsan_acquire(&loop); }
+#else
+void before_barrier(ParallelLoop& /*loop*/) {}
+void after_barrier(ParallelLoop& /*loop*/) {}
+#endif
+
 void work_on(ParallelLoop& loop) {
+  after_barrier(loop);
   const auto worker = static_cast<size_t>(omp_get_thread_num());
   for (size_t i = loop.next++; i < loop.ranges; i = loop.next++) {
     const size_t each = loop.items / loop.ranges;
@@ -26,11 +39,10 @@ void work_on(ParallelLoop& loop) {
     const size_t begin = (i * each) + std::min(i, longer);
     loop.task(loop.user, begin, begin + each + (i < longer ? 1 : 0), worker);
   }
-  ++loop.finished;
+  before_barrier(loop);
 }
 
 // On OpenMP, as oneDNN is: two pools that each spin while idle would halve each other's speed.
-// ThreadSanitizer cannot see libgomp's barriers; the loop's atomics show it the same order.
 __attribute__((no_sanitize("thread"))) void run_on_team(ParallelLoop& loop, int threads) {
 #pragma omp parallel num_threads(threads)
   work_on(loop);
@@ -44,10 +56,10 @@ void run_loop(size_t threads, size_t items, size_t grain, TenonTask task, void* 
     return;
   }
   ParallelLoop loop{.items = items, .ranges = ranges, .task = task, .user = user};
-  loop.next.store(0);
+  before_barrier(loop);
   // Always the whole team: libgomp ends the threads that a smaller one leaves out.
   run_on_team(loop, static_cast<int>(threads));
-  static_cast<void>(loop.finished.load());
+  after_barrier(loop);
 }
 
 }  // namespace
