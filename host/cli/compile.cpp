@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "model_job.hpp"
+#include "runtime/arguments.hpp"
 #include "terminal.hpp"
 #include "tools/inputs.hpp"
 
@@ -68,7 +69,7 @@ void add_plan_shapes(CompileMethod& method, const std::vector<std::string>& flag
       }
       if (count > 0) known[input] = given[input][count == 1 ? 0 : plan];
     }
-    method.shapes.push_back(complete_shapes(meta, known).get());
+    method.shapes.push_back(complete_shapes(meta, known));
   }
 }
 

@@ -168,10 +168,7 @@ Scope scope_to_show(const Arguments& arguments, const Result<Program>& program) 
   const std::filesystem::path model = arguments.one("MODEL");
   const bool file_name = model.extension() == ".onnx" || model.extension() == ".tenon";
   Scope scope{file_name ? model.stem() : model, std::string(kDefaultMethod)};
-  if (program) {
-    scope.model = program->name();
-    if (!program->method_meta()) scope.method = program->method_names().at(0);
-  }
+  if (program) scope = {program->name(), program->default_method()};
   scope = {arguments.one("--name", scope.model), arguments.one("--method", scope.method)};
   if (!scope.model.empty()) return scope;
   if (arguments.has("--method")) bad_usage("--method needs a MODEL, or --name");

@@ -17,12 +17,6 @@ Host open_traced_host(const Arguments& arguments) {
   return host;
 }
 
-std::string default_method_of(const Program& program) {
-  const std::vector<std::string> names = program.method_names();
-  const bool has_default = std::ranges::count(names, kDefaultMethod) > 0;
-  return has_default || names.empty() ? std::string(kDefaultMethod) : names[0];
-}
-
 }  // namespace
 
 std::vector<Parameter> model_job_parameters(const std::vector<Parameter>& more) {
@@ -55,7 +49,7 @@ ModelJob::ModelJob(const Arguments& arguments)
     : arguments_(arguments),
       host_(open_traced_host(arguments)),
       program_(Program::load(arguments.one("MODEL")).get()),
-      method_(arguments.one("--method", default_method_of(program_))) {
+      method_(arguments.one("--method", program_.default_method())) {
   for (const char* flag : {"--trace", "--html"})
     refuse_to_replace(arguments.one(flag), arguments.one("MODEL"));
 }

@@ -30,6 +30,8 @@ class TENON_API Program {
 
   const std::string& name() const;
   std::vector<std::string> method_names() const;
+  /// `forward`, or else the first method.
+  const std::string& default_method() const;
   Result<MethodMeta> method_meta(std::string_view method = kDefaultMethod) const;
 
   /// Admits and opens backends. A method whose input shapes are fixed is also planned now; others

@@ -1,6 +1,8 @@
 // One stage of a routine at one set of input shapes, ready to run.
 #pragma once
 
+#include <algorithm>
+
 #include "partition/partition.hpp"
 #include "plan/binding.hpp"
 #include "plan/routine.hpp"
@@ -55,6 +57,10 @@ struct Plan {
   bool makeshift = false;
   /// About what it keeps alive, delegates aside.
   size_t bytes = 0;
+
+  bool has_control_flow() const {
+    return std::ranges::any_of(steps, [](const Step& step) { return step.control != nullptr; });
+  }
 };
 
 using PlanPtr = std::shared_ptr<const Plan>;

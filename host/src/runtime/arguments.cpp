@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 
 #include "base/error.hpp"
 
@@ -72,11 +73,44 @@ void check_input_count(const MethodMeta& meta, size_t count) {
         input_list(meta));
 }
 
-void check_input_shape(const TensorInfo& info, std::span<const int64_t> shape) {
+bool fits_declaration(const TensorInfo& info, std::span<const int64_t> shape) {
   const auto fits = [](const Dimension& dim, int64_t size) {
     return dim.size < 0 || dim.size == size;
   };
-  if (!info.shape || std::ranges::equal(*info.shape, shape, fits)) return;
+  return !info.shape || std::ranges::equal(*info.shape, shape, fits);
+}
+
+std::vector<Shape> complete_shapes(const MethodMeta& meta,
+                                   std::span<const std::optional<Shape>> known) {
+  const std::vector<TensorInfo>& infos = meta.inputs();
+  std::map<std::string_view, int64_t> sizes;
+  for (size_t i = 0; i < infos.size(); ++i) {
+    if (!known[i] || !infos[i].shape) continue;
+    for (size_t d = 0; d < std::min(known[i]->size(), infos[i].shape->size()); ++d) {
+      const std::string& name = (*infos[i].shape)[d].name;
+      if (!name.empty()) sizes.emplace(name, (*known[i])[d]);
+    }
+  }
+  std::vector<Shape> shapes;
+  for (size_t i = 0; i < infos.size(); ++i) {
+    Shape& shape = shapes.emplace_back(known[i].value_or(Shape()));
+    if (known[i]) continue;
+    if (!infos[i].shape) {
+      raise(ErrorCode::InvalidArgument,
+            "the model does not declare the rank of input {}; give its shape (--shape)",
+            in_quotes(infos[i].name));
+    }
+    for (const Dimension& dim : *infos[i].shape) {
+      const auto named = sizes.find(dim.name);
+      const int64_t otherwise = named == sizes.end() ? 1 : named->second;
+      shape.push_back(dim.size >= 0 ? dim.size : otherwise);
+    }
+  }
+  return shapes;
+}
+
+void check_input_shape(const TensorInfo& info, std::span<const int64_t> shape) {
+  if (fits_declaration(info, shape)) return;
   raise(ErrorCode::InvalidArgument, "input {} has shape {}; expected {}", in_quotes(info.name),
         shape_text(shape), declared_text(info));
 }

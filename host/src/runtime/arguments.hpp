@@ -12,6 +12,12 @@ MethodMeta describe_method(std::string name, const Model& model, std::vector<std
 /// `float32 [batch, 3, 224, 224]`.
 std::string declared_text(const TensorInfo& info);
 
+bool fits_declaration(const TensorInfo& info, std::span<const int64_t> shape);
+/// Fills in the shapes that are not `known`. A named dimension is what it is in a known shape, and
+/// any other unknown one is 1.
+std::vector<Shape> complete_shapes(const MethodMeta& meta,
+                                   std::span<const std::optional<Shape>> known);
+
 void check_input_count(const MethodMeta& meta, size_t count);
 void check_input_shape(const TensorInfo& info, std::span<const int64_t> shape);
 void check_inputs(const MethodMeta& meta, std::span<const Tensor> inputs);

@@ -2,6 +2,7 @@
 #include <tenon/compile.hpp>
 
 #include "plan/saving.hpp"
+#include "runtime/arguments.hpp"
 #include "runtime/method_state.hpp"
 #include "runtime/public_call.hpp"
 #include "store/program_file.hpp"
@@ -9,31 +10,20 @@
 namespace tenon {
 namespace {
 
-std::vector<Shape> smallest_shapes(const MethodMeta& meta) {
-  std::vector<Shape> shapes;
-  for (const TensorInfo& input : meta.inputs()) {
-    if (!input.shape) {
-      raise(ErrorCode::InvalidArgument, "input {} has no declared rank; give its shape",
-            in_quotes(input.name));
-    }
-    Shape& shape = shapes.emplace_back();
-    for (const Dimension& dim : *input.shape) shape.push_back(dim.size < 0 ? 1 : dim.size);
-  }
-  return shapes;
-}
-
 StoredMethod compile_method(const CompileMethod& method, MethodLoad load) {
   load.program = Access::state(method.source);
   load.method = method.source_method;
   load.compiled_as = method.name;
   MethodState state(std::move(load));
   std::vector<std::vector<Shape>> all_shapes = method.shapes;
-  if (all_shapes.empty()) all_shapes.push_back(smallest_shapes(state.meta()));
+  if (all_shapes.empty()) {
+    const std::vector<std::optional<Shape>> none(state.meta().inputs().size());
+    all_shapes.push_back(complete_shapes(state.meta(), none));
+  }
   std::vector<PlanPtr> plans;
   for (const std::vector<Shape>& shapes : all_shapes) {
     const PlanPtr plan = state.prepare(shapes);
-    const auto has_body = [](const Step& step) { return step.control != nullptr; };
-    if (!plan || plan->rest || std::ranges::any_of(plan->steps, has_body)) {
+    if (!plan || plan->rest || plan->has_control_flow()) {
       state.services().log.warning_once(formatted(
           "method {} has control flow or shapes that depend on data; those parts are planned and "
           "compiled when it runs",

@@ -1,7 +1,5 @@
 #include "runtime/executor.hpp"
 
-#include <algorithm>
-
 #include "base/error.hpp"
 #include "runtime/control_flow.hpp"
 
@@ -162,11 +160,7 @@ std::vector<Tensor> Executor::run(Run& run, const Routine& routine, std::span<co
     frame.inputs = carried;
     plan = plan_for(run, *plan->rest, frame);
   }
-  const auto has_body = [](const Step& step) { return step.control != nullptr; };
-  if (run.plan_only && &routine == &planner_.method() &&
-      std::ranges::none_of(plan->steps, has_body)) {
-    return {};
-  }
+  if (run.plan_only && &routine == &planner_.method() && !plan->has_control_flow()) return {};
   return run_stage(run, *plan, frame, buffers);
 }
 

@@ -50,17 +50,15 @@ class ModuleState {
       : program(std::move(loaded)),
         host_(Access::state(host)),
         options_(std::move(options)),
-        settings_(std::move(settings)) {
-    const std::vector<std::string> names = program.method_names();
-    const bool has_default = std::ranges::find(names, kDefaultMethod) != names.end();
-    default_name_ = has_default ? std::string(kDefaultMethod) : names.at(0);
-  }
+        settings_(std::move(settings)) {}
 
   const Services& services() const { return *host_->services; }
-  const MethodMeta& meta() const { return Access::state(program)->method(default_name_).meta; }
+  const MethodMeta& meta() const {
+    return Access::state(program)->method(program.default_method()).meta;
+  }
 
   MethodPtr method(std::string_view name) {
-    if (name.empty()) name = default_name_;
+    if (name.empty()) name = program.default_method();
     if (MethodPtr loaded = find(name)) return loaded;
     const std::lock_guard lock(loading_);
     if (MethodPtr loaded = find(name)) return loaded;
@@ -69,7 +67,7 @@ class ModuleState {
 
   void load_method(std::string_view name, const LoadBackendOptionsMap& options) {
     const std::lock_guard lock(loading_);
-    load_and_keep(name.empty() ? default_name_ : name, options);
+    load_and_keep(name.empty() ? program.default_method() : name, options);
   }
 
   void set_option(std::string_view backend_id, std::string_view key, const OptionValue& value) {
@@ -150,7 +148,6 @@ class ModuleState {
   std::shared_ptr<HostState> host_;
   LoadBackendOptionsMap options_;
   LoadSettings settings_;
-  std::string default_name_;
 
   // Runs take only `mutex_`, so they never wait for a load. Changing `methods_` takes both.
   std::mutex loading_;

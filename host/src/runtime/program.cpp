@@ -1,5 +1,3 @@
-
-
 #include "onnx/import.hpp"
 #include "platform/files.hpp"
 #include "runtime/arguments.hpp"
@@ -87,6 +85,13 @@ std::vector<std::string> Program::method_names() const {
   std::vector<std::string> names;
   for (const ProgramMethod& method : state_->methods) names.push_back(method.meta.name());
   return names;
+}
+
+const std::string& Program::default_method() const {
+  for (const ProgramMethod& method : state_->methods) {
+    if (method.meta.name() == kDefaultMethod) return method.meta.name();
+  }
+  return state_->methods.front().meta.name();
 }
 
 Result<MethodMeta> Program::method_meta(std::string_view method) const {

@@ -1,6 +1,7 @@
 // What a Program holds.
 #pragma once
 
+#include <atomic>
 #include <tenon/program.hpp>
 
 #include "graph/graph.hpp"
@@ -15,6 +16,8 @@ struct ProgramMethod {
   std::shared_ptr<const SavedWork> saved;
   /// As in StoredMethod.
   std::vector<Section> unverified = {};
+  /// Set once they were found intact, so that later loads and reloads do not read them again.
+  std::unique_ptr<std::atomic<bool>> verified = std::make_unique<std::atomic<bool>>(false);
 };
 
 struct ProgramState {

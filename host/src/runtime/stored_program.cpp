@@ -9,6 +9,7 @@
 namespace tenon {
 
 void verify_weights(const ProgramMethod& method, Services& services) {
+  if (*method.verified) return;
   struct Job {
     const std::vector<Section>& sections;
     std::atomic<bool> intact = true;
@@ -23,6 +24,7 @@ void verify_weights(const ProgramMethod& method, Services& services) {
     }
   };
   team.raw()->parallel_for(team.raw()->self, job.sections.size(), 1, verify, &job);
+  *method.verified = job.intact.load();
   if (job.intact) return;
   raise(ErrorCode::InvalidModel, "the program is damaged: a weight of method {} fails its checksum",
         in_quotes(method.meta.name()));

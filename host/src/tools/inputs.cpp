@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <map>
 
 #include "base/error.hpp"
 #include "base/shape.hpp"
@@ -43,12 +42,6 @@ Assignment split_assignment(const MethodMeta& meta, std::string_view text, std::
           in_quotes(text), form, known);
   }
   raise(ErrorCode::InvalidConfig, "the model has no input {}: {}{}", in_quotes(name), known, hint);
-}
-
-bool fits_declaration(const TensorInfo& info, const Shape& shape) {
-  return !info.shape || std::ranges::equal(*info.shape, shape, [](const Dimension& dim, int64_t n) {
-    return dim.size < 0 || dim.size == n;
-  });
 }
 
 Tensor converted(const Tensor& from, DType dtype, std::string_view file) {
@@ -121,7 +114,7 @@ std::vector<Tensor> gather(const MethodMeta& meta, const InputRequest& request, 
     }
     known[i] = inputs[i].shape();
   }
-  const std::vector<Shape> shapes = complete_shapes(meta, known).get();
+  const std::vector<Shape> shapes = complete_shapes(meta, known);
   std::mt19937 random(1);
   for (size_t i = 0; i < infos.size(); ++i) {
     if (files[i]) continue;
@@ -153,35 +146,6 @@ Result<ShapeFlag> parse_shape_flag(const MethodMeta& meta, std::string_view text
     return make_error(ErrorCode::InvalidConfig, "--shape gives {}, but input {} expects {}",
                       shape_text(flag.shape), in_quotes(info.name), declared_text(info));
   });
-}
-
-Result<std::vector<Shape>> complete_shapes(const MethodMeta& meta,
-                                           std::span<const std::optional<Shape>> known) {
-  const std::vector<TensorInfo>& infos = meta.inputs();
-  std::map<std::string_view, int64_t> sizes;
-  for (size_t i = 0; i < infos.size(); ++i) {
-    if (!known[i] || !infos[i].shape) continue;
-    for (size_t d = 0; d < std::min(known[i]->size(), infos[i].shape->size()); ++d) {
-      const std::string& name = (*infos[i].shape)[d].name;
-      if (!name.empty()) sizes.emplace(name, (*known[i])[d]);
-    }
-  }
-  std::vector<Shape> shapes;
-  for (size_t i = 0; i < infos.size(); ++i) {
-    Shape& shape = shapes.emplace_back(known[i].value_or(Shape()));
-    if (known[i]) continue;
-    if (!infos[i].shape) {
-      return make_error(ErrorCode::InvalidArgument,
-                        "the model does not declare the rank of input {}; give it with --shape",
-                        in_quotes(infos[i].name));
-    }
-    for (const Dimension& dim : *infos[i].shape) {
-      const auto named = sizes.find(dim.name);
-      const int64_t otherwise = named == sizes.end() ? 1 : named->second;
-      shape.push_back(dim.size >= 0 ? dim.size : otherwise);
-    }
-  }
-  return shapes;
 }
 
 Result<std::vector<Tensor>> gather_inputs(const MethodMeta& meta, const InputRequest& request,

@@ -17,11 +17,6 @@ struct ShapeFlag {
 /// "ids=1x128". Faults are InvalidConfig, as bad usage is.
 Result<ShapeFlag> parse_shape_flag(const MethodMeta& meta, std::string_view text);
 
-/// Fills in the shapes that are not `known`. A named dimension is what it is in a known shape, and
-/// any other unknown one is 1.
-Result<std::vector<Shape>> complete_shapes(const MethodMeta& meta,
-                                           std::span<const std::optional<Shape>> known);
-
 struct InputRequest {
   /// "NAME=FILE"; a method of one input needs no name.
   std::vector<std::string> files = {};
