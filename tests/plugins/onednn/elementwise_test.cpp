@@ -121,6 +121,12 @@ class RandomWalk {
   ValueId value_;
 };
 
+TEST(Elementwise, ATransposeTakesRowsThatAreNotAlignedToAVector) {
+  Network net;
+  net.output(net.node("Transpose", {net.node("Tanh", {net.random({9, 7})})}));
+  checked(net);
+}
+
 TEST(Elementwise, RandomChainsOfViewsMatchPortable) {
   for (unsigned seed = 0; seed < 200; ++seed) {
     SCOPED_TRACE(seed);

@@ -113,11 +113,15 @@ View aligned_with(Builder& builder, const View& operand, const View& output) {
   return copy.broadcast_to(output.dims);
 }
 
-using Quad = float __attribute__((vector_size(16), aligned(4), may_alias));
+using Quad = float __attribute__((vector_size(16)));
 
 void transpose_4x4(Rows<const float> from, Rows<float> to) {
-  const auto row = [&](size_t i) { return *reinterpret_cast<const Quad*>(from.row(i)); };
-  const auto put = [&](size_t i, Quad value) { *reinterpret_cast<Quad*>(to.row(i)) = value; };
+  const auto row = [&](size_t i) {
+    Quad value;
+    std::memcpy(&value, from.row(i), sizeof(value));
+    return value;
+  };
+  const auto put = [&](size_t i, Quad value) { std::memcpy(to.row(i), &value, sizeof(value)); };
   const Quad low01 = __builtin_shufflevector(row(0), row(1), 0, 4, 1, 5);
   const Quad high01 = __builtin_shufflevector(row(0), row(1), 2, 6, 3, 7);
   const Quad low23 = __builtin_shufflevector(row(2), row(3), 0, 4, 1, 5);
