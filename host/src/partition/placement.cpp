@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/error.hpp"
 #include "partition/draft.hpp"
@@ -9,11 +10,17 @@
 namespace tenon {
 namespace {
 
-// "a, b, c and 9 more".
-std::string abridged(std::span<const std::string> items) {
+// "a, b, c and 9 more". The first node of each operator is never among those left out.
+std::string abridged(std::span<const Node* const> nodes) {
   constexpr size_t kShown = 20;
-  if (items.size() <= kShown) return join(items);
-  return formatted("{} and {} more", join(items.first(kShown)), items.size() - kShown);
+  std::set<std::pair<std::string_view, std::string_view>> operators;
+  std::vector<std::string> labels;
+  for (const Node* node : nodes) {
+    const bool is_first = operators.emplace(node->domain, node->op).second;
+    if (is_first || labels.size() < kShown) labels.push_back(node->label());
+  }
+  if (labels.size() == nodes.size()) return join(labels);
+  return formatted("{} and {} more", join(labels), nodes.size() - labels.size());
 }
 
 class Placement {
@@ -193,12 +200,15 @@ class Placement {
     if (want_reasons_) declined_[{given, contender}] = why;
     const Claim& claim = claims_[given];
     if (claim.rule == kNone || claim.contender != contender) return;
-    broken_rules_[{claim.rule, why}].push_back(draft_.graph().node(given).label());
+    broken_rules_[{claim.rule, why}].push_back(given);
   }
 
   Status report_broken_rules() const {
     std::vector<std::string> lines;
-    for (const auto& [key, nodes] : broken_rules_) {
+    for (const auto& [key, ids] : broken_rules_) {
+      std::vector<const Node*> nodes(ids.size());
+      std::ranges::transform(ids, nodes.begin(),
+                             [&](NodeId id) { return &draft_.graph().node(id); });
       const PlaceRule& rule = contest_.lineup.order.place[key.first];
       lines.push_back(formatted("{}: cannot place {} on {}: {}", rule.source, abridged(nodes),
                                 in_quotes(rule.backend.text()), key.second));
@@ -237,7 +247,7 @@ class Placement {
   GraphView view_;
   std::map<std::pair<NodeId, int>, std::string> declined_;
   // From a rule and the reason to the nodes.
-  std::map<std::pair<int, std::string>, std::vector<std::string>> broken_rules_;
+  std::map<std::pair<int, std::string>, std::vector<NodeId>> broken_rules_;
 };
 
 }  // namespace
@@ -259,14 +269,14 @@ Error unplaced_error(std::span<const std::pair<const Node*, std::string>> nodes)
                       nodes[0].second);
   }
   std::vector<std::string_view> causes;
-  std::unordered_map<std::string_view, std::vector<std::string>> labels;
+  std::unordered_map<std::string_view, std::vector<const Node*>> by_cause;
   for (const auto& [node, why] : nodes) {
-    if (labels[why].empty()) causes.push_back(why);
-    labels[why].push_back(node->label());
+    if (by_cause[why].empty()) causes.push_back(why);
+    by_cause[why].push_back(node);
   }
   Error error = make_error(ErrorCode::Unsupported, "no backend takes {} nodes:", nodes.size());
   for (const std::string_view why : causes) {
-    error.message += formatted("\n  {}: {}", abridged(labels[why]), why);
+    error.message += formatted("\n  {}: {}", abridged(by_cause[why]), why);
   }
   return error;
 }

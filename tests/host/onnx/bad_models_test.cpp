@@ -107,6 +107,16 @@ TEST(BadModels, EveryUnsupportedTypeAndItsOperatorsAreNamedInOneMessage) {
   EXPECT_EQ(refused.error().code, ErrorCode::Unsupported);
 }
 
+TEST(BadModels, ManyNodesOfOneUnsupportedOperatorDoNotHideAnother) {
+  std::string graph = input("v0", {2}) + output("v31");
+  for (int i = 0; i <= 30; ++i) {
+    graph += node(i < 30 ? "Common" : "Rare", {"v" + std::to_string(i)},
+                  {"v" + std::to_string(i + 1)}, text(NodeField::Domain, "acme"));
+  }
+  EXPECT_THAT(failure_of(run_on_fallback(program_from(model(graph)), {floats({2}, {1, 2})})),
+              AllOf(HasSubstr("(acme::Common)"), HasSubstr("(acme::Rare) and 10 more")));
+}
+
 TEST(LargeModels, AChainOfAHundredThousandNodesInReverseOrderIsSorted) {
   constexpr int kLength = 100'000;
   std::string graph = input("v0", {1}) + output(formatted("v{}", kLength));
