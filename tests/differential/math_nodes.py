@@ -251,7 +251,7 @@ def dft(d):
 @generates("STFT", since=17)
 def stft(d):
     frame = d.int(2, 20)
-    signal = d.array([d.int(1, 3), frame + d.int(0, 40), 1], low=-1, high=1)
+    signal = d.array([d.int(1, 3), frame + d.int(0, 40), *d.pick([1], [])], low=-1, high=1)
     window = d.maybe(d.array([frame], low=0, high=1))
     return Node([signal, int64(d.int(1, 9)), window, int64(frame)], {"onesided": d.flag()})
 

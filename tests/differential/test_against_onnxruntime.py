@@ -11,7 +11,7 @@ import zlib
 from collections import defaultdict
 from pathlib import Path
 
-import fusion_nodes  # noqa: F401 (these four register their generators)
+import fusion_nodes  # noqa: F401 (these five register their generators)
 import layer_nodes  # noqa: F401
 import math_nodes  # noqa: F401
 import movement_nodes  # noqa: F401
@@ -19,6 +19,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import quantised_nodes  # noqa: F401
 from draw import GENERATORS, Draw, Node
 from onnx import helper, numpy_helper
 from onnxruntime.capi import onnxruntime_pybind11_state as peer

@@ -402,6 +402,12 @@ std::string reason_against(const Node& node, int64_t opset) {
 }
 
 void append_upgraded(Graph& graph, Node node, int64_t opset) {
+  // ONNX Runtime's copies, for 16-bit and 4-bit types before opset 21.
+  if (node.domain == "com.microsoft" &&
+      (node.op == "QuantizeLinear" || node.op == "DequantizeLinear")) {
+    node.domain.clear();
+    opset = kOpset;
+  }
   if (!node.domain.empty()) {
     node.version = opset;
     graph.nodes.push_back(std::move(node));

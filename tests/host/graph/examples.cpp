@@ -161,6 +161,7 @@ constexpr std::pair<const char*, const char*> kExampleLines[] = {
     {"DFT [2,6,2] onesided=1 inverse=1", "[2,10,1]"},
     {"DFT [5,3,2] int64[]{8} int64[]{0}", "[8,3,2]"},
     {"STFT [1,20,1] int64[]{3} [8]", "[1,5,5,2]"},
+    {"STFT [2,20] int64[]{3} [8]", "[2,5,5,2]"},
     {"BlackmanWindow|HammingWindow|HannWindow int32[]{7} output_datatype=11", "float64[7]"},
     {"MelWeightMatrix int32[]{4} int32[]{16} int32[]{8000} []{0} []{4000}", "[9,4]"},
 
@@ -195,6 +196,20 @@ constexpr std::pair<const char*, const char*> kExampleLines[] = {
     {"com.microsoft::MultiHeadAttention [2,3,4] [2,5,4] [2,5,6] [14] int32[2,5] num_heads=2 "
      "outputs=3",
      "[2,3,6] [2,2,5,2] [2,2,5,3]"},
+    {"com.microsoft::DynamicQuantizeMatMul [2,5,3] int8[3,4] [4] int8[4] [4]", "[2,5,4]"},
+    {"com.microsoft::MatMulIntegerToFloat uint8[5,3] int8[3,4] [] [1] uint8[] _ [4]", "[5,4]"},
+    {"com.microsoft::DynamicQuantizeLSTM [5,2,3] int8[1,3,8] int8[1,2,8] [1,16] _ _ _ _ [1] "
+     "int8[1] "
+     "[1,8] int8[1,8] outputs=3",
+     "[5,1,2,2] [1,2,2] [1,2,2]"},
+    {"com.microsoft::QAttention uint8[1,3,5] int8[5,12] [12] [] [12] int32[1,9] uint8[] int8[12] "
+     "[2,1,2,6,2] num_heads=2 outputs=2",
+     "[1,3,4] [2,1,2,9,2]"},
+    {"com.microsoft::QEmbedLayerNormalization int32[2,3] int32[2,3] uint8[9,4] uint8[5,4] "
+     "uint8[2,4] "
+     "uint8[4] uint8[4] int32[2,3] [] [] [] [] [] uint8[] uint8[] uint8[] uint8[] uint8[] "
+     "outputs=2",
+     "[2,3,4] int32[2]"},
 };
 
 }  // namespace

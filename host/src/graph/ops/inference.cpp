@@ -155,6 +155,10 @@ void Inference::expect_optional_element(size_t input) {
   expect_one_element(input);
 }
 
+void Inference::expect_one_or_each(size_t input, int64_t channels) const {
+  if (has(input) && count(input) != 1) expect_shape(input, {channels});
+}
+
 void Inference::expect_something_to_sample(size_t input, const Shape& result) const {
   if (count(input) != 0 || std::ranges::count(result, 0) != 0) return;
   fail("{} is empty, so it cannot fill an output of shape {}", name(input), list_text(result));

@@ -69,6 +69,8 @@ class Inference {
   void expect_one_element(size_t input) const;
   /// The same, but an empty tensor counts as omitted, which is how some exporters write that.
   void expect_optional_element(size_t input);
+  /// A scale or zero point: one element, or a list with one for each channel.
+  void expect_one_or_each(size_t input, int64_t channels) const;
   /// An empty input can fill only an empty output.
   void expect_something_to_sample(size_t input, const Shape& result) const;
   /// Takes an optional input off the node.
@@ -104,6 +106,9 @@ class Inference {
 /// Rules that several families share.
 void like_input(Inference& op);
 void infer_gemm(Inference& op);
+/// Of a recurrent layer's W and R: ONNX's is [directions, gates * hidden, width].
+enum class WeightOrder { GatesFirst, GatesLast };
+void infer_lstm(Inference& op, WeightOrder order);
 Shape matmul_shape(const Shape& a, const Shape& b);
 /// The output of a convolution of these inputs. Resolves the window's attributes.
 Shape convolution_shape(Inference& op, size_t data, size_t weights);
@@ -114,5 +119,8 @@ float default_attention_scale(int64_t size);
 inline constexpr std::string_view kConvAttributes =
     "kernel_shape:ints strides:ints dilations:ints pads:ints "
     "auto_pad:string=NOTSET|SAME_UPPER|SAME_LOWER|VALID group:int=1 ";
+inline constexpr std::string_view kRecurrentAttributes =
+    "hidden_size:int direction:string=forward|reverse|bidirectional activations:strings "
+    "activation_alpha:floats activation_beta:floats clip:float ";
 
 }  // namespace tenon::ops

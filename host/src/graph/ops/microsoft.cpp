@@ -148,6 +148,18 @@ enum EmbedInput : size_t {
   kPositionIds,
 };
 
+// In place of positions, QEmbedLayerNormalization has a scale for each input from the word table
+// to the bias, and then a zero point for each.
+bool is_quantised_embedding(const Node& node) { return node.op == "QEmbedLayerNormalization"; }
+size_t embedding_scale(size_t input) { return kPositionIds + input - kWordTable; }
+size_t embedding_zero_point(size_t input) {
+  return embedding_scale(input) + kTokenMask - kWordTable;
+}
+
+bool has_position_ids(const Node& node) {
+  return !is_quantised_embedding(node) && node.input(kPositionIds) != kNone;
+}
+
 void infer_embed_layer_norm(Inference& op) {
   for (const size_t input : {kWordIds, kWordTable, kPositionTable, kSegmentTable}) {
     op.expect_rank(input, 2);
@@ -162,31 +174,48 @@ void infer_embed_layer_norm(Inference& op) {
   for (const size_t input : {kPositionTable, kSegmentTable}) {
     if (op.has(input)) op.expect_shape(input, {op.shape(input)[0], hidden});
   }
-  op.expect_broadcast(kPositionIds, tokens);
-  if (!op.has(kPositionIds) && tokens[1] > op.shape(kPositionTable)[0]) {
+  if (has_position_ids(op.node())) {
+    op.expect_broadcast(kPositionIds, tokens);
+  } else if (tokens[1] > op.shape(kPositionTable)[0]) {
     fail("a sequence of {} is longer than the {} that have a position embedding",
          counted(tokens[1], "token"), op.shape(kPositionTable)[0]);
   }
   const Shape shape = {tokens[0], tokens[1], hidden};
-  op.output(0, shape, op.dtype(kWordTable));
+  const DType type =
+      op.dtype(is_quantised_embedding(op.node()) ? embedding_scale(kWordTable) : kWordTable);
+  op.output(0, shape, type);
   op.output(1, {tokens[0]}, DType::Int32);
-  op.output(2, shape, op.dtype(kWordTable));
+  op.output(2, shape, type);
+}
+
+void infer_quantised_embedding(Inference& op) {
+  for (size_t input = kPositionIds; input < op.input_count(); ++input) op.expect_one_element(input);
+  if (op.has(kSegmentTable) && !op.has(embedding_scale(kSegmentTable))) {
+    fail("segment_embedding has no scale");
+  }
+  infer_embed_layer_norm(op);
 }
 
 bool embed_layer_norm_parts(Parts& parts) {
   const Shape tokens = parts.shape(parts.input(kWordIds));
+  const auto real = [&](size_t input, ValueId value) {
+    if (!is_quantised_embedding(parts.node())) return value;
+    return parts.dequantized(
+        {value, parts.input(embedding_scale(input)), parts.input(embedding_zero_point(input))});
+  };
   const auto look_up = [&](size_t table, ValueId ids) {
-    return parts.emit("Gather", {parts.input(table), ids});
+    return real(table, parts.emit("Gather", {parts.input(table), ids}));
   };
   const ValueId positions =
-      parts.has(kPositionIds) ? parts.input(kPositionIds) : parts.iota({tokens[1]});
+      has_position_ids(parts.node()) ? parts.input(kPositionIds) : parts.iota({tokens[1]});
   ValueId sum = look_up(kWordTable, parts.input(kWordIds));
   sum = parts.plus(sum, look_up(kPositionTable, positions));
   if (parts.has(kSegmentIds))
     sum = parts.plus(sum, look_up(kSegmentTable, parts.input(kSegmentIds)));
-  parts.finish(
-      0, parts.emit("LayerNormalization", {sum, parts.input(kEmbedScale), parts.input(kEmbedBias)},
-                    parts.attributes({"epsilon"})));
+  const ValueId gamma = real(kEmbedScale, parts.input(kEmbedScale));
+  const ValueId beta = real(kEmbedBias, parts.input(kEmbedBias));
+  parts.finish(0,
+               parts.emit("LayerNormalization", {sum, gamma, beta}, parts.attributes({"epsilon"})));
   parts.finish(2, sum);
   if (!parts.wants(1)) return true;
   if (parts.has(kTokenMask)) {
@@ -235,6 +264,13 @@ Rows microsoft_rows() {
        "segment_embedding?:word_embedding gamma:word_embedding beta:word_embedding mask?:index "
        "position_ids?:index -> output mask_index? embedding_sum?",
        "epsilon:float=1e-12 mask_index_type:int", infer_embed_layer_norm, embed_layer_norm_parts},
+      {"com.microsoft::QEmbedLayerNormalization",
+       "input_ids:index segment_ids?:index word:byte position:word segment?:word gamma:word "
+       "beta:word mask?:index word_scale:float32 position_scale:float32 segment_scale?:float32 "
+       "gamma_scale:float32 beta_scale:float32 word_zero:word position_zero:word "
+       "segment_zero?:word gamma_zero:word beta_zero:word -> output mask_index?",
+       "epsilon:float=1e-12 mask_index_type:int", infer_quantised_embedding,
+       embed_layer_norm_parts},
   };
 }
 

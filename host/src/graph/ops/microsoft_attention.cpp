@@ -71,10 +71,18 @@ Ints projection_widths(const Node& node, int64_t total) {
   return given.empty() ? Ints(3, total / 3) : Ints(given.begin(), given.end());
 }
 
-void infer_projected_attention(Inference& op) {
+// Where Attention and QAttention have the inputs that they share.
+struct AttentionSlots {
+  size_t mask, past, bias;
+};
+
+constexpr AttentionSlots kFloatSlots = {3, 4, 5};
+constexpr AttentionSlots kQuantisedSlots = {5, 8, SIZE_MAX};
+
+void infer_projected_attention(Inference& op, const AttentionSlots& slots, DType type) {
   op.expect_rank(0, 3);
   op.expect_rank(1, 2);
-  op.expect_rank(4, 5);
+  op.expect_rank(slots.past, 5);
   const Shape& x = op.shape(0);
   const int64_t total = op.shape(1)[1];
   op.expect_shape(1, {x[2], total});
@@ -87,38 +95,51 @@ void infer_projected_attention(Inference& op) {
     fail("weights of shape {} do not divide into Q, K and V of widths {} with {}",
          shape_text(op.shape(1)), list_text(widths), counted(heads, "head"));
   }
-  if (widths[0] != widths[2] && (op.has(4) || op.node().output(1) != kNone)) {
+  if (widths[0] != widths[2] && (op.has(slots.past) || op.node().output(1) != kNone)) {
     fail("K and V differ in width, so they cannot share a past or a present");
   }
-  Shape cache = {2, x[0], heads, op.has(4) ? op.shape(4)[3] : 0, widths[0] / heads};
-  op.expect_shape(4, cache);
+  Shape cache = {2, x[0], heads, op.has(slots.past) ? op.shape(slots.past)[3] : 0,
+                 widths[0] / heads};
+  op.expect_shape(slots.past, cache);
   if (op.node().get_int("past_present_share_buffer") == 0) {
     cache[3] += x[1];
     const Shape scores = {x[0], heads, x[1], cache[3]};
-    check_key_mask(op, 3, scores);
-    op.expect_broadcast(5, scores);
+    check_key_mask(op, slots.mask, scores);
+    op.expect_broadcast(slots.bias, scores);
   }
-  op.output(0, {x[0], x[1], widths[2]});
-  op.output(1, cache);
+  op.output(0, {x[0], x[1], widths[2]}, type);
+  op.output(1, cache, type);
+}
+
+void infer_quantised_attention(Inference& op) {
+  infer_projected_attention(op, kQuantisedSlots, op.dtype(2));
+  for (const size_t input : {3, 6}) op.expect_one_element(input);
+  for (const size_t input : {4, 7}) op.expect_one_or_each(input, op.shape(1)[1]);
 }
 
 bool projected_attention_parts(Parts& parts) {
   const Node& node = parts.node();
   if (node.get_int("do_rotary") != 0 || node.get_int("past_present_share_buffer") != 0)
     return false;
+  const bool quantised = node.op == "QAttention";
+  const AttentionSlots slots = quantised ? kQuantisedSlots : kFloatSlots;
   // One product, cut afterwards: cutting the weights would copy them.
-  const ValueId merged =
-      parts.plus(parts.emit("MatMul", {parts.input(0), parts.input(1)}), parts.input(2));
+  const ValueId projected =
+      quantised ? parts.integer_product({parts.input(0), parts.input(3), parts.input(6)},
+                                        {parts.input(1), parts.input(4), parts.input(7)})
+                : parts.emit("MatMul", {parts.input(0), parts.input(1)});
+  const ValueId merged = parts.plus(projected, parts.input(2));
   const std::vector<ValueId> qkv = parts.emit_many(
       3, "Split", {merged, parts.ints(projection_widths(node, parts.shape(merged)[2]))},
       {int_attribute("axis", 2)});
   const auto past = [&](int index) {
-    if (!parts.has(4)) return kNone;
-    return parts.emit("Gather", {parts.input(4), parts.scalar(DType::Int64, index)});
+    if (!parts.has(slots.past)) return kNone;
+    return parts.emit("Gather", {parts.input(slots.past), parts.scalar(DType::Int64, index)});
   };
-  const std::vector<ValueId> results =
-      attend(parts, {qkv[0], qkv[1], qkv[2], parts.input(3), parts.input(5), past(0), past(1)},
-             parts.wants(1));
+  const std::vector<ValueId> results = attend(
+      parts,
+      {qkv[0], qkv[1], qkv[2], parts.input(slots.mask), parts.input(slots.bias), past(0), past(1)},
+      parts.wants(1));
   parts.finish(0, results[0]);
   if (parts.wants(1)) {
     const ValueId present = parts.concat({results[1], results[2]}, 0);
@@ -190,7 +211,13 @@ Rows microsoft_attention_rows() {
        "past_sequence_length?:int32 -> output present?",
        common + "qkv_hidden_sizes:ints do_rotary:flag=0 rotary_embedding_dim:int "
                 "past_present_share_buffer:flag=0",
-       infer_projected_attention, projected_attention_parts},
+       [](Inference& op) { infer_projected_attention(op, kFloatSlots, op.dtype(0)); },
+       projected_attention_parts},
+      {"com.microsoft::QAttention",
+       "input:byte weight:byte bias:float input_scale:bias weight_scale:bias mask_index?:index "
+       "input_zero_point?:input weight_zero_point?:weight past?:bias -> output present?",
+       common + "do_rotary:flag=0 past_present_share_buffer:flag=0", infer_quantised_attention,
+       projected_attention_parts},
       {"com.microsoft::MultiHeadAttention",
        "query:float key?:query value?:query bias?:query key_padding_mask?:index "
        "attention_bias?:query past_key?:query past_value?:query past_sequence_length?:int32 "

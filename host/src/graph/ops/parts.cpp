@@ -119,6 +119,20 @@ ValueId Parts::merge_heads(ValueId value) {
   return reshape(transpose(value, {0, 2, 1, 3}), {apart[0], apart[2], apart[1] * apart[3]});
 }
 
+ValueId Parts::plain(ValueId parameter) {
+  return parameter != kNone && product(shape(parameter)) == 1 ? reshape(parameter, {}) : parameter;
+}
+
+ValueId Parts::integer_product(const Quantized& a, const Quantized& b) {
+  const ValueId sums = emit("MatMulInteger", {a.steps, b.steps, a.zero_point, b.zero_point});
+  const ValueId scale = emit("Mul", {widened(plain(a.scale)), widened(plain(b.scale))});
+  return cast(emit("Mul", {cast(sums, dtype(scale)), scale}), dtype(a.scale));
+}
+
+ValueId Parts::dequantized(const Quantized& value) {
+  return emit("DequantizeLinear", {value.steps, plain(value.scale), plain(value.zero_point)});
+}
+
 void Parts::finish(size_t output, ValueId value) {
   if (!wants(output)) return;
   const ValueId own = node_.outputs[output];

@@ -9,6 +9,13 @@ class GraphBuilder;
 
 namespace tenon::ops {
 
+struct Quantized {
+  ValueId steps;
+  ValueId scale;
+  /// May be kNone.
+  ValueId zero_point;
+};
+
 class Parts {
  public:
   Parts(GraphBuilder& builder, const Node& node);
@@ -61,6 +68,10 @@ class Parts {
   /// [batch, length, heads * size] to [batch, heads, length, size], and back.
   ValueId split_heads(ValueId value, int64_t heads);
   ValueId merge_heads(ValueId value);
+  /// Summed in integers, then scaled. `b` may have a scale and a zero point for each column.
+  ValueId integer_product(const Quantized& a, const Quantized& b);
+  /// For a single scale and zero point.
+  ValueId dequantized(const Quantized& value);
 
   /// Makes `value` the node's output, if that is wanted. `value` may not be used afterwards.
   void finish(size_t output, ValueId value);
@@ -68,6 +79,9 @@ class Parts {
  private:
   /// A list for cutting or reshaping `value`. For a weight it does not vary with the input shapes.
   ValueId dims_for(ValueId value, const Ints& values);
+
+  /// One element as a scalar, so that its rank does not broadcast. Anything else as it is.
+  ValueId plain(ValueId parameter);
 
   GraphBuilder& builder_;
   Graph& graph_;

@@ -60,22 +60,17 @@ void infer_dynamic_quantize(Inference& op) {
   op.output(2, {}, DType::UInt8);
 }
 
-// A scale or zero point of a convolution's weights.
-void expect_one_or_each(const Inference& op, size_t input, int64_t channels) {
-  if (op.has(input) && op.count(input) != 1) op.expect_shape(input, {channels});
-}
-
 void infer_conv_integer(Inference& op) {
   Shape shape = convolution_shape(op, 0, 1);
   op.expect_one_element(2);
-  expect_one_or_each(op, 3, shape[1]);
+  op.expect_one_or_each(3, shape[1]);
   op.output(0, std::move(shape), DType::Int32);
 }
 
 void infer_qlinear_conv(Inference& op) {
   Shape shape = convolution_shape(op, 0, 3);
   for (const size_t input : {1, 2, 6, 7}) op.expect_one_element(input);
-  for (const size_t input : {4, 5}) expect_one_or_each(op, input, shape[1]);
+  for (const size_t input : {4, 5}) op.expect_one_or_each(input, shape[1]);
   op.expect_shape(8, {shape[1]});
   op.output(0, std::move(shape), op.dtype(7));
 }

@@ -38,18 +38,24 @@ void resolve_activations(Inference& op, std::vector<std::string> names, int64_t 
   op.set({.name = "activations", .type = AttributeType::Strings, .strings = std::move(names)});
 }
 
-void infer_recurrent(Inference& op, int64_t gates, std::vector<std::string> activations) {
+void infer_recurrent(Inference& op, int64_t gates, std::vector<std::string> activations,
+                     WeightOrder order = WeightOrder::GatesFirst) {
   op.expect_rank(0, 3);
   op.expect_rank(2, 3);
   const bool batch_first = op.node().get_int("layout") != 0;
   const int64_t steps = op.shape(0)[batch_first ? 1 : 0];
   const int64_t batch = op.shape(0)[batch_first ? 0 : 1];
   const int64_t directions = op.node().get_string("direction") == "bidirectional" ? 2 : 1;
-  op.set(int_attribute("hidden_size", op.node().get_int("hidden_size", op.shape(2)[2])));
+  const bool gates_first = order == WeightOrder::GatesFirst;
+  op.set(int_attribute("hidden_size",
+                       op.node().get_int("hidden_size", op.shape(2)[gates_first ? 2 : 1])));
   const int64_t hidden = op.positive("hidden_size");
   const int64_t rows = checked_mul(gates, hidden);
-  op.expect_shape(2, {directions, rows, hidden});
-  op.expect_shape(1, {directions, rows, op.shape(0)[2]});
+  const auto weights = [&](int64_t width) {
+    return gates_first ? Shape{directions, rows, width} : Shape{directions, width, rows};
+  };
+  op.expect_shape(2, weights(hidden));
+  op.expect_shape(1, weights(op.shape(0)[2]));
   op.expect_shape(3, {directions, 2 * rows});
   op.expect_shape(4, {batch});
   const Shape state =
@@ -70,8 +76,6 @@ void infer_recurrent(Inference& op, int64_t gates, std::vector<std::string> acti
 void infer_rnn(Inference& op) { infer_recurrent(op, 1, {"Tanh"}); }
 
 void infer_gru(Inference& op) { infer_recurrent(op, 3, {"Sigmoid", "Tanh"}); }
-
-void infer_lstm(Inference& op) { infer_recurrent(op, 4, {"Sigmoid", "Tanh", "Tanh"}); }
 
 void infer_causal_conv(Inference& op) {
   op.expect_rank(0, 3);
@@ -197,10 +201,12 @@ bool linear_attention_parts(Parts& parts) {
 
 }  // namespace
 
+void infer_lstm(Inference& op, WeightOrder order) {
+  infer_recurrent(op, 4, {"Sigmoid", "Tanh", "Tanh"}, order);
+}
+
 Rows recurrent_rows() {
-  const std::string common =
-      "hidden_size:int direction:string=forward|reverse|bidirectional layout:flag=0 "
-      "activations:strings activation_alpha:floats activation_beta:floats clip:float ";
+  const std::string common = std::string(kRecurrentAttributes) + "layout:flag=0 ";
   constexpr std::string_view kOneState =
       "X:float W:X R:X B?:X sequence_lens?:int32 initial_h?:X -> Y? Y_h?";
   return {
@@ -208,7 +214,8 @@ Rows recurrent_rows() {
       {"GRU", kOneState, common + "linear_before_reset:flag=0", infer_gru},
       {"LSTM",
        "X:float W:X R:X B?:X sequence_lens?:int32 initial_h?:X initial_c?:X P?:X -> Y? Y_h? Y_c?",
-       common + "input_forget:flag=0", infer_lstm},
+       common + "input_forget:flag=0",
+       [](Inference& op) { infer_lstm(op, WeightOrder::GatesFirst); }},
       {"CausalConvWithState",
        "input:float weight:input bias?:input past_state?:input -> output present_state?",
        "activation:string=none|silu|swish", infer_causal_conv, causal_conv_parts},

@@ -36,8 +36,11 @@ void infer_dft(Inference& op) {
 }
 
 void infer_stft(Inference& op) {
-  op.expect_rank(0, 3);
-  check_real_or_complex(op);
+  // PyTorch writes a real signal without the last axis, and ONNX Runtime takes it.
+  if (op.rank(0) != 2) {
+    op.expect_rank(0, 3);
+    check_real_or_complex(op);
+  }
   op.expect_rank(2, 1);
   const Shape& signal = op.shape(0);
   int64_t frame = op.has(2) ? op.count(2) : signal[1];

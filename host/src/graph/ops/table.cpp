@@ -160,6 +160,7 @@ struct Table {
     add("Control flow", control_flow_rows());
     add("com.microsoft", microsoft_rows());
     add("com.microsoft", microsoft_attention_rows());
+    add("com.microsoft", microsoft_quantized_rows());
   }
 
   void add(std::string_view family, const Rows& rows) {

@@ -42,6 +42,7 @@ Rows layout_rows();
 Rows matrix_rows();
 Rows microsoft_rows();
 Rows microsoft_attention_rows();
+Rows microsoft_quantized_rows();
 Rows normalization_rows();
 Rows quantization_rows();
 Rows recurrent_rows();

@@ -135,6 +135,18 @@ void quantised_product(Sketch& s) {
   }
 }
 
+void scaled_product(Sketch& s) {
+  const bool dynamic = s.is("DynamicQuantizeMatMul");
+  const Shape a = s.input(0, s.shape(2, 4), dynamic ? Range{} : kAnyByte);
+  const Shape b = s.input(1, {a.at(a.size() - 1), inner_size(s)}, kAnyByte);
+  const Shape columns = {b.at(b.size() - 1)};
+  const Shape parameters = s.chance(0.5) ? columns : Shape();
+  if (!dynamic) s.input(2, {}, kStep);
+  s.input(dynamic ? 2 : 3, parameters, kStep);
+  s.optional(dynamic ? 3 : 5, parameters, {-9, 9});
+  s.optional(dynamic ? 4 : 6, columns);
+}
+
 void bias_activation(Sketch& s) {
   const Shape x = s.input(0, s.shape(1));
   if (s.is("BiasGelu") || s.wants(1)) s.input(1, {x.at(x.size() - 1)});
@@ -168,6 +180,7 @@ std::vector<RecipeRow> arithmetic_recipes() {
       {"QuantizeLinear DequantizeLinear", quantisation},
       {"MatMulInteger", integer_product},
       {"QLinearMatMul", quantised_product},
+      {"com.microsoft::DynamicQuantizeMatMul com.microsoft::MatMulIntegerToFloat", scaled_product},
       {"com.microsoft::BiasGelu com.microsoft::FastGelu", bias_activation},
   };
 }

@@ -5,6 +5,8 @@ namespace tenon::check {
 namespace {
 
 constexpr Range kUnit = {-1, 1};
+constexpr Range kSmallSteps = {-9, 9};
+constexpr Range kSmallScale = {0.05, 0.1};
 
 struct Heads {
   explicit Heads(Sketch& s)
@@ -68,12 +70,28 @@ void fused_attention(Sketch& s) {
   for (const size_t index : {1, 2}) s.input(index, heads.packed(), kUnit);
 }
 
+void quantised_attention(Sketch& s) {
+  const Heads heads(s);
+  const int64_t width = heads.count * heads.size;
+  s.set("num_heads", heads.count);
+  s.input(0, heads.packed(), kSmallSteps);
+  s.input(1, {width, 3 * width}, kSmallSteps);
+  s.input(2, {3 * width}, kUnit);
+  for (const size_t scale : {3, 4}) s.input(scale, {}, kSmallScale);
+  for (const size_t zero_point : {6, 7}) s.optional(zero_point, {}, kSmallSteps);
+}
+
 void embed_layer_norm(Sketch& s) {
   const Heads heads(s);
   s.input(0, {heads.batch, heads.length}, {0, 9});
   s.input(2, {10, heads.size});
   s.input(3, {heads.length, heads.size});
   for (const size_t index : {5, 6}) s.input(index, {heads.size});
+  if (!s.is("QEmbedLayerNormalization")) return;
+  for (const size_t scale : {8, 9, 11, 12}) {
+    s.input(scale, {}, kSmallScale);
+    s.input(scale + 5, {}, kSmallSteps);
+  }
 }
 
 void linear_attention(Sketch& s) {
@@ -93,7 +111,7 @@ void causal_convolution(Sketch& s) {
 }
 
 void recurrent(Sketch& s) {
-  const int64_t gates = s.is("LSTM") ? 4 : (s.is("GRU") ? 3 : 1);
+  const int64_t gates = s.is("RNN") ? 1 : (s.is("GRU") ? 3 : 4);
   const int64_t hidden = s.between(1, 9);
   const std::string direction =
       s.one_of<const char*>({"forward", "forward", "reverse", "bidirectional"});
@@ -101,11 +119,19 @@ void recurrent(Sketch& s) {
   s.set(string_attribute("direction", direction));
   s.set("hidden_size", hidden);
   const Shape x = s.input(0, s.shape(3, 3), kUnit);
-  s.input(1, {ways, gates * hidden, x.at(2)}, kUnit);
-  s.input(2, {ways, gates * hidden, hidden}, kUnit);
+  for (const size_t index : {1, 2}) {
+    const int64_t width = index == 1 ? x.at(2) : hidden;
+    if (!s.is("DynamicQuantizeLSTM")) {
+      s.input(index, {ways, gates * hidden, width}, kUnit);
+      continue;
+    }
+    s.input(index, {ways, width, gates * hidden}, kSmallSteps);
+    s.input(6 + (2 * index), {ways}, kSmallScale);
+    s.input(7 + (2 * index), {ways}, kSmallSteps);
+  }
   s.optional(3, {ways, 2 * gates * hidden}, kUnit);
   s.optional(5, {ways, x[1], hidden}, kUnit);
-  if (s.is("LSTM")) s.optional(6, {ways, x[1], hidden}, kUnit);
+  if (gates == 4) s.optional(6, {ways, x[1], hidden}, kUnit);
 }
 
 void short_time_transform(Sketch& s) {
@@ -128,10 +154,12 @@ std::vector<RecipeRow> sequence_recipes() {
       {"Attention", attention},
       {"RotaryEmbedding", rotary_embedding},
       {"com.microsoft::Attention com.microsoft::MultiHeadAttention", fused_attention},
-      {"com.microsoft::EmbedLayerNormalization", embed_layer_norm},
+      {"com.microsoft::QAttention", quantised_attention},
+      {"com.microsoft::EmbedLayerNormalization com.microsoft::QEmbedLayerNormalization",
+       embed_layer_norm},
       {"LinearAttention", linear_attention},
       {"CausalConvWithState", causal_convolution},
-      {"GRU LSTM RNN", recurrent},
+      {"GRU LSTM RNN com.microsoft::DynamicQuantizeLSTM", recurrent},
       {"DFT", [](Sketch& s) { s.input(0, {s.between(1, 2), s.between(2, 17), s.between(1, 2)}); }},
       {"STFT", short_time_transform},
       {"BlackmanWindow HammingWindow HannWindow", [](Sketch& s) { s.input(0, {}, {2, 20}); }},
