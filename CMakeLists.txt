@@ -4,7 +4,7 @@ project(Tenon VERSION 0.1.0 LANGUAGES C CXX
 
 option(TENON_BUILD_TESTS "Build the tests" OFF)
 option(TENON_BUILD_PYTHON "Build the Python extension" OFF)
-option(TENON_FUZZ "Build only the fuzzers, with clang, ASan and UBSan" OFF)
+option(TENON_FUZZ "Build the fuzzers; the fuzz preset sets their compiler and flags" OFF)
 option(TENON_WERROR "Treat warnings in Tenon's own code as errors" OFF)
 option(TENON_PLUGIN_PORTABLE "Build the portable backend" ON)
 option(TENON_PLUGIN_ONEDNN "Build the oneDNN backend" ON)
@@ -28,11 +28,6 @@ add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${TENON_WERROR}>:-Werror>)
 add_compile_options(
   "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-stringop-overread;-Wno-stringop-overflow>")
 
-if(TENON_FUZZ)
-  add_subdirectory(tests/fuzz)
-  return()
-endif()
-
 add_subdirectory(plugin_sdk)
 add_subdirectory(host)
 foreach(plugin IN ITEMS portable onednn vulkan)
@@ -50,4 +45,6 @@ add_subdirectory(packaging)
 if(TENON_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+elseif(TENON_FUZZ)
+  add_subdirectory(tests/fuzz)
 endif()

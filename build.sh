@@ -202,28 +202,36 @@ job_package() {
   mv -v build/packages/*.deb build/packages/*.tar.gz dist/
 }
 
-## fuzz [SECONDS]    Fuzz each reader of untrusted files for that long (default: 600)
+## fuzz [SECONDS [TARGET...]]
+##                   Fuzz each reader of untrusted files, and the kernels (default: 600 s each)
 job_fuzz() {
-  local seconds=${1:-600} corpora=build/fuzz/corpora extra reader failed=()
+  local seconds=${1:-600} corpora=build/fuzz/corpora targets=("${@:2}") target
   [[ $seconds =~ ^[1-9][0-9]*$ ]] || fail "fuzz takes a number of seconds, not \"$seconds\""
-  read -r -a extra <<<"${TENON_CMAKE_ARGS:-}"
+  ((${#targets[@]})) || targets=(onnx kernels program npy manifest config)
+  for target in "${targets[@]}"; do
+    [[ -f tests/fuzz/${target}_fuzzer.cpp ]] || fail "there is no tests/fuzz/${target}_fuzzer.cpp"
+  done
   install_packages build fuzz
   say "Building the fuzzers"
-  CC=${CC:-clang} CXX=${CXX:-clang++} cmake -S . -B build/fuzz -G Ninja --log-level=WARNING \
-    -DTENON_FUZZ=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG="-O1 -g1" "${extra[@]}" >/dev/null
-  cmake --build build/fuzz
+  configure_tenon --preset fuzz
+  cmake --build build/fuzz --parallel "$(nproc)" --target fuzzers
   build/fuzz/bin/fuzz_seeds $corpora "${TENON_ONNX_TESTS:-}"
   mkdir -p $corpora/{manifest,config} build/fuzz/findings
   cp manifests/{portable,onednn,vulkan}.json $corpora/manifest
   cp manifests/examples/*.json $corpora/config
-  for reader in onnx npy program manifest config; do
-    say "Fuzzing the $reader reader for $seconds s; its log is build/fuzz/$reader.log"
-    "build/fuzz/bin/fuzz_$reader" "$corpora/$reader" -max_total_time="$seconds" -max_len=8192 \
-      -timeout=10 -malloc_limit_mb=512 -artifact_prefix="build/fuzz/findings/$reader-" \
-      2>"build/fuzz/$reader.log" || failed+=("$reader")
-    tail -n 1 "build/fuzz/$reader.log"
-  done
-  ((${#failed[@]} == 0)) || fail "findings in ${failed[*]}; the inputs are in build/fuzz/findings"
+  say "Fuzzing ${targets[*]} for $seconds s each; the logs are in build/fuzz"
+  export -f fuzz_one
+  printf '%s\n' "${targets[@]}" | xargs -n 1 -P "$(nproc)" bash -c 'fuzz_one "$@"' - "$seconds" ||
+    fail "there are findings; their inputs are in build/fuzz/findings"
+}
+
+# fuzz_one SECONDS TARGET
+fuzz_one() {
+  local status=0
+  "build/fuzz/bin/fuzz_$2" "build/fuzz/corpora/$2" -max_total_time="$1" -max_len=8192 -timeout=10 \
+    -malloc_limit_mb=512 -artifact_prefix="build/fuzz/findings/$2-" 2>"build/fuzz/$2.log" || status=1
+  echo "$2: $(grep -E '^(Done|SUMMARY)' "build/fuzz/$2.log" | tail -n 1)"
+  return $status
 }
 
 ## deps LIST...      Only install the packages of packaging/deps/LIST.txt

@@ -1,6 +1,4 @@
-# libFuzzer targets for the readers of untrusted files. `./build.sh fuzz` builds and runs them.
-set(readers onnx npy program manifest config)
-
+# libFuzzer targets. `./build.sh fuzz` builds them with the fuzz preset, and runs them.
 if(NOT TENON_FUZZ)
   # Only compiled, so that they keep up with the readers.
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
@@ -10,37 +8,33 @@ if(NOT TENON_FUZZ)
   return()
 endif()
 
-if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
-  message(FATAL_ERROR "TENON_FUZZ needs clang 14 or newer")
-endif()
-find_package(Boost 1.81 REQUIRED)
-find_program(TENON_FLATC flatc REQUIRED)
-add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
-add_link_options(-fsanitize=address,undefined)
+set(CMAKE_UNITY_BUILD OFF)
 
-set(host "${PROJECT_SOURCE_DIR}/host")
-add_custom_command(OUTPUT program_generated.h DEPENDS "${host}/src/store/program.fbs" VERBATIM
-  COMMAND "${TENON_FLATC}" --cpp "${host}/src/store/program.fbs")
-add_library(tenon_readers STATIC program_generated.h planning.cpp
-  "${host}/src/platform/files.cpp" "${host}/src/plan/routine.cpp")
-foreach(folder IN ITEMS base config graph graph/ops graph/rewrites onnx store)
-  file(GLOB sources CONFIGURE_DEPENDS "${host}/src/${folder}/*.cpp")
-  target_sources(tenon_readers PRIVATE ${sources})
-  string(MAKE_C_IDENTIFIER "${folder}" group)
-  list(FILTER sources EXCLUDE REGEX "/base/(format|boost_json).cpp$")
-  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP "${group}")
+# Coverage of the mutator would only distract the fuzzer.
+set_source_files_properties(wire_tree.cpp wire_mutator.cpp PROPERTIES
+  COMPILE_OPTIONS "-O2;-fno-sanitize=all")
+foreach(part IN ITEMS planning running wire_mutator wire_tree)
+  add_library(fuzz_part_${part} OBJECT ${part}.cpp)
+  target_link_libraries(fuzz_part_${part} PRIVATE tenon_internal_headers)
 endforeach()
-set_target_properties(tenon_readers PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-target_include_directories(tenon_readers PUBLIC "${host}/include" "${host}/src")
-target_include_directories(tenon_readers SYSTEM PUBLIC "${CMAKE_CURRENT_BINARY_DIR}")
-target_compile_features(tenon_readers PUBLIC cxx_std_20)
-target_compile_definitions(tenon_readers PUBLIC _GLIBCXX_ASSERTIONS TENON_VERSION="${PROJECT_VERSION}")
-target_link_libraries(tenon_readers PUBLIC Boost::headers)
+target_link_options(fuzz_part_running INTERFACE LINKER:--wrap=_ZnwmSt11align_val_t)
 
-foreach(reader IN LISTS readers)
-  add_executable(fuzz_${reader} ${reader}_fuzzer.cpp)
-  target_link_libraries(fuzz_${reader} PRIVATE tenon_readers)
-  target_link_options(fuzz_${reader} PRIVATE -fsanitize=fuzzer)
-endforeach()
 add_executable(fuzz_seeds seeds.cpp)
-target_link_libraries(fuzz_seeds PRIVATE tenon_readers)
+target_link_libraries(fuzz_seeds PRIVATE tenon_internal fuzz_part_wire_tree)
+add_custom_target(fuzzers DEPENDS fuzz_seeds tenon_worker tenon_portable tenon_onednn)
+
+# add_fuzzer(<name> [<part>...])
+function(add_fuzzer name)
+  list(TRANSFORM ARGN PREPEND fuzz_part_ OUTPUT_VARIABLE parts)
+  add_executable(fuzz_${name} ${name}_fuzzer.cpp)
+  target_link_libraries(fuzz_${name} PRIVATE tenon_internal ${parts})
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers fuzz_${name})
+endfunction()
+
+add_fuzzer(onnx planning wire_mutator wire_tree)
+add_fuzzer(kernels running wire_mutator wire_tree)
+add_fuzzer(program planning running)
+add_fuzzer(npy)
+add_fuzzer(manifest)
+add_fuzzer(config)

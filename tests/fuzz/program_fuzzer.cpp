@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "planning.hpp"
+#include "running.hpp"
 #include "store/container.hpp"
 #include "store/program_file.hpp"
 
@@ -27,8 +28,10 @@ SharedBytes resealed(const uint8_t* data, size_t size) {
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  Result<ProgramFile> program = read_program_file(resealed(data, size));
+  const SharedBytes file = resealed(data, size);
+  Result<ProgramFile> program = read_program_file(file);
   if (!program) return 0;
   for (StoredMethod& method : program->methods) fuzz::plan(std::move(method.model.graph), false);
+  fuzz::run(file);
   return 0;
 }

@@ -1,12 +1,18 @@
 // fuzz_seeds CORPORA [CASES]: writes the first inputs of the binary readers' fuzzers. CASES is a
 // folder in ONNX's test layout, whose small models are added.
+#include <algorithm>
 #include <cstdio>
+#include <cstring>
 
+#include "base/error.hpp"
 #include "onnx/export.hpp"
 #include "onnx/import.hpp"
 #include "onnx/tensor_file.hpp"
+#include "onnx/wire.hpp"
 #include "platform/files.hpp"
+#include "store/container.hpp"
 #include "store/program_file.hpp"
+#include "wire_tree.hpp"
 
 namespace {
 
@@ -38,33 +44,68 @@ std::string small_model() {
   return export_onnx(graph);
 }
 
-void add_model(const fs::path& corpora, const std::string& name, const SharedBytes& onnx) {
-  write_file(corpora / "onnx" / name, onnx.text()).get();
-  Result<Model> model = import_onnx(onnx, {});
+// Most of a small program is the padding before its sections, where a mutation is wasted.
+void remove_padding(const fs::path& file) {
+  std::string bytes(map_file(file).get().text());
+  ProgramHeader header;
+  std::memcpy(static_cast<void*>(&header), bytes.data(), sizeof(header));
+  const size_t start = round_up(sizeof(header) + header.index_size, kAlignment);
+  bytes.erase(start, header.data_offset - start);
+  header.data_offset = start;
+  std::memcpy(bytes.data(), &header, sizeof(header));
+  write_file(file, bytes).get();
+}
+
+void add_model(const fs::path& corpora, const std::string& name, std::string_view onnx) {
+  constexpr size_t kLargestSeed = 4096;
+  if (onnx.size() > kLargestSeed) return;
+  Result<Model> model = import_onnx(copy_bytes(onnx.data(), onnx.size()), {});
+  write_file(corpora / "onnx" / name, onnx).get();
   if (!model) return;
+  write_file(corpora / "kernels" / name, onnx).get();
   SavedWork saved{{{"acme", "1.0.0", "build", "device", {}}}, {{{{2, 2, 2}}, {}, {0}}}};
   saved.backends[0].blobs[{}] = {{copy_bytes("blob", 4), {}}, "tag"};
   write_program_file({name, {{"forward", std::move(*model), std::move(saved)}}},
                      corpora / "program" / name)
       .get();
+  remove_padding(corpora / "program" / name);
+}
+
+// With a case's inputs as weights, mutations reach the data that kernels read. The first is left an
+// input where there are others, so that the node is not folded and other backends are offered it.
+void add_case(const fs::path& corpora, const fs::path& folder) {
+  const Result<SharedBytes> onnx = map_file(folder / "model.onnx");
+  std::optional<fuzz::WireTree> model = onnx ? fuzz::read_tree(onnx->text()) : std::nullopt;
+  if (!model) return;
+  const auto graph = std::ranges::find(*model, onnx::ModelField::Graph, &fuzz::WireField::tag);
+  if (graph == model->end()) return;
+  const auto add_weight = [&](int index) {
+    const auto tensor = map_file(folder / formatted("test_data_set_0/input_{}.pb", index));
+    if (!tensor) return false;
+    graph->fields.push_back(
+        {.tag = onnx::GraphField::Initializer, .bytes = std::string(tensor->text())});
+    return true;
+  };
+  for (int index = 1; add_weight(index);) ++index;
+  add_model(corpora, folder.filename(), fuzz::write_tree(*model));
+  if (add_weight(0)) {
+    add_model(corpora, folder.filename().string() + "-folded", fuzz::write_tree(*model));
+  }
 }
 
 void write_seeds(const fs::path& corpora, const fs::path& cases) {
-  for (const char* reader : {"onnx", "npy", "program"}) fs::create_directories(corpora / reader);
+  for (const char* target : {"onnx", "kernels", "npy", "program"}) {
+    fs::create_directories(corpora / target);
+  }
   const Tensor tensor = Tensor::copy<int16_t>({2, 1, 2}, {1, 2, 3, 4}).get();
   std::string npy = to_npy(tensor).get();
   write_file(corpora / "npy/plain", npy).get();
   write_file(corpora / "npy/fortran", npy.replace(npy.find("False"), 5, "True ")).get();
   write_file(corpora / "npy/proto", to_tensor_proto(tensor, "t")).get();
 
-  const std::string model = small_model();
-  add_model(corpora, "small", copy_bytes(model.data(), model.size()));
+  add_model(corpora, "small", small_model());
   if (cases.empty()) return;
-  constexpr size_t kLargestSeed = 2048;
-  for (const fs::directory_entry& entry : fs::directory_iterator(cases)) {
-    const Result<SharedBytes> onnx = map_file(entry.path() / "model.onnx");
-    if (onnx && onnx->size() <= kLargestSeed) add_model(corpora, entry.path().filename(), *onnx);
-  }
+  for (const fs::directory_entry& entry : fs::directory_iterator(cases)) add_case(corpora, entry);
 }
 
 }  // namespace
