@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,8 @@ import numpy as np
 import onnx
 import onnxruntime
 from samples import Array, Feed, decode
-from zoo import ENTRIES, Entry, cache_dir, entry_named
+from stepwise import CutModel
+from zoo import ENTRIES, SAME_ANSWER, Entry, cache_dir, entry_named
 
 DECODED_TOKENS = 20
 PRODUCTS = ("Conv", "Gemm", "MatMul")
@@ -78,7 +79,7 @@ def worst_error(actual: list[Array], expected: list[Array], tolerance: float) ->
             raise Mismatch(
                 f"output {index} is {got.dtype} {got.shape}, not {want.dtype} {want.shape}"
             )
-        error = float(np.abs(got - want).max() / np.abs(want).max())
+        error = float(np.abs(got.astype(float) - want).max() / np.abs(want).max())
         if not error <= tolerance:  # so that a NaN fails too
             raise Mismatch(f"output {index} is off by {error:.1e}, over {tolerance:.0e}")
         worst = max(worst, error)
@@ -91,11 +92,22 @@ def check_data_sets(tenon: Tenon, entry: Entry) -> str:
         expected = list(tensors(data_set, "output").values())
         feed = tensors(data_set, "input")
         actual = tenon.run(feed)
-        if entry.form == "int8":
+        if entry.form.endswith("int8"):
             real = feed["attention_mask"] != 0
             actual, expected = [actual[0][real]], [expected[0][real]]
         errors.append(worst_error(actual, expected, entry.tolerance))
     return f"{max(errors):.1e} over {len(errors)} data set{'s' * (len(errors) != 1)}"
+
+
+def check_stepwise(tenon: Tenon) -> str:
+    worst = 0.0
+    with tempfile.TemporaryDirectory() as name:
+        on_cut = replace(tenon, model=Path(name) / "cut.onnx")
+        cut = CutModel(tenon.model, on_cut.model)
+        for data_set in sorted(tenon.model.parent.glob("test_data_set_*")):
+            feed, expected = cut.case(tensors(data_set, "input"))
+            worst = max(worst, worst_error(on_cut.run(feed), expected, SAME_ANSWER))
+    return f"{worst:.1e} between its {len(cut.cuts)} roundings"
 
 
 def check_decoding(tenon: Tenon, entry: Entry) -> str:
@@ -123,6 +135,8 @@ def checks(tenon: Tenon, entry: Entry) -> Iterator[Callable[[], str]]:
     yield partial(
         check_decoding if entry.network == "distilgpt2" else check_data_sets, tenon, entry
     )
+    if entry.form.endswith(("int8", "qdq")):
+        yield partial(check_stepwise, tenon)
     if tenon.backend == "onednn" and entry.name in WHOLLY_ON_ONEDNN:
         yield partial(check_placement, tenon)
 

@@ -12,6 +12,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 import onnxruntime
 import samples
@@ -19,6 +20,7 @@ from huggingface_hub import hf_hub_download
 from zoo import ENTRIES, Entry, cache_dir, entry_named
 
 PUBLISHED = {"minilm": "Xenova/all-MiniLM-L6-v2"}
+PUBLISHED_FILES = {"published": "onnx/model.onnx", "published-int8": "onnx/model_quantized.onnx"}
 
 
 def _quantise_statically(source: Path, target: Path, network: str) -> None:
@@ -35,15 +37,21 @@ def _quantise_statically(source: Path, target: Path, network: str) -> None:
 
 
 def _derive(entry: Entry, target: Path) -> str:
-    """Runs one of ONNX Runtime's tools on the network's plain export."""
-    source = ensure(ENTRIES[entry.network]) / "model.onnx"
+    """Runs one of ONNX Runtime's tools on the network's plain export, or on its fused one."""
+    base = f"{entry.network}-fused" if entry.form == "fused-int8" else entry.network
+    source = ensure(ENTRIES[base]) / "model.onnx"
     if entry.form == "qdq":
         _quantise_statically(source, target, entry.network)
-    elif entry.form == "int8":
+    elif entry.form.endswith("int8"):
         from onnxruntime.quantization import quantize_dynamic
 
         # Seven-bit weights: with eight, ONNX Runtime's own products saturate on AVX2.
-        quantize_dynamic(source, target, per_channel=True, reduce_range=True)
+        options = {"DefaultTensorType": onnx.TensorProto.FLOAT}
+        quantize_dynamic(source, target, per_channel=True, reduce_range=True, extra_options=options)
+    elif entry.form == "float16":
+        from onnxruntime.transformers.float16 import convert_float_to_float16
+
+        onnx.save(convert_float_to_float16(onnx.load(source)), target)
     else:
         from onnxruntime.transformers.optimizer import optimize_model
 
@@ -51,10 +59,33 @@ def _derive(entry: Entry, target: Path) -> str:
     return f"those of {entry.network}"
 
 
+def _write_large_table(target: Path) -> str:
+    """Tied embeddings, whose one tensor of external data is over 2 GiB."""
+    rows, width, piece = samples.LARGE_TABLE_ROWS, 1024, 10_000
+    generator = np.random.default_rng(0)
+    with (target.parent / "table.bin").open("wb") as file:
+        for _ in range(rows // piece):
+            generator.standard_normal((piece, width), np.float32).tofile(file)
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 10, opset_import: ["": 21]>
+        tied (int64[n] ids) => (float[n, {rows}] logits)
+            <float[{rows}, {width}] table = ["location": "table.bin"]>
+        {{
+            embedded = Gather(table, ids)
+            logits = Gemm<transB = 1>(embedded, table)
+        }}""")
+    onnx.save(model, target)
+    return "seeded random"
+
+
 def _write_model(entry: Entry, target: Path) -> str:
-    if entry.form == "published":
-        shutil.copyfile(hf_hub_download(PUBLISHED[entry.network], "onnx/model.onnx"), target)
+    if entry.form in PUBLISHED_FILES:
+        shutil.copyfile(
+            hf_hub_download(PUBLISHED[entry.network], PUBLISHED_FILES[entry.form]), target
+        )
         return PUBLISHED[entry.network]
+    if entry.form == "generated":
+        return _write_large_table(target)
     if entry.form not in ("torchscript", "dynamo"):
         return _derive(entry, target)
     import networks  # PyTorch takes seconds to import

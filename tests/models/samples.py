@@ -11,6 +11,7 @@ Feed = dict[str, Array]
 Runner = Callable[[Feed], list[Array]]
 
 DECODER_LAYERS = 6
+LARGE_TABLE_ROWS = 560_000
 #: "The quick brown fox jumps over the", in GPT-2's vocabulary.
 PROMPT = [464, 2068, 7586, 21831, 18045, 625, 262]
 
@@ -75,4 +76,6 @@ def feeds(network: str, run: Runner) -> list[Feed]:
         return [_sentences(lengths, network == "minilm") for lengths in batches]
     if network == "whisper-tiny-encoder":
         return [{"input_features": 0.5 * _noise(1, 80, 3000)}]
+    if network == "large-table":
+        return [{"ids": np.array(ids)} for ids in ([LARGE_TABLE_ROWS - 1], [0, 530_000, 7])]
     return [{"input": _noise(batch, 3, 224, 224)} for batch in (1, 3)]

@@ -21,12 +21,14 @@ def _from_both_exporters(network: str) -> list[Entry]:
     return [Entry(network, network, "torchscript"), Entry(f"{network}-dynamo", network, "dynamo")]
 
 
-# A quantised value that lies near a step rounds either way, and later layers spread the change.
+# A quantised value that lies near a step rounds either way, and later layers spread the change. So
+# these bound only the whole run; stepwise.py holds each stretch between roundings to SAME_ANSWER.
 QUANTISED = 5e-2
 # With ranges taken at run time, one such step moves every later range. On MiniLM, ONNX Runtime with
 # and without its optimiser differs from itself by 6.4e-2 on real tokens, and by 0.34 on padding,
-# which is therefore not compared.
+# which only the stepwise check compares.
 DYNAMICALLY_QUANTISED = 1e-1
+HALF_PRECISION = 1e-2
 
 ENTRIES = {
     entry.name: entry
@@ -37,7 +39,10 @@ ENTRIES = {
         Entry("minilm-torchscript", "minilm", "torchscript"),
         Entry("minilm-dynamo", "minilm", "dynamo"),
         Entry("minilm-int8", "minilm", "int8", DYNAMICALLY_QUANTISED),
+        Entry("minilm-published-int8", "minilm", "published-int8", DYNAMICALLY_QUANTISED),
         Entry("minilm-fused", "minilm", "fused"),
+        Entry("minilm-fused-int8", "minilm", "fused-int8", DYNAMICALLY_QUANTISED),
+        Entry("minilm-float16", "minilm", "float16", HALF_PRECISION),
         *_from_both_exporters("resnet50"),
         *_from_both_exporters("mobilenetv2"),
         *_from_both_exporters("efficientnet-b0"),
@@ -45,6 +50,7 @@ ENTRIES = {
         *_from_both_exporters("distilbert"),
         *_from_both_exporters("distilgpt2"),
         *_from_both_exporters("whisper-tiny-encoder"),
+        Entry("large-table", "large-table", "generated"),
     ]
 }
 
