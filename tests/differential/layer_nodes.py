@@ -273,6 +273,32 @@ def roi_align(d):
     return Node([x, rois, int64(d.ints(count, 0, len(x) - 1))], attributes)
 
 
+@generates("MaxRoiPool")
+def max_roi_pool(d):
+    x, count = d.array([*d.ints(2, 1, 3), *d.ints(2, 3, 9)]), d.int(1, 4)
+    corner = d.array([count, 2], low=-3, high=9)
+    images = d.array([count, 1], "int32", 0, len(x) - 1)
+    rois = np.hstack([images, corner, corner + d.array([count, 2], low=-1, high=8)])
+    attributes = {"pooled_shape": d.ints(2, 1, 4), "spatial_scale": d.maybe(0.5)}
+    return Node([x, rois.astype("float32")], attributes)
+
+
+@generates("MaxUnpool", since=9)
+def max_unpool(d):
+    """Each index lies in its own window, as MaxPool gives them."""
+    pooled = [*d.ints(2, 1, 2), *d.ints(d.int(1, 3), 1, 3)]
+    kernel, given = d.ints(len(pooled) - 2, 2, 3), d.chance()
+    steps = [1, 1, *kernel]
+    spare = [d.int(0, step - 1) * given for step in steps]
+    shape = [n * step + more for n, step, more in zip(pooled, steps, spare, strict=True)]
+    places = [
+        at * step + d.array(pooled, "int64", 0, step - 1)
+        for at, step in zip(np.indices(pooled), steps, strict=True)
+    ]
+    inputs = [d.array(pooled), np.ravel_multi_index(places, shape), int64(shape if given else None)]
+    return Node(inputs, {"kernel_shape": kernel, "strides": kernel})
+
+
 @generates("NonMaxSuppression", since=10)
 def non_max_suppression(d):
     batch, classes, count = d.int(1, 3), d.int(1, 3), d.int(1, 30)

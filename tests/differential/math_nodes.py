@@ -74,6 +74,8 @@ def clip(d):
         bounds = {"min": d.maybe(d.real(-3, 0)), "max": d.maybe(d.real(0, 3))}
         return Node([d.tensor(FLOATS)], bounds)
     x = d.tensor(NUMBERS)
+    if x.dtype.kind == "f" and x.size:
+        x.flat[0] = d.pick(np.inf, -np.inf, 0)
     return Node([x, d.maybe(d.like(x, [], -3, 1)), d.maybe(d.like(x, [], -1, 3))])
 
 
@@ -224,7 +226,7 @@ def einsum(d):
     sizes = dict(zip("abcde", d.ints(5, 1, 4), strict=True))
     batch = d.ints(d.pick(0, 0, 1, 2), 1, 3)
     dots = "..." if batch else ""
-    terms = ["".join(d.pick(*sizes) for _ in range(d.int(1, 3))) for _ in range(d.int(1, 3))]
+    terms = ["".join(d.pick(*sizes) for _ in range(d.int(1, 3))) for _ in range(d.int(1, 4))]
     letters = sorted(set("".join(terms)))
     output = "".join(d.rng.permutation(letters)[: d.int(0, len(letters))])
     equation = ",".join(dots + term for term in terms) + d.pick("", f"->{dots}{output}")

@@ -192,9 +192,15 @@ bool has_decomposition(const Node& node) {
   return op != nullptr && op->decompose != nullptr;
 }
 
+std::string_view obstacle_to_parts(const Graph& graph, const Node& node) {
+  const Operator* op = ops::find_operator(node);
+  return op == nullptr || op->obstacle == nullptr ? "" : op->obstacle(graph, node);
+}
+
 Result<bool> decompose(GraphBuilder& builder, const Node& node) {
   const Operator* op = ops::find_operator(node);
   if (op == nullptr || op->decompose == nullptr) return false;
+  if (!obstacle_to_parts(builder.graph(), node).empty()) return false;
   return guarded([&]() -> Result<bool> {
     ops::Parts parts(builder, node);
     return op->decompose(parts);

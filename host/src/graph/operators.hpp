@@ -40,6 +40,9 @@ Status infer(Graph& graph, Node& node);
 
 /// Whether decompose() may have parts for it.
 bool has_decomposition(const Node& node);
+/// For such an operator: what this normalised node has that its parts cannot do, as far as that
+/// shows without shapes. Empty if there is nothing.
+std::string_view obstacle_to_parts(const Graph& graph, const Node& node);
 
 /// Adds the parts of an inferred node, which must not live in the builder's graph.nodes. They
 /// produce its own output values and carry its origins. False, with nothing added, if this case

@@ -148,9 +148,17 @@ void GraphReader::add_node(Node node, const Scope& scope) {
   const size_t first = graph.nodes.size();
   append_upgraded(graph, std::move(node), opset);
   for (Node& added : std::span(graph.nodes).subspan(first)) {
-    if (!is_known_operator(added)) refusals_.add_unknown(added);
-    // A body that lost a refused node is not whole, and the refusal is the better message.
-    if (refusals_.empty()) normalise(added).get();
+    const Status status = normalise(added);
+    if (status) {
+      const std::string_view obstacle = obstacle_to_parts(graph, added);
+      if (!is_known_operator(added) || !obstacle.empty()) refusals_.add_unknown(added, obstacle);
+    } else if (status.error().code == ErrorCode::Unsupported) {
+      // Without the node's label, so that many such nodes make one entry.
+      refusals_.add_operator(added, status.error().message.substr(added.label().size() + 2));
+    } else if (refusals_.empty()) {
+      // Else it may be a body that lost a refused node, and the refusal is the better message.
+      throw Exception(status.error());
+    }
   }
 }
 

@@ -6,8 +6,9 @@
 namespace tenon::onnx {
 namespace {
 
-std::string qualified_operator(const Node& node) {
-  return printable(node.domain.empty() ? node.op : node.domain + "::" + node.op);
+std::string operator_entry(const Node& node, std::string_view why) {
+  const std::string name = printable(node.domain.empty() ? node.op : node.domain + "::" + node.op);
+  return why.empty() ? name : formatted("{} ({})", name, why);
 }
 
 std::string type_implied_by(const Node& node) {
@@ -32,7 +33,7 @@ void Refusals::add_type(const std::string& type, std::string_view value) {
 }
 
 void Refusals::add_operator(const Node& node, std::string_view why) {
-  operators_.insert(qualified_operator(node) + (why.empty() ? "" : formatted(" ({})", why)));
+  operators_.insert(operator_entry(node, why));
 }
 
 bool Refusals::check_operator(const Node& node) {
@@ -43,7 +44,9 @@ bool Refusals::check_operator(const Node& node) {
   return true;
 }
 
-void Refusals::add_unknown(const Node& node) { unknown_.insert(qualified_operator(node)); }
+void Refusals::add_unknown(const Node& node, std::string_view why) {
+  unknown_.insert(operator_entry(node, why));
+}
 
 Error Refusals::error() const {
   std::vector<std::string> parts;

@@ -18,7 +18,7 @@ class Refusals {
   /// Refuses a node whose operator only exists for such types. Returns whether it did.
   bool check_operator(const Node& node);
   /// A backend may have it, so it is only mentioned when the model is refused anyway.
-  void add_unknown(const Node& node);
+  void add_unknown(const Node& node, std::string_view why);
 
   Error error() const;
 

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "base/error.hpp"
+#include "graph/ops/table.hpp"
 
 namespace tenon::onnx {
 namespace {
@@ -342,45 +343,24 @@ constexpr auto kEarliestForms = std::to_array<Since>({
     {"Xor", 7},
 });
 
-struct OptionalInputs {
-  std::string_view op;
-  size_t first;
-};
-
-// Exporters write an empty tensor for "not given" at these inputs and the ones after them.
-constexpr auto kEmptyMeansOmitted = std::to_array<OptionalInputs>({
-    {"Clip", 1},
-    {"Conv", 2},
-    {"ConvInteger", 2},
-    {"ConvTranspose", 2},
-    {"DequantizeLinear", 2},
-    {"Dropout", 1},
-    {"GRU", 3},
-    {"Gemm", 2},
-    {"LSTM", 3},
-    {"LayerNormalization", 2},
-    {"MatMulInteger", 2},
-    {"NonMaxSuppression", 2},
-    {"Pad", 2},
-    {"QLinearConv", 8},
-    {"RNN", 3},
-    {"Resize", 1},
-    {"Slice", 3},
-    {"Split", 1},
-    {"Trilu", 1},
-});
-
+// Exporters write an empty list for "not given". A cache of no tokens is no list, and stays.
 void omit_empty_inputs(const Graph& graph, Node& node) {
-  const auto* entry = std::ranges::find(kEmptyMeansOmitted, node.op, &OptionalInputs::op);
-  if (entry == kEmptyMeansOmitted.end()) return;
-  // No axes at all is not the same as Pad's default of every axis.
-  const size_t end = node.is("Pad") ? std::min<size_t>(node.inputs.size(), 3) : node.inputs.size();
-  for (size_t i = entry->first; i < end; ++i) {
-    if (node.inputs[i] == kNone) continue;
+  const ops::Operator* op = ops::find_operator(node);
+  if (op == nullptr) return;
+  for (size_t i = 0; i < std::min(node.inputs.size(), op->inputs.size()); ++i) {
+    if (!op->inputs[i].optional || op->inputs[i].variadic || node.inputs[i] == kNone) continue;
     const ConstantPtr& constant = graph.value(node.inputs[i]).constant;
-    if (constant && constant->bytes.size() == 0) node.inputs[i] = kNone;
+    if (!constant || constant->shape.empty() || constant->shape[0] != 0) continue;
+    // No axes at all is not the same as Pad's default of every axis.
+    if (node.is("Pad") && i == 3) continue;
+    if (node.is("QuantizeLinear") && node.get_int("output_dtype") == 0) {
+      node.set(int_attribute("output_dtype", static_cast<int64_t>(constant->dtype)));
+    }
+    node.inputs[i] = kNone;
   }
-  while (!node.inputs.empty() && node.inputs.back() == kNone) node.inputs.pop_back();
+  while (!op->inputs.back().variadic && !node.inputs.empty() && node.inputs.back() == kNone) {
+    node.inputs.pop_back();
+  }
 }
 
 }  // namespace
@@ -408,13 +388,13 @@ void append_upgraded(Graph& graph, Node node, int64_t opset) {
     node.domain.clear();
     opset = kOpset;
   }
+  omit_empty_inputs(graph, node);
   if (!node.domain.empty()) {
     node.version = opset;
     graph.nodes.push_back(std::move(node));
     return;
   }
   if (opset < 6) node.erase("consumed_inputs");  // a hint about memory
-  omit_empty_inputs(graph, node);
   Upgrade upgrade{graph, std::move(node)};
   for (const Rule& rule : kRules) {
     if (applies(rule, upgrade.node, opset)) rule.apply(upgrade);

@@ -107,18 +107,20 @@ class PatternPartitioner final : public Partitioner {
   }
 
   // What the evaluator knows may yet be folded away once there are shapes, as Shape and Size are.
-  bool may_be_served(const Node& node) const {
+  bool may_be_served(const Graph& graph, const Node& node) const {
     const auto knows = [&](const std::optional<Bidder>& bidder) {
       return bidder && !bidder->patterns.mentioning(node).empty();
     };
     return knows(evaluator_) || std::ranges::any_of(contest_.bidders, knows) ||
-           is_replaced_by_inference(node) || is_control_flow(node) || has_decomposition(node);
+           is_replaced_by_inference(node) || is_control_flow(node) ||
+           (has_decomposition(node) && obstacle_to_parts(graph, node).empty());
   }
 
   void find_hopeless(const Graph& graph,
                      std::vector<std::pair<const Node*, std::string>>& hopeless) const {
     for (const Node& node : graph.nodes) {
-      if (!may_be_served(node)) hopeless.emplace_back(&node, why_hopeless());
+      if (!may_be_served(graph, node))
+        hopeless.emplace_back(&node, why_hopeless(obstacle_to_parts(graph, node)));
       if (!is_control_flow(node)) continue;
       for (const Attribute& attribute : node.attributes) {
         if (attribute.graph) find_hopeless(*attribute.graph, hopeless);
@@ -126,13 +128,15 @@ class PatternPartitioner final : public Partitioner {
     }
   }
 
-  std::string why_hopeless() const {
+  std::string why_hopeless(std::string_view obstacle) const {
     std::vector<std::string> ids;
     for (size_t i = 0; i < contest_.bidders.size(); ++i) {
       if (contest_.bidders[i]) ids.push_back(contest_.lineup.contenders[i].id());
     }
     if (ids.empty()) return "no backend is available";
-    return "no pattern for the operator in " + join(ids);
+    const std::string unmatched = "no pattern for the operator in " + join(ids);
+    return obstacle.empty() ? unmatched
+                            : formatted("{}, and no parts with {}", unmatched, obstacle);
   }
 
   Contest contest_;

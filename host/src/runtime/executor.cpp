@@ -99,15 +99,28 @@ void Executor::run_region(Run& run, const Step& step, Frame& frame) {
   throw Exception(at_place(formatted("{}, {}", contender.id(), step.label), status.error()));
 }
 
+std::vector<Value> Executor::describe(Run& run, const Routine& routine,
+                                      std::span<const Tensor> inputs) {
+  FrameLoan loan(*this);
+  loan.frame().inputs = inputs;
+  const PlanPtr plan = plan_for(run, routine, loan.frame());
+  if (plan->rest) return {};
+  std::vector<Value> outputs(plan->outputs.size());
+  std::ranges::transform(plan->outputs, outputs.begin(),
+                         [](const Port& port) { return *port.value; });
+  return outputs;
+}
+
 void Executor::run_control(Run& run, const Step& step, Frame& frame) {
   const TraceScope trace(planner_.setup().services->tracer, step.label);
   std::vector<Tensor> inputs(step.inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = frame.tensor_at(step.inputs[i]);
   std::vector<Tensor> outputs;
   try {
-    outputs = run_control_flow(*step.control, inputs, [&](const Graph& body, auto given) {
-      return this->run(run, planner_.body(body), given);
-    });
+    outputs = run_control_flow(
+        *step.control, inputs,
+        {[&](const Graph& body, auto given) { return this->run(run, planner_.body(body), given); },
+         [&](const Graph& body, auto given) { return describe(run, planner_.body(body), given); }});
   } catch (const Exception& exception) {
     throw Exception(at_place(step.control->label(), exception.error()));
   }

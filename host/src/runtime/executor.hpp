@@ -53,6 +53,8 @@ class Executor {
   PlanPtr plan_for(Run& run, const Routine& routine, Frame& frame);
   std::vector<Tensor> run_stage(Run& run, const Plan& plan, Frame& frame,
                                 std::span<const Tensor> buffers);
+  /// The routine's outputs as its plan has them; none if it has several stages.
+  std::vector<Value> describe(Run& run, const Routine& routine, std::span<const Tensor> inputs);
   void run_region(Run& run, const Step& step, Frame& frame);
   void run_control(Run& run, const Step& step, Frame& frame);
 

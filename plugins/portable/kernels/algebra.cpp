@@ -113,6 +113,11 @@ void einsum(Call& call) {
   const Factor unit(&one, {}, {});
   Factor result = unit;
   for (size_t i = 0; i < factors.size(); ++i) {
+    // A factor that shares no label with the product so far would make an outer product.
+    const auto linked = std::find_if(factors.begin() + i, factors.end(), [&](const Factor& factor) {
+      return (factor.has & result.has).any();
+    });
+    if (linked != factors.end()) std::iter_swap(factors.begin() + i, linked);
     LabelSet kept;
     for (const int64_t label : output) kept.set(label);
     for (size_t later = i + 1; later < factors.size(); ++later) kept |= factors[later].has;

@@ -113,7 +113,9 @@ void learn_statistics(Call& call, const Around& around, const T* x, T* mean, T* 
 
 template <class T>
 void batch_normalization(Call& call) {
-  const Around around(call.in(0).shape(), 1);
+  Dims shape = call.in(0).shape();
+  if (shape.size() == 1) shape.push_back(1);
+  const Around around(shape, 1);
   const T* x = call.read<T>(0);
   const T* scale = call.read<T>(1);
   const T* bias = call.read<T>(2);

@@ -121,29 +121,97 @@ void lp_pool(Call& call) {
       });
 }
 
-void max_unpool(Call& call) {
+/// Whether MaxPool could have given these indices for an image of this shape.
+bool pooled_from(Shape image, Shape pooled, Shape indices, const Window& window) {
+  const int64_t count = checked_product(image);
+  Dims position(static_cast<int>(pooled.size()), 0);
+  for (const int64_t index : indices) {
+    if (index < 0 || index >= count) return false;
+    const Dims at = unravel(index, image);
+    if (at[0] != position[0] || at[1] != position[1]) return false;
+    for (int axis = 0; axis < window.image.size(); ++axis) {
+      const int64_t tap =
+          at[axis + 2] + window.pads[axis] - position[axis + 2] * window.strides[axis];
+      if (tap < 0 || tap >= window.kernel[axis]) return false;
+    }
+    next_index(position, pooled);
+  }
+  return true;
+}
+
+/// Indices count in the output's shape. Older releases of ONNX count them in the smaller shape that
+/// the attributes give, and pad that: the only inverse for indices that fit it and not the output.
+Dims shape_of_indices(Call& call, Shape indices) {
   const Value x = call.in(0);
   const Shape shape = call.out().shape();
-  const size_t width = element_size(x.dtype());
+  const Window window(call, spatial(call.out()), spatial(x), call.integers("kernel_shape"));
+  const int rank = window.image.size();
+  Dims smaller = shape;
+  for (int axis = 0; axis < rank; ++axis) {
+    smaller[axis + 2] = (x.dim(axis + 2) - 1) * window.strides[axis] + window.kernel[axis] -
+                        window.pads[axis] - window.pads[rank + axis];
+    if (smaller[axis + 2] < 1 || smaller[axis + 2] > shape[axis + 2]) return shape;
+  }
+  const bool is_padded = Shape(smaller) != shape &&
+                         !pooled_from(shape, x.shape(), indices, window) &&
+                         pooled_from(smaller, x.shape(), indices, window);
+  return is_padded ? smaller : Dims(shape);
+}
+
+void max_unpool(Call& call) {
+  const Shape shape = call.out().shape();
+  const size_t width = element_size(call.in(0).dtype());
   const Shape indices = call.list(1);
   const char* values = call.in_bytes(0);
   char* y = call.out_bytes();
-  // Indices count in the shape that the attributes give, even when output_shape is larger.
-  const Window window(call, spatial(call.out()), spatial(x), call.integers("kernel_shape"));
-  const int rank = window.image.size();
-  Dims natural = shape;
-  for (int axis = 0; axis < rank; ++axis) {
-    natural[axis + 2] = (x.dim(axis + 2) - 1) * window.strides[axis] + window.kernel[axis] -
-                        window.pads[axis] - window.pads[rank + axis];
-  }
+  const Dims counted_in = shape_of_indices(call, indices);
   const Dims strides = dense_strides(shape);
-  const int64_t count = product(natural);
-  fill_elements(call, y, product(shape), width, nullptr);
+  const int64_t count = product(shape);
+  fill_elements(call, y, count, width, nullptr);
   for (size_t i = 0; i < indices.size(); ++i) {
     if (indices[i] < 0 || indices[i] >= count) reject_index(indices[i], count);
-    copy_bytes(y + offset_of(unravel(indices[i], natural), strides) * width, values + i * width,
+    copy_bytes(y + offset_of(unravel(indices[i], counted_in), strides) * width, values + i * width,
                width);
   }
+}
+
+/// The pixels of one bin along one side of a region, whose corners are rounded and both included.
+std::pair<int64_t, int64_t> roi_bin(float first, float last, int64_t bin, int64_t bins,
+                                    int64_t size) {
+  const float start = std::round(first);
+  const float step = std::max(std::round(last) - start + 1, 1.0F) / static_cast<float>(bins);
+  const auto held = [&](float at) {
+    return at > 0 ? std::min(static_cast<int64_t>(std::min(at, 0x1p62F)), size) : 0;
+  };
+  return {held(start + std::floor(static_cast<float>(bin) * step)),
+          held(start + std::ceil(static_cast<float>(bin + 1) * step))};
+}
+
+void max_roi_pool(Call& call) {
+  const Shape image = call.in(0).shape();
+  const Shape shape = call.out().shape();
+  const float scale = call.real("spatial_scale");
+  const auto* x = call.read<double>(0);
+  const auto* rois = call.read<float>(1);
+  auto* y = call.write<double>();
+  Dims at(4, 0);
+  do {
+    const float* roi = rois + at[0] * 5;
+    const double batch = roi[0];
+    if (!(batch >= 0 && batch < static_cast<double>(image[0]))) {
+      reject("region " + std::to_string(at[0]) + " names an image outside the batch");
+    }
+    const double* plane = x + (static_cast<int64_t>(batch) * image[1] + at[1]) * product(image, 2);
+    const auto [top, bottom] = roi_bin(roi[2] * scale, roi[4] * scale, at[2], shape[2], image[2]);
+    const auto [left, right] = roi_bin(roi[1] * scale, roi[3] * scale, at[3], shape[3], image[3]);
+    double best = top < bottom && left < right ? -HUGE_VAL : 0;
+    for (int64_t row = top; row < bottom; ++row) {
+      for (int64_t column = left; column < right; ++column) {
+        best = Larger()(best, plane[row * image[3] + column]);
+      }
+    }
+    *y++ = best;
+  } while (next_index(at, shape));
 }
 
 }  // namespace
@@ -153,6 +221,7 @@ Operators pooling_operators() {
       {"AveragePool", by_type<average_pool<float>, average_pool<double>>},
       {"LpPool", lp_pool},
       {"MaxPool", by_type<max_pool<float>, max_pool<double>, max_pool<float>>},
+      {"MaxRoiPool", max_roi_pool},
       {"MaxUnpool", max_unpool, whole_bytes},
   };
 }

@@ -79,9 +79,17 @@ constexpr T kHighest =
     std::is_integral_v<T> ? std::numeric_limits<T>::max() : std::numeric_limits<T>::infinity();
 
 void clip(Call& call) {
-  with_number_type(call.in(0).dtype(), [&](auto type) {
-    using Limits = std::numeric_limits<decltype(type)>;
-    clip_between(call, call.scalar(1, Limits::lowest()), call.scalar(2, Limits::max()));
+  const DType dtype = call.in(0).dtype();
+  with_number_type(dtype, [&](auto type) {
+    using T = decltype(type);
+    T high = std::numeric_limits<T>::max();
+    T low = std::numeric_limits<T>::lowest();
+    if constexpr (std::is_same_v<T, float>) {
+      if (dtype == DType::Float16) high = 65504;
+      if (dtype == DType::BFloat16) high = 0x1.FEp127F;
+      low = -high;
+    }
+    clip_between(call, call.scalar(1, low), call.scalar(2, high));
   });
 }
 

@@ -1,4 +1,6 @@
 // Functions of one tensor, broadcasting arithmetic, and Where.
+#include <cfloat>
+
 #include "operators/operators.hpp"
 
 namespace tenon::vulkan {
@@ -37,8 +39,8 @@ std::optional<Activation> clip_of(const Node& node) {
   const Value high = node.input(2);
   if ((low && !low.is_constant()) || (high && !high.is_constant())) return std::nullopt;
   require(node.input(0).dtype() == DType::Float32, "an input is not float32");
-  return Activation{kClip, low ? *low.data<float>() : -kInfinity,
-                    high ? *high.data<float>() : kInfinity};
+  return Activation{kClip, low ? *low.data<float>() : -FLT_MAX,
+                    high ? *high.data<float>() : FLT_MAX};
 }
 
 /// The result keeps the layout of its first full-size input, so that chains need no transposes.
@@ -86,6 +88,8 @@ void lower_function(Lowering& lowering, const Node& node) {
       x = compute(lowering, kMax, {x, low}, x.dims);
     if (const View top = lowering.view(node.input(2)))
       x = compute(lowering, kMin, {x, top}, x.dims);
+    if (!node.input(1)) x = compute(lowering, kCopy, {x}, x.dims, {kClip, -FLT_MAX, kInfinity});
+    if (!node.input(2)) x = compute(lowering, kCopy, {x}, x.dims, {kClip, -kInfinity, FLT_MAX});
   }
   lowering.define(node.output(), x);
 }

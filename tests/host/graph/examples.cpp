@@ -154,6 +154,7 @@ constexpr std::pair<const char*, const char*> kExampleLines[] = {
     {"Resize [4,5] [4] _ {3,3} coordinate_transformation_mode=tf_crop_and_resize", "[3,3]"},
     {"GridSample [1,3,4,5] [1,6,7,2]", "[1,3,6,7]"},
     {"AffineGrid [2,3,4] {2,1,3,4,5}", "[2,3,4,5,3]"},
+    {"MaxRoiPool [2,3,8,8] [1,5]{1,0,2,5,9} pooled_shape=2,3", "[1,3,2,3]"},
     {"RoiAlign [2,3,8,8] [5,4] int64[5] output_height=2 sampling_ratio=2", "[5,3,2,1]"},
     {"NonMaxSuppression [1,6,4] [1,2,6] {3} float32{0.5}", "int64[?,3]"},
 

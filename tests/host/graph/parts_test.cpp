@@ -3,6 +3,7 @@
 #include "graph/operators.hpp"
 #include "notation.hpp"
 #include "support/results.hpp"
+#include "tools/elements.hpp"
 
 namespace tenon::test {
 namespace {
@@ -55,6 +56,13 @@ TEST(Parts, AgreeWithTheKernelsThatTakeTheOperatorWhole) {
       EXPECT_TRUE(same_answer((*actual)[i], (*expected)[i]));
     }
   }
+}
+
+TEST(Parts, ScaleAHalfPrecisionProductBeforeItIsRounded) {
+  const auto outputs = run_whole(
+      "com.microsoft::FusedMatMul float16[1,1]{1024} float16[1,1]{1024} alpha=0.0009765625");
+  ASSERT_OK(outputs);
+  EXPECT_EQ(element_at(outputs->at(0), 0), 1024);
 }
 
 TEST(Parts, CarryTheNameAndOriginsOfTheirNode) {

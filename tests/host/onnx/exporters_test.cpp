@@ -52,6 +52,34 @@ TEST(Exporters, AnOptionalInputMayBeOmittedOrUnnamedOrEmpty) {
   EXPECT_THAT(clipped({"x", "none", "top"}), ElementsAre(-5, 1));
 }
 
+TEST(Exporters, AnEmptyListStandsForAnOmittedInputOfAnyOperator) {
+  const std::string rest = initializer(float_tensor("none", {0}, {})) +
+                           initializer(tensor_head("no_byte", {0}, DType::Int8)) +
+                           initializer(float_tensor("one", {}, {1})) + input("x", {1, 1, 1, 2}) +
+                           output("y");
+  const auto answer = [&](const std::string& nodes) {
+    return answer_of(model(nodes + rest), {floats({1, 1, 1, 2}, {-20, 20})});
+  };
+  EXPECT_THAT(answer(node("Attention", {"x", "x", "x", "none"}, {"y"})), ElementsAre(-20, 20));
+  EXPECT_THAT(
+      answer(node("FastGelu", {"x", "none"}, {"y"}, text(NodeField::Domain, "com.microsoft"))),
+      ElementsAre(0, 20));
+  // The zero point still gives the type: as uint8, -20 would be 0.
+  EXPECT_THAT(answer(node("QuantizeLinear", {"x", "one", "no_byte"}, {"q"}) +
+                     node("DequantizeLinear", {"q", "one"}, {"y"})),
+              ElementsAre(-20, 20));
+}
+
+TEST(Exporters, AnOptionalOutputThatNothingReadsIsNotAskedFor) {
+  const std::string graph =
+      node("SkipLayerNormalization", {"x", "x", "gamma"}, {"y", "mean", "inverse"},
+           text(NodeField::Domain, "com.microsoft")) +
+      initializer(float_tensor("gamma", {2}, {3, 3})) + input("x", {1, 2}) + output("y");
+  EXPECT_THAT(answer_of(model(graph), {floats({1, 2}, {1, 2})}), ElementsAre(-3, 3));
+  EXPECT_THAT(failure_of(run_on_fallback(program_from(model(graph + output("mean"))), {})),
+              HasSubstr("no parts with statistics as outputs"));
+}
+
 TEST(Exporters, RawDataIsBorrowedWhereItIsAlignedAndCopiedWhereItIsNot) {
   int borrowed = 0;
   for (size_t shift = 0; shift < sizeof(float); ++shift) {

@@ -60,6 +60,36 @@ TEST_F(ControlFlow, LoopCarriesGrowingStateAndMayRunNoIteration) {
   EXPECT_EQ(run(0)[1].shape(), Shape{0});
 }
 
+TEST_F(ControlFlow, AScanOfNothingStillHasTheShapeOfItsSlices) {
+  ModelBuilder body;
+  body.output(body.node("Neg", {body.input("row", {-1})}));
+  ModelBuilder model;
+  model.output(model.node("Scan", {model.input("x", {-1, 2})},
+                          {body_attribute("body", body), int_attribute("num_scan_inputs", 1),
+                           ints_attribute("scan_output_axes", {1})}));
+  const Module module = Module::load(open(), model.program()).get();
+  const Tensor y = module.run(std::vector{Tensor::copy<float>({0, 2}, {}).get()}).get().at(0);
+  EXPECT_EQ(y.dtype(), DType::Float32);
+  EXPECT_EQ(y.shape(), (Shape{2, 0}));
+}
+
+TEST_F(ControlFlow, ALoopsCounterHasTheRankThatItsBodyDeclares) {
+  ModelBuilder body;
+  const ValueId trip = body.input("trip", {1}, DType::Int64);
+  body.output(body.node("Identity", {body.input("going", {1}, DType::Bool)}));
+  body.output(body.node("Concat", {trip, trip}, {int_attribute("axis", 0)}));
+  ModelBuilder model;
+  model.output(model.node("Loop", {model.input("trips", {}, DType::Int64), kNone},
+                          {body_attribute("body", body)}));
+  const Module module = Module::load(open(), model.program()).get();
+  const auto run = [&](int64_t count) {
+    return module.run(std::vector{Tensor::copy<int64_t>({}, {count}).get()}).get().at(0);
+  };
+  EXPECT_THAT(elements_of<int64_t>(run(3)), ElementsAre(0, 0, 1, 1, 2, 2));
+  EXPECT_EQ(run(3).shape(), (Shape{3, 2}));
+  EXPECT_EQ(run(0).shape(), (Shape{0, 2}));
+}
+
 TEST_F(ControlFlow, ScanFollowsItsAxesAndDirections) {
   ModelBuilder body;
   const ValueId before = body.input("sum", {2});

@@ -121,6 +121,14 @@ class RandomWalk {
   ValueId value_;
 };
 
+TEST(Elementwise, AnOmittedBoundOfClipIsTheLargestFiniteNumber) {
+  Network net;
+  const ValueId x = net.given(Tensor::copy<float>({3}, {INFINITY, -INFINITY, 1}).get());
+  const ValueId zero = net.constant<float>({}, {0});
+  net.output(net.node("Clip", {x, zero})).output(net.node("Clip", {x, kNone, zero}));
+  checked(net);
+}
+
 TEST(Elementwise, ATransposeTakesRowsThatAreNotAlignedToAVector) {
   Network net;
   net.output(net.node("Transpose", {net.node("Tanh", {net.random({9, 7})})}));

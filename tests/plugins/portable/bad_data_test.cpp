@@ -8,8 +8,9 @@ namespace {
 
 void expect_rejected(const std::string& op, const std::vector<Tensor>& inputs,
                      const std::string& cause, std::vector<Attribute> attributes = {}) {
-  EXPECT_THAT(failure_of(try_node(op, inputs, std::move(attributes))),
-              HasSubstr("node \"subject\" (" + op + "): " + cause));
+  const std::string message = failure_of(try_node(op, inputs, std::move(attributes)));
+  EXPECT_THAT(message, HasSubstr("node \"subject\" (" + op + "): " + cause));
+  EXPECT_EQ(message.find("subject"), message.rfind("subject")) << message;
 }
 
 TEST(BadData, AnIndexOutOfRange) {
@@ -27,6 +28,9 @@ TEST(BadData, AnIndexOutOfRange) {
     expect_rejected("ScatterND", {x, pair, floats({1}, {0})}, cause);
     expect_rejected("NegativeLogLikelihoodLoss", {x, longs({1}, {index})}, cause);
     expect_rejected("RoiAlign", {image, floats({1, 4}, {0, 0, 1, 1}), longs({1}, {index})}, cause);
+    expect_rejected("MaxRoiPool", {image, floats({1, 5}, {static_cast<float>(index), 0, 0, 1, 1})},
+                    "region 0 names an image outside the batch",
+                    {ints_attribute("pooled_shape", {1, 1})});
     expect_rejected("MaxUnpool", {image, longs({1, 1, 1, 1}, {index})}, cause,
                     {ints_attribute("kernel_shape", {1, 3})});
     expect_rejected("TensorScatter", {x, floats({1, 1}, {0}), longs({1}, {index})}, "write index",

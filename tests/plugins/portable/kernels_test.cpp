@@ -267,5 +267,47 @@ TEST(Quantised, EachRowMayHaveItsOwnZeroPoint) {
   EXPECT_THAT(words_of<int32_t>(run_node("MatMulInteger", {a, a, zeros})), ElementsAre(3, 4, 3, 4));
 }
 
+TEST(Kernels, UnpoolingCountsIndicesInTheShapeThatTheyWerePooledFrom) {
+  const auto unpooled = [](const Longs& indices) {
+    return run_node("MaxUnpool",
+                    {floats({1, 2, 1}, {7, 9}), longs({1, 2, 1}, indices), longs({3}, {1, 2, 3})},
+                    {ints_attribute("kernel_shape", {2}), ints_attribute("strides", {2})});
+  };
+  EXPECT_FLOATS(unpooled({1, 3}), (Shape{1, 2, 3}), {0, 7, 0, 9, 0, 0});
+  // In the output, 2 is not even in the second channel.
+  EXPECT_FLOATS(unpooled({1, 2}), (Shape{1, 2, 3}), {0, 7, 0, 9, 0, 0});
+  EXPECT_FLOATS(unpooled({5, 2}), (Shape{1, 2, 3}), {0, 0, 9, 0, 0, 7});
+}
+
+TEST(Kernels, TakeWhatOnlyTheSpecificationAllows) {
+  EXPECT_FLOATS(run_node("Pad", {floats({2}, {1, 2}), longs({2}, {3, -3})}), {2}, {0, 0});
+  const auto one = [](float value) { return floats({1}, {value}); };
+  EXPECT_FLOATS(
+      run_node("BatchNormalization", {floats({2}, {1, 5}), one(3), one(1), one(1), one(4)},
+               {float_attribute("epsilon", 0)}),
+      {2}, {1, 7});
+  EXPECT_THAT(elements_of<int64_t>(run_node("Erf", {longs({3}, {-9, 1, 9})})),
+              ElementsAre(-1, 0, 1));
+}
+
+TEST(Kernels, EinsumMultipliesAChainInAnOrderThatKeepsItSmall) {
+  // As written, the first three would make a tensor of 10^12 elements.
+  const Tensor ones = floats({100, 100}, std::vector<float>(10000, 0.01F));
+  const Tensor y = run_node("Einsum", std::vector(6, ones),
+                            {string_attribute("equation", "ab,cd,ef,bc,de,fg->ag")});
+  EXPECT_TRUE(same_answer(y, ones));
+}
+
+TEST(Kernels, AnInverseTransformOfARampIsItsClosedForm) {
+  std::vector<float> expected = {4.5, 0};
+  for (int k = 1; k < 10; ++k) {
+    expected.insert(expected.end(),
+                    {-0.5F, k == 5 ? 0 : static_cast<float>(-0.5 / std::tan(M_PI * k / 10))});
+  }
+  const Tensor y = run_node("DFT", {floats({1, 10, 1}, {0, 1, 2, 3, 4, 5, 6, 7, 8, 9})},
+                            {int_attribute("inverse", 1)});
+  EXPECT_THAT(elements_of(y), testing::Pointwise(testing::FloatNear(1e-7F), expected));
+}
+
 }  // namespace
 }  // namespace tenon::test

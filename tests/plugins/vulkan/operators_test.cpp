@@ -103,6 +103,10 @@ TEST_F(Vulkan, NansAndInfinitiesStayInTheirPlaces) {
   const ValueId exponents = net.constant<float>({6, 1}, {0, 1, 2, 3, -1, 0.5});
   net.output(net.node("Pow", {x, exponents}));
   net.output(net.node("Min", {x, exponents}));
+  for (const ValueId bound : {net.constant<float>({}, {0}), net.random({})}) {
+    net.output(net.node("Clip", {x, bound}));
+    net.output(net.node("Clip", {x, kNone, bound}));
+  }
   expect_same_answer(net);
 }
 

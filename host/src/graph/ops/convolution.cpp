@@ -227,10 +227,9 @@ void infer_max_unpool(Inference& op) {
   if (op.has(2)) {
     op.expect_shape(2, {op.rank(0)});
     const Shape wanted = op.ints(2);
-    if (wanted[0] != shape[0] || wanted[1] != shape[1] ||
-        !std::ranges::equal(wanted, shape, std::greater_equal())) {
-      fail("output_shape {} does not hold the unpooled shape {}", list_text(wanted),
-           shape_text(shape));
+    if (wanted[0] != shape[0] || wanted[1] != shape[1]) {
+      fail("output_shape {} has not the batch and channels of {}", list_text(wanted),
+           shape_text(op.shape(0)));
     }
     shape = wanted;
   }

@@ -59,12 +59,16 @@ void infer_dropout(Inference& op) {
   op.output(1, op.shape(0), DType::Bool);
 }
 
-bool dropout_parts(Parts& parts) {
-  const auto setting = [&](size_t input, double otherwise) {
-    return parts.has(input) ? numbers_of(*parts.constant(parts.input(input)))[0] : otherwise;
+std::string_view dropout_obstacle(const Graph& graph, const Node& node) {
+  const auto is_set = [&](size_t input, bool otherwise) {
+    if (node.input(input) == kNone) return otherwise;
+    const ConstantPtr& constant = graph.value(node.inputs[input]).constant;
+    return constant && product(constant->shape) == 1 && numbers_of(*constant)[0] != 0;
   };
-  const bool drops_at_random = setting(2, 0) != 0 && setting(1, 0.5) != 0;
-  if (drops_at_random) return false;
+  return is_set(2, false) && is_set(1, true) ? "training mode" : "";
+}
+
+bool dropout_parts(Parts& parts) {
   const ValueId x = parts.input(0);
   parts.finish(0, x);
   if (parts.wants(1)) parts.finish(1, parts.filled(DType::Bool, parts.shape(x), 1));
@@ -105,10 +109,10 @@ bool swish_parts(Parts& parts) {
 
 Rows elementwise_rows() {
   return {
-      {"Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Mish Reciprocal Round "
+      {"Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Exp Floor Log Mish Reciprocal Round "
        "Sigmoid Sin Sinh Softplus Softsign Sqrt Tan Tanh",
        "X:float -> Y", "", like_input},
-      {"Abs Sign", "X:number -> Y", "", like_input},
+      {"Abs Erf Sign", "X:number -> Y", "", like_input},
       {"Neg Relu", "X:float|signed -> Y", "", like_input},
       {"Not", "X:bool -> Y", "", like_input},
       {"BitwiseNot", "X:integer -> Y", "", like_input},
@@ -141,8 +145,9 @@ Rows elementwise_rows() {
       {"CastLike", "input:any target_type:any -> output",
        "saturate:flag=1 round_mode:string=up|down|nearest", infer_cast_like},
       {"BitCast", "input:any -> output", "to:int!", infer_bit_cast},
-      {"Dropout", "data:float|minifloat $ratio?:float $training_mode?:bool -> output mask?",
-       "seed:int", infer_dropout, dropout_parts},
+      {"Dropout",
+       "data:float|minifloat $ratio?:float|minifloat $training_mode?:bool -> output mask?",
+       "seed:int", infer_dropout, dropout_parts, dropout_obstacle},
   };
 }
 

@@ -106,6 +106,18 @@ void infer_roi_align(Inference& op) {
   op.output(0, std::move(shape));
 }
 
+void infer_max_roi_pool(Inference& op) {
+  op.expect_rank(0, 4);
+  op.expect_rank(1, 2);
+  const int64_t regions = op.shape(1)[0];
+  op.expect_shape(1, {regions, 5});
+  const Dims bins = op.node().get_ints("pooled_shape");
+  if (bins.size() != 2 || bins[0] < 1 || bins[1] < 1) {
+    fail("pooled_shape is {}; expected a height and a width of 1 or more", list_text(bins));
+  }
+  op.output(0, {regions, op.shape(0)[1], bins[0], bins[1]});
+}
+
 void infer_non_max_suppression(Inference& op) {
   op.expect_rank(0, 3);
   op.expect_rank(1, 3);
@@ -137,6 +149,8 @@ Rows image_rows() {
        "mode:string=avg|max coordinate_transformation_mode:string=half_pixel|output_half_pixel "
        "output_height:int=1 output_width:int=1 sampling_ratio:int=0 spatial_scale:float=1",
        infer_roi_align},
+      {"MaxRoiPool", "X:float rois:X -> Y", "pooled_shape:ints! spatial_scale:float=1",
+       infer_max_roi_pool},
       {"NonMaxSuppression",
        "boxes:float32 scores:float32 max_output_boxes_per_class?:int64 iou_threshold?:float32 "
        "score_threshold?:float32 -> selected_indices",

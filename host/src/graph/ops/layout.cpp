@@ -186,8 +186,10 @@ void infer_pad(Inference& op) {
     const int64_t after = pads[axes.size() + i];
     const int64_t kept =
         checked_add(dim + std::min<int64_t>(before, 0), std::min<int64_t>(after, 0));
-    if (kept < 0) fail("pads {} remove more than axis {} holds", list_text(pads), axes[i]);
     dim = checked_add(checked_add(dim, before), after);
+    if ((copies_data ? kept : dim) < 0) {
+      fail("pads {} remove more than axis {} holds", list_text(pads), axes[i]);
+    }
     if (copies_data && kept == 0 && dim > 0) {
       fail("axis {} is empty, so only mode \"constant\" can pad it", axes[i]);
     }

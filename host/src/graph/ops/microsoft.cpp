@@ -50,13 +50,15 @@ void infer_fused_matmul(Inference& op) {
 }
 
 bool fused_matmul_parts(Parts& parts) {
+  const float alpha = parts.node().get_float("alpha");
   const auto operand = [&](size_t input) {
-    const ValueId value = parts.input(input);
+    // Alpha may be what brings the product back within a 16-bit float's range.
+    const ValueId value = alpha == 1 ? parts.input(input) : parts.widened(parts.input(input));
     Ints order = operand_order(parts.node(), input, std::ssize(parts.shape(value)));
     return std::ranges::is_sorted(order) ? value : parts.transpose(value, std::move(order));
   };
   const ValueId y = parts.emit("MatMul", {operand(0), operand(1)});
-  parts.finish(0, parts.scaled(y, parts.node().get_float("alpha")));
+  parts.finish(0, parts.cast(parts.scaled(y, alpha), parts.dtype(parts.input(0))));
   return true;
 }
 
@@ -123,8 +125,11 @@ void infer_skip_layer_norm(Inference& op) {
 }
 
 // The statistics serve only training, and ONNX Runtime does not compute them either.
+std::string_view skip_layer_norm_obstacle(const Graph& /*graph*/, const Node& node) {
+  return node.output(1) != kNone || node.output(2) != kNone ? "statistics as outputs" : "";
+}
+
 bool skip_layer_norm_parts(Parts& parts) {
-  if (parts.wants(1) || parts.wants(2)) return false;
   const bool simplified = parts.node().op == "SkipSimplifiedLayerNormalization";
   // The bias first: it usually belongs to the matrix product just before.
   const ValueId biased = parts.plus(parts.input(0), parts.input(simplified ? 3 : 4));
@@ -254,11 +259,13 @@ Rows microsoft_rows() {
       {"com.microsoft::SkipLayerNormalization",
        "input:float skip:input gamma:input beta?:input bias?:input "
        "-> output mean? inv_std_var? input_skip_bias_sum?",
-       "epsilon:float=1e-12", infer_skip_layer_norm, skip_layer_norm_parts},
+       "epsilon:float=1e-12", infer_skip_layer_norm, skip_layer_norm_parts,
+       skip_layer_norm_obstacle},
       {"com.microsoft::SkipSimplifiedLayerNormalization",
        "input:float skip:input gamma:input bias?:input "
        "-> output mean? inv_std_var? input_skip_bias_sum?",
-       "epsilon:float=1e-12", infer_skip_layer_norm, skip_layer_norm_parts},
+       "epsilon:float=1e-12", infer_skip_layer_norm, skip_layer_norm_parts,
+       skip_layer_norm_obstacle},
       {"com.microsoft::EmbedLayerNormalization",
        "input_ids:index segment_ids?:index word_embedding:float position_embedding:word_embedding "
        "segment_embedding?:word_embedding gamma:word_embedding beta:word_embedding mask?:index "

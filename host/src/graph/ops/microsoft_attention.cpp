@@ -117,10 +117,13 @@ void infer_quantised_attention(Inference& op) {
   for (const size_t input : {4, 7}) op.expect_one_or_each(input, op.shape(1)[1]);
 }
 
+std::string_view projected_attention_obstacle(const Graph& /*graph*/, const Node& node) {
+  if (node.get_int("do_rotary") != 0) return "do_rotary";
+  return node.get_int("past_present_share_buffer") != 0 ? "a shared past buffer" : "";
+}
+
 bool projected_attention_parts(Parts& parts) {
   const Node& node = parts.node();
-  if (node.get_int("do_rotary") != 0 || node.get_int("past_present_share_buffer") != 0)
-    return false;
   const bool quantised = node.op == "QAttention";
   const AttentionSlots slots = quantised ? kQuantisedSlots : kFloatSlots;
   // One product, cut afterwards: cutting the weights would copy them.
@@ -148,9 +151,18 @@ bool projected_attention_parts(Parts& parts) {
   return true;
 }
 
+std::string_view unknown_layout(const Node& node) {
+  if (node.input(1) == kNone || node.input(2) == kNone) return "packed inputs";
+  return node.input(8) != kNone || node.input(9) != kNone ? "a shared past buffer" : "";
+}
+
+std::string_view multi_head_attention_obstacle(const Graph& /*graph*/, const Node& node) {
+  return node.output(3) != kNone ? "the output qk" : unknown_layout(node);
+}
+
 void infer_multi_head_attention(Inference& op) {
-  if (!op.has(1) || !op.has(2) || op.has(8) || op.has(9)) {
-    raise(ErrorCode::Unsupported, "packed inputs and shared buffers are not supported");
+  if (const std::string_view layout = unknown_layout(op.node()); !layout.empty()) {
+    raise(ErrorCode::Unsupported, "it is not supported with {}", layout);
   }
   const int64_t heads = op.positive("num_heads");
   op.expect_rank(0, 3);
@@ -182,7 +194,6 @@ void infer_multi_head_attention(Inference& op) {
 }
 
 bool multi_head_attention_parts(Parts& parts) {
-  if (parts.wants(3)) return false;
   const int64_t query_width = parts.shape(parts.input(0))[2];
   const auto operand = [&](int64_t input) {
     const ValueId value = parts.input(input);
@@ -212,17 +223,18 @@ Rows microsoft_attention_rows() {
        common + "qkv_hidden_sizes:ints do_rotary:flag=0 rotary_embedding_dim:int "
                 "past_present_share_buffer:flag=0",
        [](Inference& op) { infer_projected_attention(op, kFloatSlots, op.dtype(0)); },
-       projected_attention_parts},
+       projected_attention_parts, projected_attention_obstacle},
       {"com.microsoft::QAttention",
        "input:byte weight:byte bias:float input_scale:bias weight_scale:bias mask_index?:index "
        "input_zero_point?:input weight_zero_point?:weight past?:bias -> output present?",
        common + "do_rotary:flag=0 past_present_share_buffer:flag=0", infer_quantised_attention,
-       projected_attention_parts},
+       projected_attention_parts, projected_attention_obstacle},
       {"com.microsoft::MultiHeadAttention",
        "query:float key?:query value?:query bias?:query key_padding_mask?:index "
        "attention_bias?:query past_key?:query past_value?:query past_sequence_length?:int32 "
        "cache_indirection?:int32 -> output present_key? present_value? qk?",
-       common, infer_multi_head_attention, multi_head_attention_parts},
+       common, infer_multi_head_attention, multi_head_attention_parts,
+       multi_head_attention_obstacle},
   };
 }
 

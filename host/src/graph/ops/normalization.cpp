@@ -11,8 +11,8 @@ DType stash_type(const Inference& op) {
 }
 
 void infer_batch_norm(Inference& op) {
-  op.expect_min_rank(0, 2);
-  const Shape channels = {op.shape(0)[1]};
+  op.expect_min_rank(0, 1);
+  const Shape channels = {op.rank(0) == 1 ? 1 : op.shape(0)[1]};
   for (size_t input = 1; input < op.input_count(); ++input) op.expect_shape(input, channels);
   if (op.node().outputs.size() > 1 && op.node().get_int("training_mode") == 0) {
     fail("has running statistics as outputs, but training_mode is 0");

@@ -135,6 +135,7 @@ Operator parse_row(const Row& row, const TypeSets& sets) {
   }
   op.infer = row.infer;
   op.decompose = row.decompose;
+  op.obstacle = row.obstacle;
   return op;
 }
 

@@ -12,6 +12,8 @@ class Parts;
 using ShapeRule = void (*)(Inference&);
 /// False, before adding anything, if this case has no parts. Throws.
 using Decomposition = bool (*)(Parts&);
+/// What keeps a node from having parts, if that shows before there are shapes; else empty.
+using Obstacle = std::string_view (*)(const Graph&, const Node&);
 
 /// Operators as a family's file writes them.
 struct Row {
@@ -28,6 +30,7 @@ struct Row {
   /// Null for control flow.
   ShapeRule infer;
   Decomposition decompose = nullptr;
+  Obstacle obstacle = nullptr;
 };
 
 using Rows = std::vector<Row>;
@@ -87,6 +90,7 @@ struct Operator {
   uint32_t shape_input_mask = 0;
   ShapeRule infer = nullptr;
   Decomposition decompose = nullptr;
+  Obstacle obstacle = nullptr;
 
   /// The port of a node's input, which may be one of a variadic list.
   const Port& input(size_t index) const {

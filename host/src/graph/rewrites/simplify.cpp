@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "graph/operators.hpp"
+#include "graph/ops/table.hpp"
 #include "graph/rewrites.hpp"
 #include "graph/rewrites/rules.hpp"
 
@@ -49,8 +50,29 @@ void simplify_bodies(const Graph& graph, Node& node, Evaluator& evaluator) {
   node.set(int_attribute(std::string(kCaptured), static_cast<int64_t>(node.inputs.size() - own)));
 }
 
+// Exporters name outputs that nothing reads, and many backends decline a node that has them.
+void omit_unread_outputs(Graph& graph) {
+  std::vector<bool> is_read(graph.values.size());
+  for (const ValueId id : graph.outputs) is_read[id] = true;
+  for (const Node& node : graph.nodes) {
+    for (const ValueId id : node.inputs) {
+      if (id != kNone) is_read[id] = true;
+    }
+  }
+  for (Node& node : graph.nodes) {
+    const ops::Operator* op = ops::find_operator(node);
+    if (op == nullptr || op->outputs.back().variadic) continue;
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      ValueId& id = node.outputs[i];
+      if (id != kNone && op->outputs[i].optional && !is_read[id]) id = kNone;
+    }
+    while (node.outputs.back() == kNone) node.outputs.pop_back();
+  }
+}
+
 void simplify_graph(Graph& graph, Evaluator& evaluator, bool is_body) {
   graph.remove_dead_nodes();
+  omit_unread_outputs(graph);
   ShapeFacts facts(graph);
   if (!is_body) facts.assume_declared_inputs();
   Rewriter::run(graph, evaluator,

@@ -168,6 +168,12 @@ void roi_align(Sketch& s) {
   s.set("output_width", s.between(1, 3));
 }
 
+void roi_pool(Sketch& s) {
+  const auto last = static_cast<double>(s.input(0, image_shape(s, 2)).at(0) - 1);
+  s.literal(1, {2, 5}, {0, 0, 0, 3, 2, last, 1, 1, 4, 6});
+  s.set(ints_attribute("pooled_shape", {s.between(1, 3), s.between(1, 3)}));
+}
+
 void suppression(Sketch& s) {
   const int64_t boxes = s.between(1, 12);
   s.input(0, {1, boxes, 4}, {0, 4});
@@ -201,6 +207,7 @@ std::vector<RecipeRow> network_recipes() {
       {"GridSample", grid_sample},
       {"AffineGrid", affine_grid},
       {"RoiAlign", roi_align},
+      {"MaxRoiPool", roi_pool},
       {"NonMaxSuppression", suppression},
   };
 }

@@ -1,10 +1,12 @@
 #include "operators/tail.hpp"
 
+#include <cfloat>
+
 namespace tenon::onednn {
 namespace {
 
 std::optional<Activation> clip_activation(Node clip) {
-  Activation clamp = {Function::Clamp, -kInfinity, kInfinity};
+  Activation clamp = {Function::Clamp, -FLT_MAX, FLT_MAX};
   for (const size_t i : {1, 2}) {
     const Value limit = clip.input(i);
     if (limit && !limit.is_constant()) return std::nullopt;

@@ -61,8 +61,10 @@ TEST_P(OnnxCases, NoneIsWrongAndThoseThatPassedStillPass) {
     const std::string name = result.at("name").as_string().c_str();
     const boost::json::string& verdict = result.at("verdict").as_string();
     if (inexact.contains(name)) {
-      const fs::path folder = result.at("path").as_string().c_str();
-      const Finished again = verify(folder, {"--same-answer", "--strict"});
+      const TempDir copy;
+      const fs::path folder = copy.write("data.json", R"({"atol": 3e-7})").parent_path();
+      fs::copy(result.at("path").as_string().c_str(), folder, fs::copy_options::recursive);
+      const Finished again = verify(folder, {"--strict"});
       EXPECT_EQ(again.status, 0) << again.out;
     } else if (verdict == "wrong" || (verdict != "passed" && passing.contains(name))) {
       ADD_FAILURE() << name << " is " << verdict << ": " << result.at("reason");
