@@ -285,8 +285,8 @@ ModelMessage decode_model(std::string_view bytes) {
           model.ir_version = fields.integer();
           break;
         case ModelField::Producer:
-          fields.bytes();
-          break;  // a number in a tensor's file
+          model.producer = fields.bytes();  // throws for a tensor's file, where it is a number
+          break;
         case ModelField::Graph:
           model.graph = fields.bytes();
           break;

@@ -48,6 +48,7 @@ struct FunctionMessage {
 
 struct ModelMessage {
   int64_t ir_version = 0;
+  std::string_view producer;
   std::string_view graph;
   Opsets opsets;
   std::vector<FunctionMessage> functions;

@@ -3,6 +3,7 @@
 
 #include "base/error.hpp"
 #include "graph/operators.hpp"
+#include "onnx/dialects.hpp"
 #include "onnx/graph_reader.hpp"
 #include "onnx/limits.hpp"
 #include "onnx/upgrade.hpp"
@@ -146,7 +147,8 @@ void GraphReader::add_node(Node node, const Scope& scope) {
     return;
   }
   const size_t first = graph.nodes.size();
-  append_upgraded(graph, std::move(node), opset);
+  const int64_t standard_opset = standardise(graph, node, opset, message_.producer);
+  append_upgraded(graph, std::move(node), standard_opset);
   for (Node& added : std::span(graph.nodes).subspan(first)) {
     const Status status = normalise(added);
     if (status) {

@@ -5,7 +5,6 @@
 #include <limits>
 
 #include "base/error.hpp"
-#include "graph/ops/table.hpp"
 
 namespace tenon::onnx {
 namespace {
@@ -343,26 +342,6 @@ constexpr auto kEarliestForms = std::to_array<Since>({
     {"Xor", 7},
 });
 
-// Exporters write an empty list for "not given". A cache of no tokens is no list, and stays.
-void omit_empty_inputs(const Graph& graph, Node& node) {
-  const ops::Operator* op = ops::find_operator(node);
-  if (op == nullptr) return;
-  for (size_t i = 0; i < std::min(node.inputs.size(), op->inputs.size()); ++i) {
-    if (!op->inputs[i].optional || op->inputs[i].variadic || node.inputs[i] == kNone) continue;
-    const ConstantPtr& constant = graph.value(node.inputs[i]).constant;
-    if (!constant || constant->shape.empty() || constant->shape[0] != 0) continue;
-    // No axes at all is not the same as Pad's default of every axis.
-    if (node.is("Pad") && i == 3) continue;
-    if (node.is("QuantizeLinear") && node.get_int("output_dtype") == 0) {
-      node.set(int_attribute("output_dtype", static_cast<int64_t>(constant->dtype)));
-    }
-    node.inputs[i] = kNone;
-  }
-  while (!op->inputs.back().variadic && !node.inputs.empty() && node.inputs.back() == kNone) {
-    node.inputs.pop_back();
-  }
-}
-
 }  // namespace
 
 std::string reason_against(const Node& node, int64_t opset) {
@@ -382,13 +361,6 @@ std::string reason_against(const Node& node, int64_t opset) {
 }
 
 void append_upgraded(Graph& graph, Node node, int64_t opset) {
-  // ONNX Runtime's copies, for 16-bit and 4-bit types before opset 21.
-  if (node.domain == "com.microsoft" &&
-      (node.op == "QuantizeLinear" || node.op == "DequantizeLinear")) {
-    node.domain.clear();
-    opset = kOpset;
-  }
-  omit_empty_inputs(graph, node);
   if (!node.domain.empty()) {
     node.version = opset;
     graph.nodes.push_back(std::move(node));

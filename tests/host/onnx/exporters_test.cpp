@@ -80,6 +80,18 @@ TEST(Exporters, AnOptionalOutputThatNothingReadsIsNotAskedFor) {
               HasSubstr("no parts with statistics as outputs"));
 }
 
+TEST(Exporters, PyTorchAlignsCornersByTheWholeLength) {
+  const std::string file =
+      model(node("Resize", {"x", "", "scales"}, {"y"},
+                 attribute("mode", text(AttributeField::String, "linear")) +
+                     attribute("coordinate_transformation_mode",
+                               text(AttributeField::String, "align_corners"))) +
+            initializer(float_tensor("scales", {1}, {0.6F})) + input("x", {4}) + output("y"));
+  const std::vector<Tensor> x = {floats({4}, {1, 2, 3, 4})};
+  EXPECT_THAT(answer_of(file + text(ModelField::Producer, "pytorch"), x), ElementsAre(1, 4));
+  EXPECT_THAT(failure_of(run_on_fallback(program_from(file), x)), HasSubstr("fractional_corners"));
+}
+
 TEST(Exporters, RawDataIsBorrowedWhereItIsAlignedAndCopiedWhereItIsNot) {
   int borrowed = 0;
   for (size_t shift = 0; shift < sizeof(float); ++shift) {

@@ -1,0 +1,76 @@
+#include "onnx/dialects.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.hpp"
+#include "graph/ops/table.hpp"
+
+namespace tenon::onnx {
+namespace {
+
+// Exporters write an empty list for "not given". A cache of no tokens is no list, and stays.
+void omit_empty_inputs(const Graph& graph, Node& node) {
+  const ops::Operator* op = ops::find_operator(node);
+  if (op == nullptr) return;
+  for (size_t i = 0; i < std::min(node.inputs.size(), op->inputs.size()); ++i) {
+    if (!op->inputs[i].optional || op->inputs[i].variadic || node.inputs[i] == kNone) continue;
+    const ConstantPtr& constant = graph.value(node.inputs[i]).constant;
+    if (!constant || constant->shape.empty() || constant->shape[0] != 0) continue;
+    // No axes at all is not the same as Pad's default of every axis.
+    if (node.is("Pad") && i == 3) continue;
+    if (node.is("QuantizeLinear") && node.get_int("output_dtype") == 0) {
+      node.set(int_attribute("output_dtype", static_cast<int64_t>(constant->dtype)));
+    }
+    node.inputs[i] = kNone;
+  }
+  while (!op->inputs.back().variadic && !node.inputs.empty() && node.inputs.back() == kNone) {
+    node.inputs.pop_back();
+  }
+}
+
+// Whether a length may come out fractional, which gives align_corners two readings.
+bool has_doubtful_corners(const Graph& graph, const Node& node) {
+  if (!node.is("Resize") || node.get_string("coordinate_transformation_mode") != "align_corners" ||
+      node.inputs.size() != 3 || node.inputs[0] == kNone || node.find("axes") != nullptr ||
+      node.get_int("antialias") != 0) {
+    return false;
+  }
+  const ConstantPtr& scales = graph.value(node.inputs[2]).constant;
+  return !scales || (scales->dtype == DType::Float32 &&
+                     std::ranges::any_of(scales->elements<float>(),
+                                         [](float scale) { return scale != std::floor(scale); }));
+}
+
+// PyTorch places the samples by the whole length, and sizes can mean nothing else.
+void scales_to_sizes(Graph& graph, Node& node) {
+  const auto add = [&](const char* op, std::vector<ValueId> inputs, DType to = DType::Undefined) {
+    Node& added = graph.nodes.emplace_back(Node{.name = formatted("{}/{}", node.name, op),
+                                                .op = op,
+                                                .inputs = std::move(inputs),
+                                                .outputs = {graph.add_value({})},
+                                                .origins = node.origins});
+    if (to != DType::Undefined) added.set(int_attribute("to", static_cast<int64_t>(to)));
+    return added.outputs[0];
+  };
+  const ValueId lengths = add("Cast", {add("Shape", {node.inputs[0]})}, DType::Float32);
+  const ValueId scales = std::exchange(node.inputs[2], kNone);
+  node.inputs.push_back(add("Cast", {add("Mul", {lengths, scales})}, DType::Int64));
+  node.erase("keep_aspect_ratio_policy");
+}
+
+}  // namespace
+
+int64_t standardise(Graph& graph, Node& node, int64_t opset, std::string_view producer) {
+  // ONNX Runtime's copies, for 16-bit and 4-bit types before opset 21.
+  if (node.domain == "com.microsoft" &&
+      (node.op == "QuantizeLinear" || node.op == "DequantizeLinear")) {
+    node.domain.clear();
+    opset = kOpset;
+  }
+  omit_empty_inputs(graph, node);
+  if (producer == "pytorch" && has_doubtful_corners(graph, node)) scales_to_sizes(graph, node);
+  return opset;
+}
+
+}  // namespace tenon::onnx
