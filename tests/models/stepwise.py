@@ -1,7 +1,7 @@
 """Cuts a quantised model at each rounding, so that two runtimes can be compared closely.
 
-Every quantiser reads ONNX Runtime's own value, and so rounds as it does. What the runtime under test
-computed for that value becomes an output.
+Every quantiser reads ONNX Runtime's own value, and so rounds as it does. What Tenon computed for
+that value becomes an output.
 """
 
 from pathlib import Path

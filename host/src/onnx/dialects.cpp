@@ -9,16 +9,19 @@
 namespace tenon::onnx {
 namespace {
 
-// Exporters write an empty list for "not given". A cache of no tokens is no list, and stays.
+// Exporters write an empty list for "not given". Other empty tensors, such as a cache of no tokens
+// or the ids of an empty batch, mean what they say.
 void omit_empty_inputs(const Graph& graph, Node& node) {
   const ops::Operator* op = ops::find_operator(node);
   if (op == nullptr) return;
   for (size_t i = 0; i < std::min(node.inputs.size(), op->inputs.size()); ++i) {
     if (!op->inputs[i].optional || op->inputs[i].variadic || node.inputs[i] == kNone) continue;
     const ConstantPtr& constant = graph.value(node.inputs[i]).constant;
-    if (!constant || constant->shape.empty() || constant->shape[0] != 0) continue;
+    if (!constant || constant->shape != Shape{0}) continue;
     // No axes at all is not the same as Pad's default of every axis.
     if (node.is("Pad") && i == 3) continue;
+    // A loop with neither a trip count nor a condition might never end.
+    if (node.is("Loop") && node.input(1 - i) == kNone) continue;
     if (node.is("QuantizeLinear") && node.get_int("output_dtype") == 0) {
       node.set(int_attribute("output_dtype", static_cast<int64_t>(constant->dtype)));
     }
@@ -37,9 +40,12 @@ bool has_doubtful_corners(const Graph& graph, const Node& node) {
     return false;
   }
   const ConstantPtr& scales = graph.value(node.inputs[2]).constant;
-  return !scales || (scales->dtype == DType::Float32 &&
-                     std::ranges::any_of(scales->elements<float>(),
-                                         [](float scale) { return scale != std::floor(scale); }));
+  if (!scales || scales->dtype != DType::Float32) return false;
+  // Unsound scales stay, for the shape rule to refuse.
+  const std::span<const float> factors = scales->elements<float>();
+  return factors.size() > 1 && scales->shape.size() == 1 &&
+         std::ranges::all_of(factors, [](float x) { return x > 0 && std::isfinite(x); }) &&
+         std::ranges::any_of(factors, [](float x) { return x != std::floor(x); });
 }
 
 // PyTorch places the samples by the whole length, and sizes can mean nothing else.

@@ -198,6 +198,7 @@ constexpr std::pair<const char*, const char*> kExampleLines[] = {
      "outputs=3",
      "[2,3,6] [2,2,5,2] [2,2,5,3]"},
     {"com.microsoft::DynamicQuantizeMatMul [2,5,3] int8[3,4] [4] int8[4] [4]", "[2,5,4]"},
+    {"com.microsoft::DynamicQuantizeMatMul [5,3] int8[3] []", "[5]"},
     {"com.microsoft::MatMulIntegerToFloat uint8[5,3] int8[3,4] [] [1] uint8[] _ [4]", "[5,4]"},
     {"com.microsoft::DynamicQuantizeLSTM [5,2,3] int8[1,3,8] int8[1,2,8] [1,16] _ _ _ _ [1] "
      "int8[1] "

@@ -70,6 +70,15 @@ TEST(Exporters, AnEmptyListStandsForAnOmittedInputOfAnyOperator) {
               ElementsAre(-20, 20));
 }
 
+TEST(Exporters, AnEmptyBatchIsNotAnOmittedInput) {
+  const std::string file =
+      model(node("Attention", {"x", "x", "x", "", "past", "past"}, {"y", "keys"}) +
+            initializer(float_tensor("past", {0, 1, 3, 4}, {})) + input("x", {0, 1, 2, 4}) +
+            output("keys"));
+  EXPECT_EQ(run_on_fallback(program_from(file), {floats({0, 1, 2, 4}, {})}).get().at(0).shape(),
+            (Shape{0, 1, 5, 4}));
+}
+
 TEST(Exporters, AnOptionalOutputThatNothingReadsIsNotAskedFor) {
   const std::string graph =
       node("SkipLayerNormalization", {"x", "x", "gamma"}, {"y", "mean", "inverse"},
@@ -86,8 +95,8 @@ TEST(Exporters, PyTorchAlignsCornersByTheWholeLength) {
                  attribute("mode", text(AttributeField::String, "linear")) +
                      attribute("coordinate_transformation_mode",
                                text(AttributeField::String, "align_corners"))) +
-            initializer(float_tensor("scales", {1}, {0.6F})) + input("x", {4}) + output("y"));
-  const std::vector<Tensor> x = {floats({4}, {1, 2, 3, 4})};
+            initializer(float_tensor("scales", {2}, {1, 0.6F})) + input("x", {1, 4}) + output("y"));
+  const std::vector<Tensor> x = {floats({1, 4}, {1, 2, 3, 4})};
   EXPECT_THAT(answer_of(file + text(ModelField::Producer, "pytorch"), x), ElementsAre(1, 4));
   EXPECT_THAT(failure_of(run_on_fallback(program_from(file), x)), HasSubstr("fractional_corners"));
 }

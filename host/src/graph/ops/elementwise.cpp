@@ -1,7 +1,6 @@
 // Arithmetic, logic, activations and casts.
 #include <numbers>
 
-#include "graph/literals.hpp"
 #include "graph/ops/parts.hpp"
 
 namespace tenon::ops {
@@ -63,7 +62,8 @@ std::string_view dropout_obstacle(const Graph& graph, const Node& node) {
   const auto is_set = [&](size_t input, bool otherwise) {
     if (node.input(input) == kNone) return otherwise;
     const ConstantPtr& constant = graph.value(node.inputs[input]).constant;
-    return constant && product(constant->shape) == 1 && numbers_of(*constant)[0] != 0;
+    // By its bytes, since its type is not checked yet.
+    return constant && constant->bytes.text().find_first_not_of('\0') != std::string_view::npos;
   };
   return is_set(2, false) && is_set(1, true) ? "training mode" : "";
 }

@@ -6,8 +6,8 @@ namespace {
 
 // The scale, zero point and bias that go with the columns of the weights at input 1.
 void infer_scaled_product(Inference& op, size_t scale, size_t zero_point, size_t bias) {
-  op.expect_min_rank(1, 2);
-  const int64_t columns = op.shape(1).back();
+  op.expect_min_rank(1, op.has(bias) ? 2 : 1);
+  const int64_t columns = op.rank(1) == 1 ? 1 : op.shape(1).back();
   for (const size_t input : {scale, zero_point}) op.expect_one_or_each(input, columns);
   op.expect_shape(bias, {columns});
   op.output(0, matmul_shape(op.shape(0), op.shape(1)), op.dtype(scale));
