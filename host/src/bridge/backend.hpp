@@ -115,6 +115,8 @@ class Backend : public std::enable_shared_from_this<Backend> {
   virtual const BackendTraits& traits() const = 0;
   /// False once its device is lost, and while its worker waits to restart. Cheap: each run asks.
   virtual bool usable() const = 0;
+  /// How often it has been lost so far.
+  virtual uint64_t losses() const { return usable() ? 0 : 1; }
   virtual std::string why_unusable() const { return "its device was lost"; }
 
   /// A check that fails is a refusal too.

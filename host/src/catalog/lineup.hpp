@@ -33,4 +33,23 @@ struct Lineup {
   std::vector<std::pair<std::string, std::string>> absent;
 };
 
+/// Tells which contenders are lost, or were since it was made: work may outlast a worker's
+/// back-off.
+class LossWatch {
+ public:
+  explicit LossWatch(const Lineup& lineup) : lineup_(lineup) {
+    before_.reserve(lineup.contenders.size());
+    for (const Contender& each : lineup.contenders) before_.push_back(each.backend->losses());
+  }
+
+  bool lost(size_t contender) const {
+    const Backend& backend = *lineup_.contenders[contender].backend;
+    return !backend.usable() || backend.losses() != before_[contender];
+  }
+
+ private:
+  const Lineup& lineup_;
+  std::vector<uint64_t> before_;
+};
+
 }  // namespace tenon

@@ -255,7 +255,8 @@ std::string Reasons::why_left(const Graph& graph, NodeId node, const PatternSet&
 }
 
 std::vector<Match> take_matches(const Graph& graph, const Links& links, const Bidder& bidder,
-                                std::vector<uint8_t>& offered, GraphView& view, Reasons* reasons) {
+                                std::vector<uint8_t>& offered, GraphView& view, Reasons* reasons,
+                                const std::function<bool()>& is_lost) {
   OccurrenceFinder finder(graph, links, bidder.patterns, offered, reasons);
   std::vector<Match> taken;
   for (const Occurrence& found : finder.find_all()) {
@@ -263,7 +264,9 @@ std::vector<Match> take_matches(const Graph& graph, const Links& links, const Bi
     if (std::ranges::any_of(nodes, [&](NodeId id) { return offered[id] == 0; })) continue;
     Match match = finder.match_of(found);
     view.assign(graph, match);
-    const Refusal refusal = bidder.backend->check(view.raw(), *bidder.options);
+    const Refusal refusal = is_lost && is_lost()
+                                ? bidder.backend->why_unusable()
+                                : bidder.backend->check(view.raw(), *bidder.options);
     if (!refusal) {
       for (const NodeId id : nodes) offered[id] = 0;
       taken.push_back(std::move(match));

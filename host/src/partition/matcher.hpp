@@ -1,6 +1,8 @@
 // Finds one backend's patterns in a graph, and settles overlaps between them.
 #pragma once
 
+#include <functional>
+
 #include "bridge/graph_view.hpp"
 #include "partition/pattern.hpp"
 
@@ -45,11 +47,13 @@ class Reasons {
 };
 
 /// The matches that the backend accepts among the nodes that are `offered` (by node id). Those that
-/// it takes are no longer offered afterwards. `reasons` may be null.
+/// it takes are no longer offered afterwards. `reasons` may be null. Once `is_lost`, the backend is
+/// not asked again.
 ///
 /// Only a root's outputs leave a match, and its other nodes all lead to the root, so a match can
 /// never close a cycle.
 std::vector<Match> take_matches(const Graph& graph, const Links& links, const Bidder& bidder,
-                                std::vector<uint8_t>& offered, GraphView& view, Reasons* reasons);
+                                std::vector<uint8_t>& offered, GraphView& view, Reasons* reasons,
+                                const std::function<bool()>& is_lost = {});
 
 }  // namespace tenon

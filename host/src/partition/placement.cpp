@@ -29,6 +29,7 @@ class Placement {
             Evaluator& evaluator)
       : contest_(contest),
         request_(request),
+        losses_(contest.lineup),
         draft_(std::move(graph), evaluator),
         split_last_(draft_.given_count()),
         want_reasons_(request.want_reasons) {
@@ -154,8 +155,9 @@ class Placement {
   void match(int contender, std::vector<NodeId>& open, Reasons* reasons) {
     offered_.assign(draft_.graph().nodes.size(), 0);
     for (const NodeId id : open) offered_[id] = 1;
-    for (Match& taken : take_matches(draft_.graph(), draft_.links(), *contest_.bidders[contender],
-                                     offered_, view_, reasons)) {
+    for (Match& taken :
+         take_matches(draft_.graph(), draft_.links(), *contest_.bidders[contender], offered_, view_,
+                      reasons, [&] { return losses_.lost(contender); })) {
       if (!declined_.empty()) {
         for (const NodeId id : taken.nodes) declined_.erase({draft_.given(id), contender});
       }
@@ -237,6 +239,7 @@ class Placement {
 
   const Contest& contest_;
   const PartitionRequest& request_;
+  LossWatch losses_;
   Draft draft_;
   // By given node: only the last contender may split it.
   std::vector<uint8_t> split_last_;

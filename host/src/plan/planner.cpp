@@ -134,16 +134,6 @@ Result<PlanPtr> Planner::plan_observed(const PlanRequest& request, const StageOb
   });
 }
 
-bool Planner::lost_another(std::span<const int> without) const {
-  for (size_t i = 0; i < lineup_.contenders.size(); ++i) {
-    if (!lineup_.contenders[i].backend->usable() &&
-        !std::ranges::binary_search(without, static_cast<int>(i))) {
-      return true;
-    }
-  }
-  return false;
-}
-
 std::vector<int> Planner::stored_placement(const PlanRequest& request, const Plan& plan) const {
   if (!placements_ || &request.routine != &*method_) return {};
   const auto same_shape = [](const Shape& shape, const PlanInput& input) {
@@ -218,6 +208,7 @@ bool Planner::make_steps(Plan& plan, Attempt& attempt) {
 PlanPtr Planner::make_plan(const PlanRequest& request, const Digest& key, Graph* given) {
   const TraceScope trace(setup_.services->tracer, "plan");
   const auto plan = std::make_shared<Plan>();
+  const LossWatch losses(lineup_);
   Attempt attempt;
   attempt.request.want_reasons = given != nullptr;
   for (const int contender : request.without) {
@@ -236,13 +227,15 @@ PlanPtr Planner::make_plan(const PlanRequest& request, const Digest& key, Graph*
       attempt.failures.push_back(partition.error().message);
       throw Exception({partition.error().code, join(attempt.failures, "\n")});
     }
-    // Asked now, for one that died in check: by the end of planning it may be back.
-    if (lost_another(request.without)) plan->makeshift = true;
     plan->partition = std::make_shared<const Partition>(std::move(*partition));
   } while (!make_steps(*plan, attempt));
 
-  for (const Contender& contender : lineup_.contenders) {
-    if (!contender.required || contender.backend->usable()) continue;
+  for (size_t i = 0; i < lineup_.contenders.size(); ++i) {
+    if (!losses.lost(i) || std::ranges::binary_search(request.without, static_cast<int>(i)))
+      continue;
+    plan->makeshift = true;
+    const Contender& contender = lineup_.contenders[i];
+    if (!contender.required) continue;
     raise(ErrorCode::BackendLost, "{}: {}", contender.id(), contender.backend->why_unusable());
   }
   for (const std::string& failure : attempt.failures) {

@@ -70,7 +70,6 @@ class Planner {
   PlanPtr make_plan(const PlanRequest& request, const Digest& key, Graph* given);
   std::vector<int> stored_placement(const PlanRequest& request, const Plan& plan) const;
   bool make_steps(Plan& plan, Attempt& attempt);
-  bool lost_another(std::span<const int> without) const;
 
   Lineup lineup_;
   BindingSetup setup_;

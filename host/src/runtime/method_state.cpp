@@ -8,6 +8,14 @@
 #include "store/content_ids.hpp"
 
 namespace tenon {
+namespace {
+
+void add_sorted(std::vector<int>& set, int item) {
+  const auto at = std::ranges::lower_bound(set, item);
+  if (at == set.end() || *at != item) set.insert(at, item);
+}
+
+}  // namespace
 
 Lineup MethodState::admit(const Scope& scope) const {
   LineupRequest request{scope, load_.options, {}, !load_.compiled_as.empty(), load_.order};
@@ -103,10 +111,15 @@ PlanPtr MethodState::prepare(std::span<const Shape> shapes) {
   return plan;
 }
 
-void MethodState::prepare_for(std::span<const Tensor> inputs) {
+void MethodState::prepare_for(std::span<const Tensor> inputs, std::vector<int>& without) {
+  const Lineup& lineup = planner_->lineup();
+  const LossWatch losses(lineup);
   std::vector<Shape> shapes(inputs.size());
   std::ranges::transform(inputs, shapes.begin(), &Tensor::shape);
   if (!prepare(shapes)) caching_ = false;
+  for (size_t i = 0; i < lineup.contenders.size(); ++i) {
+    if (losses.lost(i) && !lineup.contenders[i].required) add_sorted(without, static_cast<int>(i));
+  }
 }
 
 void MethodState::prepare_fixed_shapes() {
@@ -146,7 +159,7 @@ std::vector<Tensor> MethodState::run(std::span<const Tensor> inputs,
   std::optional<Error> loss;
   while (true) {
     try {
-      if (caching_) prepare_for(inputs);
+      if (caching_) prepare_for(inputs, run.without);
       outputs = executor_.run(run, planner_->method(), inputs, buffers);
       break;
     } catch (const Exception& exception) {
@@ -157,7 +170,7 @@ std::vector<Tensor> MethodState::run(std::span<const Tensor> inputs,
       if (planner_->lineup().contenders[lost].required) throw;
       loss = exception.error();
       services().log.warning(loss->message + "; running again without this backend");
-      run.without.insert(std::ranges::upper_bound(run.without, lost), lost);
+      add_sorted(run.without, lost);
     }
   }
   note_shapes(inputs);

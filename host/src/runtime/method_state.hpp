@@ -55,7 +55,8 @@ class MethodState {
 
   Lineup admit(const Scope& scope) const;
   std::unique_ptr<Planner> make_planner();
-  void prepare_for(std::span<const Tensor> inputs);
+  /// Adds to `without` the contenders that are lost over it.
+  void prepare_for(std::span<const Tensor> inputs, std::vector<int>& without);
   void note_shapes(std::span<const Tensor> inputs);
   /// Checks the inputs, and returns the current options.
   std::shared_ptr<const OptionViews> begin_run(std::span<const Tensor> inputs);

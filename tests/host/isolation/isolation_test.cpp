@@ -77,6 +77,22 @@ TEST_F(Isolation, AnOutputWhoseShapeDependsOnDataComesBack) {
   EXPECT_THAT(indices({0, 0, 0, 0, 0}), IsEmpty());
 }
 
+TEST_F(Isolation, ARunThatOutlastsTheBackOffDoesNotRestartTheWorkerThatItLost) {
+  open("segv@check");
+  HostOptions options = site.host_options();
+  options.log = [](LogLevel level, std::string_view) {
+    if (level != LogLevel::Warning) return;
+    std::this_thread::sleep_for(std::chrono::milliseconds(2 * kFirstBackOffMs));
+  };
+  const Host host = Host::open(options).get();
+  const Module module = TrialSite::load(host);
+  site.arm(true);
+  EXPECT_EQ(fault_of_run(module), "");
+  site.arm(false);
+  EXPECT_EQ(site.journal("open").size(), 1U);
+  EXPECT_TRUE(trial_serves(host, module)) << "the plan made without it was kept";
+}
+
 struct WorkerFault {
   const char* fault;
   const char* cause;

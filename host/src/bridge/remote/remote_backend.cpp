@@ -12,6 +12,7 @@ class RemoteBackend final : public Backend {
 
   const BackendTraits& traits() const override { return supervisor_.traits(); }
   bool usable() const override { return supervisor_.usable(); }
+  uint64_t losses() const override { return supervisor_.losses(); }
   std::string why_unusable() const override { return supervisor_.why_unusable(); }
 
   Refusal check(const TenonGraph& match, const OptionView& options) override {

@@ -88,6 +88,7 @@ Error Supervisor::settle(const WorkerSessionPtr& session, Error error) {
 
 void Supervisor::count_failure(const Error& cause) {
   last_failure_ = cause;
+  ++losses_;
   const int failures = ++failures_;
   if (failures < kMaxWorkerFailures) {
     restart_at_ = now_ns() + ((kFirstBackOffMs << (failures - 1)) * 1'000'000);

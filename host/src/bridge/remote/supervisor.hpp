@@ -17,6 +17,7 @@ class Supervisor {
 
   const BackendTraits& traits() const { return traits_; }
   bool usable() const;
+  uint64_t losses() const { return losses_; }
   std::string why_unusable() const;
 
   /// Calls `work(session)`, which may throw, with a running worker. If the worker is lost over it,
@@ -54,7 +55,9 @@ class Supervisor {
   mutable std::recursive_mutex mutex_;  // the log's callback is called under it
   WorkerSessionPtr session_;
   Error last_failure_;
+  /// In a row, and in all.
   std::atomic<int> failures_ = 0;
+  std::atomic<uint64_t> losses_ = 0;
   /// As now_ns() counts; 0 while a worker runs.
   std::atomic<int64_t> restart_at_ = 0;
 };
