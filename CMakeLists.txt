@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(Tenon VERSION 0.1.0 LANGUAGES C CXX
+project(Tenon VERSION 0.2.0 LANGUAGES C CXX
   DESCRIPTION "Runs ONNX models on backends shipped as shared libraries")
 
 option(TENON_BUILD_TESTS "Build the tests" OFF)

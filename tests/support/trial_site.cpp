@@ -148,8 +148,8 @@ bool trial_serves(const Host& host, const Module& module) {
 
 std::string device_serving(const Module& module, std::string_view id) {
   const Method method = module.method().get();
-  for (const Contender& contender : lineup_of(method).contenders) {
-    if (contender.id() == id) return contender.backend->traits().description;
+  for (const OpenBackend& backend : backends_of(method).list) {
+    if (backend.id() == id) return backend.instance->traits().description;
   }
   return {};
 }

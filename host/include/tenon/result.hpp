@@ -22,6 +22,7 @@ enum class ErrorCode {
   BackendLost,         ///< a device was lost, or a worker process died
   TimedOut,
   OutOfMemory,
+  Cancelled,  ///< RunOptions stopped the run; one past its deadline is TimedOut
 };
 
 struct Error {

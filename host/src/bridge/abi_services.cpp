@@ -21,6 +21,8 @@ ErrorCode host_code_of(TenonCode code) {
       return ErrorCode::TimedOut;
     case TENON_DEVICE_LOST:
       return ErrorCode::BackendLost;
+    case TENON_STOPPED:
+      return ErrorCode::Cancelled;
     default:
       return ErrorCode::Failed;
   }
@@ -96,8 +98,8 @@ BackendChannels::BackendChannels(std::string id, std::shared_ptr<Services> servi
   };
 }
 
-StoreSession::StoreSession(ConstantStore& store, const InitRequest& request)
-    : store_(store), request_(request), raw_{sizeof(TenonConstantStore), this, nullptr} {
+StoreSession::StoreSession(ConstantStore& store)
+    : store_(store), raw_{sizeof(TenonConstantStore), this, nullptr} {
   raw_.get = [](void* self, const char* layout, const uint64_t* ids, size_t id_count, size_t size,
                 TenonFill fill, void* user, const void** bytes,
                 const TenonSink* error) -> TenonCode {
@@ -118,8 +120,8 @@ const void* StoreSession::get(const char* layout, std::span<const uint64_t> ids,
   }
   const Digest key = Hasher().add(std::string_view(layout)).add_all(ids).add(size).digest();
   const auto make = [&]() -> Result<SharedBytes> {
-    if (request_.find_saved) {
-      std::optional<SharedBytes> saved = request_.find_saved(key);
+    if (request_ != nullptr && request_->find_saved) {
+      std::optional<SharedBytes> saved = request_->find_saved(key);
       if (saved && saved->size() == size) return std::move(*saved);
     }
     const std::shared_ptr<std::byte> bytes = allocate_zeroed(size);
@@ -127,12 +129,20 @@ const void* StoreSession::get(const char* layout, std::span<const uint64_t> ids,
     if (const TenonCode code = fill(user, bytes.get(), size, error.raw())) {
       return error.as_error(code);
     }
-    if (request_.on_filled) request_.on_filled(ids);
+    if (request_ != nullptr && request_->on_filled) request_->on_filled(ids);
     return SharedBytes{{bytes.get(), size}, bytes};
   };
   StoredConstantPtr entry = store_.get(key, make).get();
   const std::lock_guard lock(mutex_);
-  return entries_.emplace_back(std::move(entry))->bytes.data();
+  return entries_.try_emplace(key, std::move(entry)).first->second->bytes.data();
+}
+
+std::vector<StoredConstantPtr> StoreSession::entries() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<StoredConstantPtr> held;
+  held.reserve(entries_.size());
+  for (const auto& [key, entry] : entries_) held.push_back(entry);
+  return held;
 }
 
 }  // namespace tenon

@@ -2,6 +2,8 @@
 // move while a plugin holds it.
 #pragma once
 
+#include <map>
+
 #include "bridge/backend.hpp"
 #include "services/services.hpp"
 
@@ -49,26 +51,40 @@ class BackendChannels {
   TenonTracer tracer_;
 };
 
-/// The constant store for one call of init. It collects what the new delegate must hold.
+/// The constant store as one delegate sees it. It holds the entries that the delegate asked for.
 class StoreSession {
  public:
-  StoreSession(ConstantStore& store, const InitRequest& request);
+  /// While it lives, the request may offer saved entries, and is told of filled ones.
+  class DuringInit {
+   public:
+    DuringInit(StoreSession& session, const InitRequest& request) : session_(session) {
+      session.request_ = &request;
+    }
+    DuringInit(const DuringInit&) = delete;
+    DuringInit& operator=(const DuringInit&) = delete;
+    ~DuringInit() { session_.request_ = nullptr; }
+
+   private:
+    StoreSession& session_;
+  };
+
+  explicit StoreSession(ConstantStore& store);
   StoreSession(const StoreSession&) = delete;
   StoreSession& operator=(const StoreSession&) = delete;
   ~StoreSession() = default;
 
   const TenonConstantStore* raw() const { return &raw_; }
-  std::vector<StoredConstantPtr> take_entries() { return std::move(entries_); }
+  std::vector<StoredConstantPtr> entries() const;
 
  private:
   const void* get(const char* layout, std::span<const uint64_t> ids, size_t size, TenonFill fill,
                   void* user);
 
   ConstantStore& store_;
-  const InitRequest& request_;
+  const InitRequest* request_ = nullptr;
   TenonConstantStore raw_;
-  std::mutex mutex_;
-  std::vector<StoredConstantPtr> entries_;
+  mutable std::mutex mutex_;
+  std::map<Digest, StoredConstantPtr> entries_;
 };
 
 }  // namespace tenon

@@ -33,6 +33,8 @@ struct BackendTraits {
   bool compiles = false;
   bool judges_blobs = false;
   std::vector<PatternSpec> patterns;
+  /// Implies `dynamic_shapes`.
+  bool check_ignores_shapes = false;
 };
 
 struct OpenRequest {
@@ -67,9 +69,12 @@ struct InitRequest {
   std::function<void(std::span<const uint64_t> ids)> on_filled = {};
 };
 
-/// Memory for one execute. Both throw on failure.
+/// What a backend may ask for during one execute.
 class RunMemory {
  public:
+  /// From any thread.
+  virtual bool should_stop() const { return false; }
+  /// These throw on failure.
   virtual void* scratch(size_t size) = 0;
   virtual void* allocate_output(size_t index, DType dtype, std::span<const int64_t> dims) = 0;
 

@@ -143,6 +143,8 @@ class LocalBackend final : public Backend {
     traits_.fingerprint = fingerprint.text();
     traits_.dynamic_shapes = (out.flags & TENON_BACKEND_DYNAMIC_SHAPES) != 0;
     traits_.reentrant = (out.flags & TENON_BACKEND_REENTRANT) != 0;
+    traits_.check_ignores_shapes =
+        traits_.dynamic_shapes && (out.flags & TENON_BACKEND_CHECK_IGNORES_SHAPES) != 0;
     traits_.max_delegates = out.max_delegates;
     return {};
   }
@@ -172,6 +174,8 @@ void* give_scratch(void* self, size_t size) {
   }
 }
 
+int32_t tell_to_stop(void* self) { return static_cast<RunMemory*>(self)->should_stop() ? 1 : 0; }
+
 TenonCode give_output(void* self, size_t index, TenonDType dtype, const int64_t* dims, int32_t rank,
                       void** data, const TenonSink* error) {
   try {
@@ -190,7 +194,8 @@ class LocalDelegate final : public Delegate {
       : backend_(std::move(backend)),
         graph_(request.graph),
         options_(request.options),
-        blob_(request.blob ? request.blob->bytes : SharedBytes()) {}
+        blob_(request.blob ? request.blob->bytes : SharedBytes()),
+        store_(backend_->store_) {}
 
   ~LocalDelegate() override {
     const auto destroy = backend_->api_.destroy;
@@ -200,7 +205,7 @@ class LocalDelegate final : public Delegate {
 
   Status init(const InitRequest& request) {
     LocalBackend& backend = *backend_;
-    StoreSession store(backend.store_, request);
+    const StoreSession::DuringInit hooks(store_, request);
     const ThreadTeam team(request.threads, &backend.channels_.services().threads);
     const TenonInitContext context = {.struct_size = sizeof(context),
                                       .graph = graph_.get(),
@@ -209,14 +214,13 @@ class LocalDelegate final : public Delegate {
                                       .method_name = request.method_name.c_str(),
                                       .blob = blob_.data(),
                                       .blob_size = blob_.size(),
-                                      .constants = store.raw(),
+                                      .constants = store_.raw(),
                                       .tracer = backend.channels_.tracer(),
                                       .threads = team.raw()};
     TENON_TRY(backend.call([&](const TenonSink* error) {
       return backend.api_.init(backend.handle_, &context, &handle_, &kept_bytes_, error);
     }));
     made_ = true;
-    entries_ = store.take_entries();
     return {};
   }
 
@@ -236,21 +240,23 @@ class LocalDelegate final : public Delegate {
                                          .threads = team.raw(),
                                          .self = &request.memory,
                                          .scratch = give_scratch,
-                                         .allocate_output = give_output};
+                                         .allocate_output = give_output,
+                                         .should_stop = tell_to_stop,
+                                         .constants = store_.raw()};
     return backend.call([&](const TenonSink* error) {
       return backend.api_.execute(backend.handle_, handle_, &context, error);
     });
   }
 
   size_t kept_bytes() const override { return kept_bytes_; }
-  std::vector<StoredConstantPtr> stored_constants() const override { return entries_; }
+  std::vector<StoredConstantPtr> stored_constants() const override { return store_.entries(); }
 
  private:
   std::shared_ptr<LocalBackend> backend_;
   std::shared_ptr<const TenonGraph> graph_;
   OptionViewPtr options_;
   SharedBytes blob_;
-  std::vector<StoredConstantPtr> entries_;
+  StoreSession store_;
   TenonDelegate* handle_ = nullptr;
   size_t kept_bytes_ = 0;
   bool made_ = false;

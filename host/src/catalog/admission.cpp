@@ -80,7 +80,7 @@ void side_by_side(size_t count, const std::function<void(size_t)>& work) {
 
 }  // namespace
 
-OptionSet Applicant::open_options() const {
+OptionSet ConfiguredPlugin::open_options() const {
   OptionSet open = options;
   std::erase_if(open, [](const auto& option) { return option.stage != OptionStage::Open; });
   return open;
@@ -95,40 +95,40 @@ Admission::Admission(const HostSettings& settings)
   }
 }
 
-void Admission::judge(std::span<Applicant* const> applicants, Depth depth) {
+void Admission::judge(std::span<ConfiguredPlugin* const> plugins, Depth depth) {
   FileSurvey survey;
   const DriverEnvironment environment;
-  std::vector<std::pair<Applicant*, Digest>> unknown;
-  for (Applicant* applicant : applicants) {
-    applicant->verdict = screen(*applicant, settings_, survey);
-    if (!applicant->verdict.passed()) continue;
-    applicant->stamp = survey.stamp(applicant->manifest().library);
-    const Digest key = key_of(*applicant, survey, environment.hash_for(applicant->manifest().id));
+  std::vector<std::pair<ConfiguredPlugin*, Digest>> unknown;
+  for (ConfiguredPlugin* plugin : plugins) {
+    plugin->verdict = screen(*plugin, settings_, survey);
+    if (!plugin->verdict.passed()) continue;
+    plugin->stamp = survey.stamp(plugin->manifest().library);
+    const Digest key = key_of(*plugin, survey, environment.hash_for(plugin->manifest().id));
     std::optional<Verdict> known;
     if (depth == Depth::Cached) known = cache_.find(key, survey);
-    if (known) applicant->verdict = std::move(*known);
-    if (!known) unknown.emplace_back(applicant, key);
+    if (known) plugin->verdict = std::move(*known);
+    if (!known) unknown.emplace_back(plugin, key);
   }
   side_by_side(unknown.size(), [&](size_t i) {
-    const auto& [applicant, key] = unknown[i];
+    const auto& [plugin, key] = unknown[i];
     try {
-      applicant->verdict = examine(*applicant, depth);
-      cache_.keep(key, applicant->verdict);
+      plugin->verdict = examine(*plugin, depth);
+      cache_.keep(key, plugin->verdict);
     } catch (const std::exception&) {
-      applicant->verdict = {BackendStatus::Unavailable,
-                            "it could not be probed: " + current_error().message};
+      plugin->verdict = {BackendStatus::Unavailable,
+                         "it could not be probed: " + current_error().message};
     }
   });
 }
 
-Digest Admission::key_of(const Applicant& applicant, FileSurvey& survey,
+Digest Admission::key_of(const ConfiguredPlugin& plugin, FileSurvey& survey,
                          uint64_t environment) const {
-  const Manifest& manifest = applicant.manifest();
+  const Manifest& manifest = plugin.manifest();
   WireWriter key;
   key.text(TENON_VERSION).text(boot_).text(manifest.id).text(manifest.path.native());
-  key.text(manifest.library.native()).put(applicant.stamp).options(applicant.open_options());
-  key.text(manifest.sha256).text(applicant.settings.trust_sha256).put(applicant.compile_only);
-  key.put(applicant.settings.isolated).text(runtime_).put(settings_.probe_timeout_ms);
+  key.text(manifest.library.native()).put(plugin.stamp).options(plugin.open_options());
+  key.text(manifest.sha256).text(plugin.settings.trust_sha256).put(plugin.compile_only);
+  key.put(plugin.settings.isolated).text(runtime_).put(settings_.probe_timeout_ms);
   // A new driver changes the loader's cache; a new device, or another container, changes /dev.
   static const std::string worker = worker_program();
   key.put(survey.stamp(worker)).put(survey.stamp("/etc/ld.so.cache")).put(survey.stamp("/dev"));
@@ -136,17 +136,17 @@ Digest Admission::key_of(const Applicant& applicant, FileSurvey& survey,
   return digest_of(key.bytes().data(), key.bytes().size());
 }
 
-Verdict Admission::examine(const Applicant& applicant, Depth depth) const {
-  const Manifest& manifest = applicant.manifest();
-  const Result<LibraryFile> file = screen_library(manifest, applicant.settings);
+Verdict Admission::examine(const ConfiguredPlugin& plugin, Depth depth) const {
+  const Manifest& manifest = plugin.manifest();
+  const Result<LibraryFile> file = screen_library(manifest, plugin.settings);
   if (!file) return {BackendStatus::BadLibrary, file.error().message};
   Verdict verdict = probe({.library = manifest.library,
                            .backend_id = manifest.id,
                            .folder = manifest.path.parent_path(),
-                           .options = applicant.open_options(),
-                           .runtime = applicant.settings.isolated ? "" : runtime_,
+                           .options = plugin.open_options(),
+                           .runtime = plugin.settings.isolated ? "" : runtime_,
                            .trusted = file->trusted,
-                           .compile_only = applicant.compile_only,
+                           .compile_only = plugin.compile_only,
                            .describe = depth == Depth::Fresh},
                           settings_.probe_timeout_ms);
   verdict.build_id = file->build_id;

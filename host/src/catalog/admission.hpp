@@ -1,4 +1,4 @@
-// Deciding whether a candidate works here, with none of its code in this process.
+// Deciding whether a scanned works here, with none of its code in this process.
 #pragma once
 
 #include "catalog/scan.hpp"
@@ -6,9 +6,9 @@
 
 namespace tenon {
 
-/// A candidate as one job would use it, and what became of it.
-struct Applicant {
-  const Candidate* candidate = nullptr;
+/// A scanned as one job would use it, and what became of it.
+struct ConfiguredPlugin {
+  const ScannedPlugin* scanned = nullptr;
   BackendSettings settings = {};
   /// Of every stage.
   OptionSet options = {};
@@ -18,7 +18,7 @@ struct Applicant {
   /// Of the library that the verdict is about.
   FileStamp stamp = {};
 
-  const Manifest& manifest() const { return *candidate->manifest; }
+  const Manifest& manifest() const { return *scanned->manifest; }
   OptionSet open_options() const;
 };
 
@@ -34,11 +34,11 @@ class Admission {
   explicit Admission(const HostSettings& settings);
 
   /// Gives each its verdict. The probes that this takes run side by side.
-  void judge(std::span<Applicant* const> applicants, Depth depth);
+  void judge(std::span<ConfiguredPlugin* const> plugins, Depth depth);
 
  private:
-  Digest key_of(const Applicant& applicant, FileSurvey& survey, uint64_t environment) const;
-  Verdict examine(const Applicant& applicant, Depth depth) const;
+  Digest key_of(const ConfiguredPlugin& plugin, FileSurvey& survey, uint64_t environment) const;
+  Verdict examine(const ConfiguredPlugin& plugin, Depth depth) const;
 
   HostSettings settings_;
   /// The C++ runtime that this process holds.

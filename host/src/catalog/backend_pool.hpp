@@ -8,7 +8,7 @@
 
 namespace tenon {
 
-struct OpenBackend {
+struct PooledBackend {
   std::shared_ptr<Backend> backend;
   std::string build_id;
 };
@@ -21,12 +21,12 @@ class BackendPool {
 
   /// One that is open already in just this way. It needs no admission, whatever has since become of
   /// its files.
-  std::optional<OpenBackend> find(const Applicant& applicant);
-  /// For an applicant that passed. After a failure its verdict says why.
-  std::optional<OpenBackend> open(Applicant& applicant);
+  std::optional<PooledBackend> find(const ConfiguredPlugin& plugin);
+  /// For a plugin that passed. After a failure its verdict says why.
+  std::optional<PooledBackend> open(ConfiguredPlugin& plugin);
   /// Turns a pass into a refusal for what a probe cannot know: a clash with this process's
   /// libraries, or workers that kept failing.
-  void review(Applicant& applicant);
+  void review(ConfiguredPlugin& plugin);
 
  private:
   struct Entry {
@@ -41,9 +41,9 @@ class BackendPool {
     std::map<const Manifest*, std::string> reasons;
   };
 
-  Refusal why_set_aside(const Applicant& applicant) const;
-  Result<std::shared_ptr<Backend>> open_here(const Applicant& applicant) const;
-  Result<std::shared_ptr<Backend>> open_isolated(const Applicant& applicant) const;
+  Refusal why_set_aside(const ConfiguredPlugin& plugin) const;
+  Result<std::shared_ptr<Backend>> open_here(const ConfiguredPlugin& plugin) const;
+  Result<std::shared_ptr<Backend>> open_isolated(const ConfiguredPlugin& plugin) const;
 
   std::shared_ptr<Services> services_;
   int64_t start_timeout_ms_;

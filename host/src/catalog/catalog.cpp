@@ -9,9 +9,9 @@
 namespace tenon {
 namespace {
 
-BackendInfo info_of(const Applicant& applicant) {
-  const Manifest& manifest = applicant.manifest();
-  const Verdict& verdict = applicant.verdict;
+BackendInfo info_of(const ConfiguredPlugin& plugin) {
+  const Manifest& manifest = plugin.manifest();
+  const Verdict& verdict = plugin.verdict;
   BackendInfo info = {manifest.id,      manifest.version, manifest.path,        manifest.priority,
                       verdict.status,   verdict.reason,   manifest.description, verdict.device,
                       manifest.options, manifest.notes};
@@ -21,15 +21,15 @@ BackendInfo info_of(const Applicant& applicant) {
 
 /// One id's rows of a listing.
 struct ListedBackend {
-  Want want;
+  WantedBackend want;
   std::vector<BackendInfo> rows = {};
   /// Of the version that would serve.
   std::optional<int64_t> priority = {};
 
   /// Versions come best first, and the first that passes and matches the pin shadows the rest.
-  void add(const Applicant& applicant) {
-    BackendInfo info = info_of(applicant);
-    if (info.status == BackendStatus::Available && !want.allows(applicant.manifest())) {
+  void add(const ConfiguredPlugin& plugin) {
+    BackendInfo info = info_of(plugin);
+    if (info.status == BackendStatus::Available && !want.allows(plugin.manifest())) {
       info.status = BackendStatus::Shadowed;
       info.reason = formatted("the pin {} excludes it", want.text());
     } else if (info.status == BackendStatus::Available && priority) {
@@ -41,7 +41,7 @@ struct ListedBackend {
       rows.push_back(std::move(info));
       return;
     }
-    if (want.role == Want::Role::Idle) {
+    if (want.role == WantedBackend::Role::Idle) {
       info.notes.emplace_back(R"("use" or "fallback" leaves it out, so it is offered no node)");
     }
     priority = info.priority;
@@ -54,28 +54,28 @@ class ScannedCatalog final : public Catalog {
   ScannedCatalog(const HostOptions& options, const Config& config,
                  std::shared_ptr<Services> services)
       : services_(std::move(services)),
-        stock_{config, scan_plugin_folders(options, config.settings(), services_->log),
-               Admission(config.settings()), BackendPool(services_, config.settings()),
-               services_->log} {
-    for (const Candidate& candidate : stock_.candidates) {
-      if (!candidate.fault) manifests_.push_back(candidate.manifest);
+        installed_{config, scan_plugin_folders(options, config.settings(), services_->log),
+                   Admission(config.settings()), BackendPool(services_, config.settings()),
+                   services_->log} {
+    for (const ScannedPlugin& scanned : installed_.scanned) {
+      if (!scanned.fault) manifests_.push_back(scanned.manifest);
     }
   }
 
-  const Config& config() const override { return stock_.config; }
+  const Config& config() const override { return installed_.config; }
   std::span<const ManifestPtr> manifests() const override { return manifests_; }
 
   std::vector<BackendInfo> list(bool fresh) override {
-    const std::vector<Applicant> applicants =
-        judge(stock_.candidates, fresh ? Admission::Depth::Fresh : Admission::Depth::Cached);
+    const std::vector<ConfiguredPlugin> plugins =
+        judge(installed_.scanned, fresh ? Admission::Depth::Fresh : Admission::Depth::Cached);
     std::vector<ListedBackend> listed;
-    for (Want& want : wants_of(stock_, stock_.config.order({}), {}, true)) {
+    for (WantedBackend& want : wanted_backends(installed_, installed_.config.order({}), {}, true)) {
       listed.push_back({std::move(want)});
     }
-    listed.push_back({{"", Want::Role::Idle}});  // the manifests that gave no id
-    for (const Applicant& applicant : applicants) {
+    listed.push_back({{"", WantedBackend::Role::Idle}});  // the manifests that gave no id
+    for (const ConfiguredPlugin& plugin : plugins) {
       const auto id_of = [](const ListedBackend& one) -> const std::string& { return one.want.id; };
-      std::ranges::find(listed, applicant.manifest().id, id_of)->add(applicant);
+      std::ranges::find(listed, plugin.manifest().id, id_of)->add(plugin);
     }
     std::ranges::stable_sort(listed, [](const ListedBackend& a, const ListedBackend& b) {
       if (!a.priority || !b.priority) return a.priority.has_value();
@@ -89,38 +89,39 @@ class ScannedCatalog final : public Catalog {
   }
 
   Refusal why_unavailable(const BackendRef& backend) override {
-    const Want want = {backend.id, Want::Role::Named, {backend.pin}};
+    const WantedBackend want = {backend.id, WantedBackend::Role::Named, {backend.pin}};
     std::vector<std::string> reasons;
-    for (const Candidate& candidate : stock_.versions_of(backend.id)) {
-      if (!want.allows(*candidate.manifest)) continue;
-      const Verdict verdict = judge({&candidate, 1}, Admission::Depth::Cached)[0].verdict;
+    for (const ScannedPlugin& scanned : installed_.versions_of(backend.id)) {
+      if (!want.allows(*scanned.manifest)) continue;
+      const Verdict verdict = judge({&scanned, 1}, Admission::Depth::Cached)[0].verdict;
       if (verdict.passed()) return std::nullopt;
-      reasons.push_back(formatted("{}: {}", label_of(*candidate.manifest), verdict.reason));
+      reasons.push_back(formatted("{}: {}", label_of(*scanned.manifest), verdict.reason));
     }
-    return reasons.empty() ? stock_.why_not_installed(want) : join(reasons, "; ");
+    return reasons.empty() ? installed_.why_not_installed(want) : join(reasons, "; ");
   }
 
-  Result<Lineup> lineup(const LineupRequest& request) override {
+  Result<MethodBackends> open_backends(const BackendRequest& request) override {
     const TraceScope trace(services_->tracer, "admit backends");
     TENON_TRY(Config::check_options(request.options, manifests_, services_->log));
-    return select_lineup(stock_, request);
+    return select_backends(installed_, request);
   }
 
  private:
-  std::vector<Applicant> judge(std::span<const Candidate> candidates, Admission::Depth depth) {
-    std::vector<Applicant> applicants;
-    std::vector<Applicant*> pointers;
-    applicants.reserve(candidates.size());
-    for (const Candidate& candidate : candidates) {
-      pointers.push_back(&applicants.emplace_back(stock_.applicant(candidate, {})));
+  std::vector<ConfiguredPlugin> judge(std::span<const ScannedPlugin> scanned,
+                                      Admission::Depth depth) {
+    std::vector<ConfiguredPlugin> plugins;
+    std::vector<ConfiguredPlugin*> pointers;
+    plugins.reserve(scanned.size());
+    for (const ScannedPlugin& each : scanned) {
+      pointers.push_back(&plugins.emplace_back(installed_.configure(each, {})));
     }
-    stock_.admission.judge(pointers, depth);
-    for (Applicant& applicant : applicants) stock_.pool.review(applicant);
-    return applicants;
+    installed_.admission.judge(pointers, depth);
+    for (ConfiguredPlugin& plugin : plugins) installed_.pool.review(plugin);
+    return plugins;
   }
 
   std::shared_ptr<Services> services_;
-  Stock stock_;
+  InstalledPlugins installed_;
   std::vector<ManifestPtr> manifests_;
 };
 

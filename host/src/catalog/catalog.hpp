@@ -1,12 +1,12 @@
 // One reading of the config and the plugin folders, and the admission of what they hold.
 #pragma once
 
-#include "catalog/lineup.hpp"
+#include "catalog/method_backends.hpp"
 #include "services/services.hpp"
 
 namespace tenon {
 
-struct LineupRequest {
+struct BackendRequest {
   Scope scope = {};
   LoadBackendOptionsMap options = {};
   /// A program's stored backends. They go first, whatever `prefer` says; one that is missing, or
@@ -34,14 +34,14 @@ class Catalog {
   /// Every valid manifest, best first among those of one id.
   virtual std::span<const ManifestPtr> manifests() const = 0;
 
-  /// Every candidate, in the order that they would serve. `fresh` ignores cached verdicts.
+  /// Every scanned, in the order that they would serve. `fresh` ignores cached verdicts.
   virtual std::vector<BackendInfo> list(bool fresh) = 0;
   /// Why no version that matches is available; empty if one is.
   virtual Refusal why_unavailable(const BackendRef& backend) = 0;
 
   /// Checks the request's options, then admits and opens only what it could use. Methods that give
   /// a backend the same open-stage options share it.
-  virtual Result<Lineup> lineup(const LineupRequest& request) = 0;
+  virtual Result<MethodBackends> open_backends(const BackendRequest& request) = 0;
 };
 
 }  // namespace tenon

@@ -22,23 +22,23 @@ class Scanner {
     read_folder(std::filesystem::absolute(given, failure), source, true);
   }
 
-  std::vector<Candidate> sorted() && {
+  std::vector<ScannedPlugin> sorted() && {
     std::ranges::sort(found_, comes_before);
-    std::vector<Candidate> candidates;
-    candidates.reserve(found_.size());
-    for (Found& found : found_) candidates.push_back(std::move(found.candidate));
-    return candidates;
+    std::vector<ScannedPlugin> scanned;
+    scanned.reserve(found_.size());
+    for (Found& found : found_) scanned.push_back(std::move(found.scanned));
+    return scanned;
   }
 
  private:
   struct Found {
-    Candidate candidate;
+    ScannedPlugin scanned;
     int rank;
   };
 
   static bool comes_before(const Found& first, const Found& second) {
-    const Manifest& a = *first.candidate.manifest;
-    const Manifest& b = *second.candidate.manifest;
+    const Manifest& a = *first.scanned.manifest;
+    const Manifest& b = *second.scanned.manifest;
     if (a.id != b.id) return a.id < b.id;
     if (first.rank != second.rank) return first.rank < second.rank;
     // A manifest too broken to give its version may be the newest, so its loss is worth a warning.
@@ -79,9 +79,9 @@ class Scanner {
 
   void add_manifest(const std::filesystem::path& path) {
     ManifestFile file = read_manifest(path);
-    Candidate candidate = {std::make_shared<const Manifest>(std::move(file.manifest)), {}};
-    if (file.error) candidate.fault = std::move(file.error->message);
-    found_.push_back({std::move(candidate), rank_});
+    ScannedPlugin scanned = {std::make_shared<const Manifest>(std::move(file.manifest)), {}};
+    if (file.error) scanned.fault = std::move(file.error->message);
+    found_.push_back({std::move(scanned), rank_});
   }
 
   const HostSettings& settings_;
@@ -98,8 +98,8 @@ std::string label_of(const Manifest& manifest) {
   return printable(manifest.version.empty() ? manifest.id : manifest.id + ' ' + manifest.version);
 }
 
-std::vector<Candidate> scan_plugin_folders(const HostOptions& options, const HostSettings& settings,
-                                           const Logger& log) {
+std::vector<ScannedPlugin> scan_plugin_folders(const HostOptions& options,
+                                               const HostSettings& settings, const Logger& log) {
   Scanner scanner(settings, log);
   for (const auto& folder : options.plugin_dirs) scanner.add_folder(folder, "--plugin-dir");
   const auto add_listed = [&](const char* variable) {

@@ -5,7 +5,7 @@
 
 namespace tenon {
 
-struct Candidate {
+struct ScannedPlugin {
   ManifestPtr manifest;
   /// Why the manifest is bad; its id and version may then be empty.
   std::optional<std::string> fault;
@@ -16,7 +16,7 @@ std::string label_of(const Manifest& manifest);
 
 /// Every manifest in the plugin folders, in order of id and then best first: the earlier folder,
 /// the higher version, the higher priority.
-std::vector<Candidate> scan_plugin_folders(const HostOptions& options, const HostSettings& settings,
-                                           const Logger& log);
+std::vector<ScannedPlugin> scan_plugin_folders(const HostOptions& options,
+                                               const HostSettings& settings, const Logger& log);
 
 }  // namespace tenon

@@ -19,8 +19,8 @@ bool is_this_architecture(std::string_view name) {
   return name == machine_architecture();
 }
 
-std::vector<std::string> unmet_requirements(const Applicant& applicant, FileSurvey& survey) {
-  const Requirements& needs = applicant.manifest().requirements;
+std::vector<std::string> unmet_requirements(const ConfiguredPlugin& plugin, FileSurvey& survey) {
+  const Requirements& needs = plugin.manifest().requirements;
   if (!needs.arch.empty() && std::ranges::none_of(needs.arch, is_this_architecture)) {
     return {formatted("needs the architecture {}, and this machine is {}",
                       printable(join(needs.arch, " or ")), machine_architecture())};
@@ -34,7 +34,7 @@ std::vector<std::string> unmet_requirements(const Applicant& applicant, FileSurv
                                       : formatted("is not known on {}", machine_architecture())));
   }
   for (const std::filesystem::path& file : needs.files) {
-    if (applicant.compile_only || survey.stamp(file).exists()) continue;
+    if (plugin.compile_only || survey.stamp(file).exists()) continue;
     unmet.push_back(formatted("needs {}, which does not exist", printable(file.native())));
   }
   for (const std::string& key : needs.unknown) {
@@ -55,10 +55,10 @@ std::string sha256_of(const SharedBytes& bytes) {
 
 }  // namespace
 
-Verdict screen(const Applicant& applicant, const HostSettings& settings, FileSurvey& survey) {
-  const Manifest& manifest = applicant.manifest();
-  if (applicant.candidate->fault) return {BackendStatus::BadManifest, *applicant.candidate->fault};
-  if (!applicant.settings.enabled) {
+Verdict screen(const ConfiguredPlugin& plugin, const HostSettings& settings, FileSurvey& survey) {
+  const Manifest& manifest = plugin.manifest();
+  if (plugin.scanned->fault) return {BackendStatus::BadManifest, *plugin.scanned->fault};
+  if (!plugin.settings.enabled) {
     return {BackendStatus::Disabled, R"(the config sets "enabled": false)"};
   }
   if (manifest.abi != TENON_ABI_VERSION) {
@@ -66,7 +66,7 @@ Verdict screen(const Applicant& applicant, const HostSettings& settings, FileSur
             formatted("its manifest says ABI {}, and this Tenon speaks ABI {}", manifest.abi,
                       TENON_ABI_VERSION)};
   }
-  if (const auto unmet = unmet_requirements(applicant, survey); !unmet.empty()) {
+  if (const auto unmet = unmet_requirements(plugin, survey); !unmet.empty()) {
     return {BackendStatus::UnmetRequirement, join(unmet, "; ")};
   }
   if (settings.allow_writable_plugins) return {};

@@ -1,4 +1,4 @@
-// Which candidates a job wants, and which of them serve it.
+// Which scanned a job wants, and which of them serve it.
 #pragma once
 
 #include "catalog/backend_pool.hpp"
@@ -7,7 +7,7 @@
 namespace tenon {
 
 /// One backend id that a job could use.
-struct Want {
+struct WantedBackend {
   /// In the order that they are offered nodes.
   enum class Role {
     /// In `use` or `prefer`, or stored in the program.
@@ -32,28 +32,30 @@ struct Want {
 };
 
 /// What a job's choices are made from.
-struct Stock {
+struct InstalledPlugins {
   Config config;
   /// As scan_plugin_folders() orders them.
-  std::vector<Candidate> candidates;
+  std::vector<ScannedPlugin> scanned;
   Admission admission;
   BackendPool pool;
   const Logger& log;
 
-  std::span<const Candidate> versions_of(std::string_view id) const;
-  Applicant applicant(const Candidate& candidate, const LineupRequest& request) const;
-  /// Why no candidate is one that `want` allows.
-  std::string why_not_installed(const Want& want) const;
+  std::span<const ScannedPlugin> versions_of(std::string_view id) const;
+  ConfiguredPlugin configure(const ScannedPlugin& found, const BackendRequest& request) const;
+  /// Why no scanned is one that `want` allows.
+  std::string why_not_installed(const WantedBackend& want) const;
 };
 
 /// The named ones in their order, then the rest. `everything` adds what the job has no use for.
 /// Throws if `use` leaves out a stored backend.
-std::vector<Want> wants_of(const Stock& stock, const BackendOrder& order,
-                           std::span<const std::string> stored, bool everything);
+std::vector<WantedBackend> wanted_backends(const InstalledPlugins& installed,
+                                           const BackendOrder& order,
+                                           std::span<const std::string> stored, bool everything);
 
 /// Whether `a`, served at `a_priority`, is offered nodes before `b`. Named ones compare equal.
-bool serves_before(const Want& a, int64_t a_priority, const Want& b, int64_t b_priority);
+bool serves_before(const WantedBackend& a, int64_t a_priority, const WantedBackend& b,
+                   int64_t b_priority);
 
-Result<Lineup> select_lineup(Stock& stock, const LineupRequest& request);
+Result<MethodBackends> select_backends(InstalledPlugins& installed, const BackendRequest& request);
 
 }  // namespace tenon

@@ -48,9 +48,9 @@ std::vector<NodeId> Draft::left() const {
   return nodes;
 }
 
-void Draft::take(int contender, Match match) {
+void Draft::take(int backend, Match match) {
   for (const NodeId id : match.nodes) slots_[id].match = static_cast<int>(matches_.size());
-  matches_.push_back({contender, std::move(match)});
+  matches_.push_back({backend, std::move(match)});
 }
 
 bool Draft::split(NodeId id) {

@@ -21,7 +21,7 @@ class Draft {
   /// The nodes that nobody has taken, in an order that can run.
   std::vector<NodeId> left() const;
 
-  void take(int contender, Match match);
+  void take(int backend, Match match);
   /// Puts a node's parts in its place. False if it has none.
   bool split(NodeId id);
   /// Makes a node whole again, and frees the parts that were taken, unless those are all of its

@@ -254,10 +254,11 @@ std::string Reasons::why_left(const Graph& graph, NodeId node, const PatternSet&
                    left.domain.empty() ? "" : "::", printable(left.op), left.version);
 }
 
-std::vector<Match> take_matches(const Graph& graph, const Links& links, const Bidder& bidder,
-                                std::vector<uint8_t>& offered, GraphView& view, Reasons* reasons,
+std::vector<Match> take_matches(const Graph& graph, const Links& links,
+                                const BackendMatcher& matcher, std::vector<uint8_t>& offered,
+                                GraphView& view, Reasons* reasons,
                                 const std::function<bool()>& is_lost) {
-  OccurrenceFinder finder(graph, links, bidder.patterns, offered, reasons);
+  OccurrenceFinder finder(graph, links, matcher.patterns, offered, reasons);
   std::vector<Match> taken;
   for (const Occurrence& found : finder.find_all()) {
     const auto nodes = finder.nodes_of(found);
@@ -265,13 +266,13 @@ std::vector<Match> take_matches(const Graph& graph, const Links& links, const Bi
     Match match = finder.match_of(found);
     view.assign(graph, match);
     const Refusal refusal = is_lost && is_lost()
-                                ? bidder.backend->why_unusable()
-                                : bidder.backend->check(view.raw(), *bidder.options);
+                                ? matcher.instance->why_unusable()
+                                : matcher.instance->check(view.raw(), *matcher.options);
     if (!refusal) {
       for (const NodeId id : nodes) offered[id] = 0;
       taken.push_back(std::move(match));
     } else if (reasons != nullptr) {
-      const std::string text = bidder.patterns.full_name(found.pattern) + ": " + *refusal;
+      const std::string text = matcher.patterns.full_name(found.pattern) + ": " + *refusal;
       for (const NodeId id : nodes) reasons->note(id, Reasons::Rank::Check, text);
     }
   }

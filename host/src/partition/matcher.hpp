@@ -23,8 +23,8 @@ struct Links {
 };
 
 /// A backend, ready to be offered nodes.
-struct Bidder {
-  std::shared_ptr<Backend> backend;
+struct BackendMatcher {
+  std::shared_ptr<Backend> instance;
   PatternSet patterns;
   /// The open and compile stages'.
   OptionViewPtr options;
@@ -52,8 +52,9 @@ class Reasons {
 ///
 /// Only a root's outputs leave a match, and its other nodes all lead to the root, so a match can
 /// never close a cycle.
-std::vector<Match> take_matches(const Graph& graph, const Links& links, const Bidder& bidder,
-                                std::vector<uint8_t>& offered, GraphView& view, Reasons* reasons,
+std::vector<Match> take_matches(const Graph& graph, const Links& links,
+                                const BackendMatcher& matcher, std::vector<uint8_t>& offered,
+                                GraphView& view, Reasons* reasons,
                                 const std::function<bool()>& is_lost = {});
 
 }  // namespace tenon

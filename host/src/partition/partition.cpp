@@ -9,61 +9,61 @@
 namespace tenon {
 namespace {
 
-Result<Bidder> bidder_for(const Contender& contender) {
-  auto patterns = PatternSet::parse(contender.id(), contender.backend->traits().patterns);
+Result<BackendMatcher> matcher_for(const OpenBackend& backend) {
+  auto patterns = PatternSet::parse(backend.id(), backend.instance->traits().patterns);
   TENON_TRY(patterns);
-  return Bidder{contender.backend, std::move(*patterns),
-                std::make_shared<OptionView>(contender.options, OptionStage::Compile)};
+  return BackendMatcher{backend.instance, std::move(*patterns),
+                        std::make_shared<OptionView>(backend.options, OptionStage::Compile)};
 }
 
 class PatternPartitioner final : public Partitioner {
  public:
-  PatternPartitioner(const Lineup& lineup, const Logger& log) : contest_{lineup, log} {}
+  PatternPartitioner(const MethodBackends& backends, const Logger& log) : setup_{backends, log} {}
 
   Status read_patterns() {
-    for (const Contender& contender : contest_.lineup.contenders) {
-      Result<Bidder> bidder = bidder_for(contender);
-      if (bidder) {
-        contest_.bidders.emplace_back(std::move(*bidder));
+    for (const OpenBackend& backend : setup_.backends.list) {
+      Result<BackendMatcher> matcher = matcher_for(backend);
+      if (matcher) {
+        setup_.matchers.emplace_back(std::move(*matcher));
         continue;
       }
-      if (contender.required) return bidder.error();
-      contest_.log.warning_once(formatted("{} {} skipped: {}", contender.id(),
-                                          contender.manifest->version, bidder.error().message));
-      contest_.bidders.emplace_back();
+      if (backend.required) return matcher.error();
+      setup_.log.warning_once(formatted("{} {} skipped: {}", backend.id(),
+                                        backend.manifest->version, matcher.error().message));
+      setup_.matchers.emplace_back();
     }
-    if (!contest_.lineup.evaluator) return {};
-    if (Result<Bidder> bidder = bidder_for(*contest_.lineup.evaluator)) {
-      evaluator_ = std::move(*bidder);
+    if (!setup_.backends.evaluator) return {};
+    if (Result<BackendMatcher> matcher = matcher_for(*setup_.backends.evaluator)) {
+      evaluator_ = std::move(*matcher);
     }
     return {};
   }
 
   Status read_rules(std::span<const SourceNode> source_nodes) {
-    const std::vector<PlaceRule>& rules = contest_.lineup.order.place;
-    if (!rules.empty()) contest_.rule_of_source.assign(source_nodes.size(), kNone);
+    const std::vector<PlaceRule>& rules = setup_.backends.order.place;
+    if (!rules.empty()) setup_.rule_of_source.assign(source_nodes.size(), kNone);
     for (size_t index = 0; index < rules.size(); ++index) {
       const PlaceRule& rule = rules[index];
       bool matches_any = false;
       for (size_t i = 0; i < source_nodes.size(); ++i) {
         if (!rule.matches(source_nodes[i].name)) continue;
         matches_any = true;
-        int& first = contest_.rule_of_source[i];
+        int& first = setup_.rule_of_source[i];
         if (first == kNone) first = static_cast<int>(index);
       }
       if (!matches_any) {
-        contest_.log.warning_once(
+        setup_.log.warning_once(
             formatted("{}: {} matches no node of the model", rule.source, in_quotes(rule.nodes)));
       }
-      contest_.contender_of_rule.push_back(find_contender(rule.backend));
-      if (contest_.contender_of_rule.back() == kNone) TENON_TRY(contest_.rule_failed(absent(rule)));
+      setup_.backend_of_rule.push_back(find_backend(rule.backend));
+      if (setup_.backend_of_rule.back() == kNone) TENON_TRY(setup_.rule_failed(absent(rule)));
     }
     return {};
   }
 
   Result<Partition> run(Graph graph, const PartitionRequest& request,
                         Evaluator& evaluator) const override {
-    return guarded([&] { return place_nodes(contest_, std::move(graph), request, evaluator); });
+    return guarded([&] { return place_nodes(setup_, std::move(graph), request, evaluator); });
   }
 
   std::optional<Match> match_for_evaluator(const Graph& alone) const override {
@@ -86,11 +86,11 @@ class PatternPartitioner final : public Partitioner {
   }
 
  private:
-  int find_contender(const BackendRef& wanted) const {
-    const std::vector<Contender>& contenders = contest_.lineup.contenders;
-    for (size_t i = 0; i < contenders.size(); ++i) {
-      if (contest_.bidders[i] && contenders[i].id() == wanted.id &&
-          version_matches(contenders[i].manifest->version, wanted.pin)) {
+  int find_backend(const BackendRef& wanted) const {
+    const std::vector<OpenBackend>& backends = setup_.backends.list;
+    for (size_t i = 0; i < backends.size(); ++i) {
+      if (setup_.matchers[i] && backends[i].id() == wanted.id &&
+          version_matches(backends[i].manifest->version, wanted.pin)) {
         return static_cast<int>(i);
       }
     }
@@ -99,7 +99,7 @@ class PatternPartitioner final : public Partitioner {
 
   Error absent(const PlaceRule& rule) const {
     std::string why = "it is not among the backends that serve this model";
-    for (const auto& [id, reason] : contest_.lineup.absent) {
+    for (const auto& [id, reason] : setup_.backends.absent) {
       if (id == rule.backend.id || id == rule.backend.text()) why = reason;
     }
     return make_error(ErrorCode::BackendUnavailable, "{}: cannot place {} on {}: {}", rule.source,
@@ -108,10 +108,10 @@ class PatternPartitioner final : public Partitioner {
 
   // What the evaluator knows may yet be folded away once there are shapes, as Shape and Size are.
   bool may_be_served(const Graph& graph, const Node& node) const {
-    const auto knows = [&](const std::optional<Bidder>& bidder) {
-      return bidder && !bidder->patterns.mentioning(node).empty();
+    const auto knows = [&](const std::optional<BackendMatcher>& matcher) {
+      return matcher && !matcher->patterns.mentioning(node).empty();
     };
-    return knows(evaluator_) || std::ranges::any_of(contest_.bidders, knows) ||
+    return knows(evaluator_) || std::ranges::any_of(setup_.matchers, knows) ||
            is_replaced_by_inference(node) || is_control_flow(node) ||
            (has_decomposition(node) && obstacle_to_parts(graph, node).empty());
   }
@@ -130,8 +130,8 @@ class PatternPartitioner final : public Partitioner {
 
   std::string why_hopeless(std::string_view obstacle) const {
     std::vector<std::string> ids;
-    for (size_t i = 0; i < contest_.bidders.size(); ++i) {
-      if (contest_.bidders[i]) ids.push_back(contest_.lineup.contenders[i].id());
+    for (size_t i = 0; i < setup_.matchers.size(); ++i) {
+      if (setup_.matchers[i]) ids.push_back(setup_.backends.list[i].id());
     }
     if (ids.empty()) return "no backend is available";
     const std::string unmatched = "no pattern for the operator in " + join(ids);
@@ -139,16 +139,16 @@ class PatternPartitioner final : public Partitioner {
                             : formatted("{}, and no parts with {}", unmatched, obstacle);
   }
 
-  Contest contest_;
-  std::optional<Bidder> evaluator_;
+  PartitionSetup setup_;
+  std::optional<BackendMatcher> evaluator_;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Partitioner>> Partitioner::create(const Lineup& lineup,
+Result<std::unique_ptr<Partitioner>> Partitioner::create(const MethodBackends& backends,
                                                          std::span<const SourceNode> source_nodes,
                                                          const Logger& log) {
-  auto partitioner = std::make_unique<PatternPartitioner>(lineup, log);
+  auto partitioner = std::make_unique<PatternPartitioner>(backends, log);
   TENON_TRY(partitioner->read_patterns());
   TENON_TRY(partitioner->read_rules(source_nodes));
   return std::unique_ptr<Partitioner>(std::move(partitioner));

@@ -2,29 +2,29 @@
 #pragma once
 
 #include "bridge/graph_view.hpp"
-#include "catalog/lineup.hpp"
+#include "catalog/method_backends.hpp"
 #include "graph/builder.hpp"
 
 namespace tenon {
 
 class Logger;
 
-/// The contender of a control-flow node, which the host runs itself, alone in its region.
+/// The backend of a control-flow node, which the host runs itself, alone in its region.
 inline constexpr int kHostRuns = -1;
 
 struct Region {
-  /// An index into the lineup's contenders, or kHostRuns.
-  int contender = kHostRuns;
+  /// An index into the method's backends, or kHostRuns.
+  int backend = kHostRuns;
   /// In an order that can run.
   std::vector<Match> matches;
   /// What later regions or the graph's outputs use, and every value whose shape depends on data.
   std::vector<ValueId> outputs;
 };
 
-/// Why a contender left a node of the graph that was given.
+/// Why a backend left a node of the graph that was given.
 struct Declined {
   NodeId node = kNone;
-  int contender = 0;
+  int backend = 0;
   std::string reason;
 };
 
@@ -40,9 +40,9 @@ struct Partition {
 };
 
 struct PartitionRequest {
-  /// What a contender is not offered, and why: a node of the given graph, or kNone for all.
+  /// What a backend is not offered, and why: a node of the given graph, or kNone for all.
   std::vector<Declined> excluded = {};
-  /// If not empty, the contender that a stored plan gave each node of the given graph, or kNone.
+  /// If not empty, the backend that a stored plan gave each node of the given graph, or kNone.
   /// It is offered the node before any other, and `place` rules are ignored.
   std::vector<int> stored = {};
   bool want_reasons = false;
@@ -56,9 +56,9 @@ class Partitioner {
   Partitioner& operator=(const Partitioner&) = delete;
   virtual ~Partitioner() = default;
 
-  /// Parses the contenders' patterns and resolves the `place` rules against the model's nodes. The
+  /// Parses the backends' patterns and resolves the `place` rules against the model's nodes. The
   /// arguments must outlive the result.
-  static Result<std::unique_ptr<Partitioner>> create(const Lineup& lineup,
+  static Result<std::unique_ptr<Partitioner>> create(const MethodBackends& backends,
                                                      std::span<const SourceNode> source_nodes,
                                                      const Logger& log);
 
@@ -66,10 +66,10 @@ class Partitioner {
   virtual Result<Partition> run(Graph graph, const PartitionRequest& request,
                                 Evaluator& evaluator) const = 0;
 
-  /// For folding: a match of the only node of `alone` that the lineup's evaluator accepts.
+  /// For folding: a match of the only node of `alone` that the backends' evaluator accepts.
   virtual std::optional<Match> match_for_evaluator(const Graph& alone) const = 0;
 
-  /// The operators of an unspecialised graph, bodies included, that no contender has a pattern for
+  /// The operators of an unspecialised graph, bodies included, that no backend has a pattern for
   /// and that have no parts, as one Unsupported error. Needs no shapes, so a load can ask.
   virtual Status check_operators(const Graph& graph) const = 0;
 };

@@ -25,16 +25,16 @@ std::string abridged(std::span<const Node* const> nodes) {
 
 class Placement {
  public:
-  Placement(const Contest& contest, Graph graph, const PartitionRequest& request,
+  Placement(const PartitionSetup& setup, Graph graph, const PartitionRequest& request,
             Evaluator& evaluator)
-      : contest_(contest),
+      : setup_(setup),
         request_(request),
-        losses_(contest.lineup),
+        losses_(setup.backends),
         draft_(std::move(graph), evaluator),
         split_last_(draft_.given_count()),
         want_reasons_(request.want_reasons) {
-    for (int i = 0; i < contender_count(); ++i) {
-      if (contest.bidders[i] && !contest.lineup.contenders[i].placed_only) last_ = i;
+    for (int i = 0; i < backend_count(); ++i) {
+      if (setup.matchers[i] && !setup.backends.list[i].placed_only) last_ = i;
     }
   }
 
@@ -59,26 +59,24 @@ class Placement {
   }
 
  private:
-  // The contender that gets the first offer of a given node, and the `place` rule that says so.
+  // The backend that gets the first offer of a given node, and the `place` rule that says so.
   struct Claim {
-    int contender = kNone;
+    int backend = kNone;
     int rule = kNone;
-    // The contender has had its turn and took only some parts; the rest are free.
+    // The backend has had its turn and took only some parts; the rest are free.
     bool spent = false;
   };
 
-  int contender_count() const { return static_cast<int>(contest_.bidders.size()); }
-  const std::string& id_of(int contender) const {
-    return contest_.lineup.contenders[contender].id();
-  }
+  int backend_count() const { return static_cast<int>(setup_.matchers.size()); }
+  const std::string& id_of(int backend) const { return setup_.backends.list[backend].id(); }
 
-  // The second round is for what a claimant declined, and for the last contender's leftover parts.
+  // The second round is for what a claimant declined, and for the last backend's leftover parts.
   void attempt() {
     declined_.clear();
     broken_rules_.clear();
     stake_claims();
     for (int round = 0; round < 2; ++round) {
-      for (int contender = 0; contender < contender_count(); ++contender) offer_to(contender);
+      for (int backend = 0; backend < backend_count(); ++backend) offer_to(backend);
       claims_.assign(draft_.given_count(), {});
     }
   }
@@ -88,21 +86,21 @@ class Placement {
     for (size_t i = 0; i < claims_.size(); ++i) {
       Claim& claim = claims_[i];
       if (!request_.stored.empty()) {
-        if (i < request_.stored.size()) claim.contender = request_.stored[i];
+        if (i < request_.stored.size()) claim.backend = request_.stored[i];
         continue;
       }
       for (const int32_t origin : draft_.graph().nodes[i].origins) {
-        if (static_cast<size_t>(origin) >= contest_.rule_of_source.size()) continue;
-        const int rule = contest_.rule_of_source[origin];
+        if (static_cast<size_t>(origin) >= setup_.rule_of_source.size()) continue;
+        const int rule = setup_.rule_of_source[origin];
         if (rule != kNone && (claim.rule == kNone || rule < claim.rule)) claim.rule = rule;
       }
-      if (claim.rule != kNone) claim.contender = contest_.contender_of_rule[claim.rule];
+      if (claim.rule != kNone) claim.backend = setup_.backend_of_rule[claim.rule];
     }
   }
 
-  void offer_to(int contender) {
-    if (!contest_.bidders[contender]) return;
-    std::vector<NodeId> open = offered_to(contender);
+  void offer_to(int backend) {
+    if (!setup_.matchers[backend]) return;
+    std::vector<NodeId> open = offered_to(backend);
     if (open.empty()) return;
     const std::vector<NodeId> first_offered = open;
     const bool is_ruled = std::ranges::any_of(
@@ -111,68 +109,68 @@ class Placement {
     Reasons* wanted = want_reasons_ || is_ruled ? &reasons : nullptr;
     std::vector<NodeId> were_split;
     do {
-      match(contender, open, wanted);
-    } while (split(contender, open, were_split));
+      match(backend, open, wanted);
+    } while (split(backend, open, were_split));
     for (auto at = were_split.rbegin(); at != were_split.rend(); ++at) {
-      const bool is_claimed = claims_[draft_.given(*at)].contender == contender;
-      if (contender != last_ || is_claimed) draft_.settle(*at);
+      const bool is_claimed = claims_[draft_.given(*at)].backend == backend;
+      if (backend != last_ || is_claimed) draft_.settle(*at);
     }
     if (!were_split.empty()) draft_.relink();
-    note_left(contender, first_offered, wanted);
+    note_left(backend, first_offered, wanted);
   }
 
-  std::vector<NodeId> offered_to(int contender) {
+  std::vector<NodeId> offered_to(int backend) {
     std::vector<NodeId> nodes = draft_.left();
     if (nodes.empty()) return nodes;
     std::unordered_map<NodeId, const std::string*> barred;
     for (const Declined& excluded : request_.excluded) {
-      if (excluded.contender == contender) barred.emplace(excluded.node, &excluded.reason);
+      if (excluded.backend == backend) barred.emplace(excluded.node, &excluded.reason);
     }
-    const bool placed_only = contest_.lineup.contenders[contender].placed_only;
+    const bool placed_only = setup_.backends.list[backend].placed_only;
     std::erase_if(nodes, [&](NodeId id) {
       const NodeId given = draft_.given(id);
       const Claim& claim = claims_[given];
-      if (placed_only && claim.contender != contender) return true;
-      if (claim.contender != kNone && claim.contender != contender && !claim.spent) {
-        if (want_reasons_) declined_[{given, contender}] = why_claimed(claim);
+      if (placed_only && claim.backend != backend) return true;
+      if (claim.backend != kNone && claim.backend != backend && !claim.spent) {
+        if (want_reasons_) declined_[{given, backend}] = why_claimed(claim);
         return true;
       }
       if (barred.empty()) return false;
       const auto found = barred.contains(given) ? barred.find(given) : barred.find(kNone);
-      if (found != barred.end()) decline(given, contender, *found->second);
+      if (found != barred.end()) decline(given, backend, *found->second);
       return found != barred.end();
     });
     return nodes;
   }
 
   std::string why_claimed(const Claim& claim) const {
-    if (claim.rule == kNone) return "the compiled program gives it to " + id_of(claim.contender);
+    if (claim.rule == kNone) return "the compiled program gives it to " + id_of(claim.backend);
     return formatted("the rule at {} places it on {}",
-                     contest_.lineup.order.place[claim.rule].source, id_of(claim.contender));
+                     setup_.backends.order.place[claim.rule].source, id_of(claim.backend));
   }
 
   // Leaves in `open` what was not taken.
-  void match(int contender, std::vector<NodeId>& open, Reasons* reasons) {
+  void match(int backend, std::vector<NodeId>& open, Reasons* reasons) {
     offered_.assign(draft_.graph().nodes.size(), 0);
     for (const NodeId id : open) offered_[id] = 1;
     for (Match& taken :
-         take_matches(draft_.graph(), draft_.links(), *contest_.bidders[contender], offered_, view_,
-                      reasons, [&] { return losses_.lost(contender); })) {
+         take_matches(draft_.graph(), draft_.links(), *setup_.matchers[backend], offered_, view_,
+                      reasons, [&] { return losses_.lost(backend); })) {
       if (!declined_.empty()) {
-        for (const NodeId id : taken.nodes) declined_.erase({draft_.given(id), contender});
+        for (const NodeId id : taken.nodes) declined_.erase({draft_.given(id), backend});
       }
-      draft_.take(contender, std::move(taken));
+      draft_.take(backend, std::move(taken));
     }
     std::erase_if(open, [&](NodeId id) { return draft_.is_taken(id); });
   }
 
   // Replaces nodes of `open` by their parts. False if none has any.
-  bool split(int contender, std::vector<NodeId>& open, std::vector<NodeId>& were_split) {
+  bool split(int backend, std::vector<NodeId>& open, std::vector<NodeId>& were_split) {
     const size_t before = were_split.size();
     std::vector<uint8_t> is_open(draft_.given_count());
     for (const NodeId id : open) {
       is_open[draft_.given(id)] = 1;
-      const bool must_wait = split_last_[draft_.given(id)] != 0 && contender != last_;
+      const bool must_wait = split_last_[draft_.given(id)] != 0 && backend != last_;
       if (!must_wait && draft_.split(id)) were_split.push_back(id);
     }
     if (were_split.size() == before) return false;
@@ -182,26 +180,25 @@ class Placement {
     return true;
   }
 
-  void note_left(int contender, const std::vector<NodeId>& offered, const Reasons* reasons) {
+  void note_left(int backend, const std::vector<NodeId>& offered, const Reasons* reasons) {
     std::vector<uint8_t> pending(draft_.given_count());
     for (const NodeId id : offered) pending[draft_.given(id)] = 1;
     for (const NodeId id : draft_.left()) {
       const NodeId given = draft_.given(id);
       if (std::exchange(pending[given], 0) == 0) continue;
       if (reasons != nullptr) {
-        std::string why =
-            reasons->why_left(draft_.graph(), id, contest_.bidders[contender]->patterns);
+        std::string why = reasons->why_left(draft_.graph(), id, setup_.matchers[backend]->patterns);
         if (id != given) why = formatted("its part {}: {}", draft_.graph().node(id).op, why);
-        decline(given, contender, why);
+        decline(given, backend, why);
       }
-      if (id != given && claims_[given].contender == contender) claims_[given].spent = true;
+      if (id != given && claims_[given].backend == backend) claims_[given].spent = true;
     }
   }
 
-  void decline(NodeId given, int contender, const std::string& why) {
-    if (want_reasons_) declined_[{given, contender}] = why;
+  void decline(NodeId given, int backend, const std::string& why) {
+    if (want_reasons_) declined_[{given, backend}] = why;
     const Claim& claim = claims_[given];
-    if (claim.rule == kNone || claim.contender != contender) return;
+    if (claim.rule == kNone || claim.backend != backend) return;
     broken_rules_[{claim.rule, why}].push_back(given);
   }
 
@@ -211,12 +208,12 @@ class Placement {
       std::vector<const Node*> nodes(ids.size());
       std::ranges::transform(ids, nodes.begin(),
                              [&](NodeId id) { return &draft_.graph().node(id); });
-      const PlaceRule& rule = contest_.lineup.order.place[key.first];
+      const PlaceRule& rule = setup_.backends.order.place[key.first];
       lines.push_back(formatted("{}: cannot place {} on {}: {}", rule.source, abridged(nodes),
                                 in_quotes(rule.backend.text()), key.second));
     }
     if (lines.empty()) return {};
-    return contest_.rule_failed({ErrorCode::Unsupported, join(lines, "\n")});
+    return setup_.rule_failed({ErrorCode::Unsupported, join(lines, "\n")});
   }
 
   Error unplaced() const {
@@ -226,10 +223,10 @@ class Placement {
       const Node* node = &draft_.graph().node(given);
       if (!nodes.empty() && nodes.back().first == node) continue;
       std::vector<std::string> causes;
-      for (int contender = 0; contender < contender_count(); ++contender) {
-        const auto found = declined_.find({given, contender});
+      for (int backend = 0; backend < backend_count(); ++backend) {
+        const auto found = declined_.find({given, backend});
         if (found == declined_.end()) continue;
-        causes.push_back(formatted("{} ({})", id_of(contender), found->second));
+        causes.push_back(formatted("{} ({})", id_of(backend), found->second));
       }
       nodes.emplace_back(
           node, causes.empty() ? "no backend is available" : "left by " + join(causes, " and by "));
@@ -237,11 +234,11 @@ class Placement {
     return unplaced_error(nodes);
   }
 
-  const Contest& contest_;
+  const PartitionSetup& setup_;
   const PartitionRequest& request_;
   LossWatch losses_;
   Draft draft_;
-  // By given node: only the last contender may split it.
+  // By given node: only the last backend may split it.
   std::vector<uint8_t> split_last_;
   bool want_reasons_;
   int last_ = kNone;
@@ -255,15 +252,15 @@ class Placement {
 
 }  // namespace
 
-Status Contest::rule_failed(const Error& fault) const {
-  if (lineup.order.exclusive) return fault;
+Status PartitionSetup::rule_failed(const Error& fault) const {
+  if (backends.order.exclusive) return fault;
   log.warning_once(fault.message);
   return {};
 }
 
-Result<Partition> place_nodes(const Contest& contest, Graph graph, const PartitionRequest& request,
-                              Evaluator& evaluator) {
-  return Placement(contest, std::move(graph), request, evaluator).run();
+Result<Partition> place_nodes(const PartitionSetup& setup, Graph graph,
+                              const PartitionRequest& request, Evaluator& evaluator) {
+  return Placement(setup, std::move(graph), request, evaluator).run();
 }
 
 Error unplaced_error(std::span<const std::pair<const Node*, std::string>> nodes) {

@@ -1,4 +1,4 @@
-// Offers one graph's nodes to the contenders, in order.
+// Offers one graph's nodes to the backends, in order.
 #pragma once
 
 #include "partition/matcher.hpp"
@@ -7,13 +7,13 @@
 namespace tenon {
 
 /// What does not change from one graph of a method to the next.
-struct Contest {
-  const Lineup& lineup;
+struct PartitionSetup {
+  const MethodBackends& backends;
   const Logger& log;
-  /// One for each contender; empty for one whose patterns do not parse.
-  std::vector<std::optional<Bidder>> bidders = {};
-  /// For each `place` rule, its contender, or kNone if that is absent.
-  std::vector<int> contender_of_rule = {};
+  /// One for each backend; empty for one whose patterns do not parse.
+  std::vector<std::optional<BackendMatcher>> matchers = {};
+  /// For each `place` rule, its backend, or kNone if that is absent.
+  std::vector<int> backend_of_rule = {};
   /// For each of the file's nodes, the first rule that matches it, or kNone. Empty with no rules.
   std::vector<int> rule_of_source = {};
 
@@ -21,8 +21,8 @@ struct Contest {
   Status rule_failed(const Error& fault) const;
 };
 
-Result<Partition> place_nodes(const Contest& contest, Graph graph, const PartitionRequest& request,
-                              Evaluator& evaluator);
+Result<Partition> place_nodes(const PartitionSetup& setup, Graph graph,
+                              const PartitionRequest& request, Evaluator& evaluator);
 
 /// One Unsupported error for (node, why) pairs. Nodes with the same cause share a line.
 Error unplaced_error(std::span<const std::pair<const Node*, std::string>> nodes);

@@ -8,7 +8,7 @@ namespace {
 
 // Matches that run together.
 struct MatchGroup {
-  int contender;
+  int backend;
   std::vector<int> members = {};
 };
 
@@ -39,7 +39,7 @@ class RegionFormer {
   RegionFormer(const Graph& graph, std::vector<PlacedMatch> matches)
       : graph_(graph), matches_(std::move(matches)), maker_(graph.values.size(), kNone) {
     for (size_t i = 0; i < matches_.size(); ++i) {
-      contenders_ = std::max(contenders_, matches_[i].contender + 1);
+      backends_ = std::max(backends_, matches_[i].backend + 1);
       for_each_input(i, [&](ValueId id) { sources_.items.push_back(maker_[id]); });
       sources_.starts.push_back(sources_.items.size());
       for (const ValueId id : root_of(i).outputs) {
@@ -70,15 +70,15 @@ class RegionFormer {
     }
   }
 
-  // Each group is all that one contender can run by then. The least preferred goes first, so that
+  // Each group is all that one backend can run by then. The least preferred goes first, so that
   // the preferred finds the most waiting for it.
   void schedule() {
     const MatchLists readers = sources_.reversed();
     std::vector<size_t> missing(matches_.size());
-    std::vector<std::vector<int>> ready(contenders_ + 1);  // the last is the host's
+    std::vector<std::vector<int>> ready(backends_ + 1);  // the last is the host's
     const auto make_ready = [&](int match) {
-      const int contender = matches_[match].contender;
-      ready[contender == kHostRuns ? contenders_ : contender].push_back(match);
+      const int backend = matches_[match].backend;
+      ready[backend == kHostRuns ? backends_ : backend].push_back(match);
     };
     for (size_t i = 0; i < matches_.size(); ++i) {
       missing[i] = sources_[i].size();
@@ -86,26 +86,26 @@ class RegionFormer {
     }
     for (size_t done = 0; done < matches_.size(); done += groups_.back().members.size()) {
       auto& queue = *std::find_if(ready.rbegin(), ready.rend(), [](auto& q) { return !q.empty(); });
-      MatchGroup& group = groups_.emplace_back(MatchGroup{matches_[queue.back()].contender});
+      MatchGroup& group = groups_.emplace_back(MatchGroup{matches_[queue.back()].backend});
       do {
         group.members.push_back(queue.back());
         queue.pop_back();
         for (const int reader : readers[group.members.back()]) {
           if (--missing[reader] == 0) make_ready(reader);
         }
-      } while (!queue.empty() && group.contender != kHostRuns);
+      } while (!queue.empty() && group.backend != kHostRuns);
     }
   }
 
   void merge_groups() {
-    for (int contender = 0; contender < contenders_; ++contender) merge_groups_of(contender);
+    for (int backend = 0; backend < backends_; ++backend) merge_groups_of(backend);
   }
 
-  // Holds a group back, with all that depends on it, until the contender's next group. The two
+  // Holds a group back, with all that depends on it, until the backend's next group. The two
   // merge unless that one reads from something that was held back with it.
-  void merge_groups_of(int contender) {
+  void merge_groups_of(int backend) {
     std::vector<MatchGroup> placed;
-    std::vector<MatchGroup> held;  // the first is the contender's
+    std::vector<MatchGroup> held;  // the first is the backend's
     std::vector<uint8_t> is_held(matches_.size());
     const auto mark = [&](const MatchGroup& group, uint8_t flag) {
       for (const int match : group.members) is_held[match] = flag;
@@ -118,9 +118,9 @@ class RegionFormer {
       held.clear();
     };
     for (MatchGroup& group : groups_) {
-      const bool is_own = group.contender == contender;
+      const bool is_own = group.backend == backend;
       const auto blocks = [&](int source) {
-        return is_held[source] != 0 && !(is_own && matches_[source].contender == contender);
+        return is_held[source] != 0 && !(is_own && matches_[source].backend == backend);
       };
       const bool blocked = std::ranges::any_of(
           group.members, [&](int match) { return std::ranges::any_of(sources_[match], blocks); });
@@ -166,7 +166,7 @@ class RegionFormer {
   }
 
   // A piece that shares a group with strangers only because it was ready early joins its first
-  // reader's instead, if that is the same contender's. Says whether any did.
+  // reader's instead, if that is the same backend's. Says whether any did.
   bool move_strays_to_their_readers() {
     const std::vector<size_t> group_of = group_of_each_match();
     const std::vector<int> piece = connected_pieces(group_of);
@@ -181,9 +181,9 @@ class RegionFormer {
     for (MatchGroup& group : groups_) group.members.clear();
     for (int match = 0; match < std::ssize(piece); ++match) {
       const size_t reader = first_reader[piece[match]];
-      const int contender = matches_[match].contender;
-      const bool moves = contender != kHostRuns && reader < groups_.size() &&
-                         groups_[reader].contender == contender;
+      const int backend = matches_[match].backend;
+      const bool moves =
+          backend != kHostRuns && reader < groups_.size() && groups_[reader].backend == backend;
       groups_[moves ? reader : group_of[match]].members.push_back(match);
       moved = moved || moves;
     }
@@ -194,7 +194,7 @@ class RegionFormer {
     std::vector<Region> result(groups_.size());
     const std::vector<size_t> region_of = group_of_each_match();
     for (size_t i = 0; i < groups_.size(); ++i) {
-      result[i].contender = groups_[i].contender;
+      result[i].backend = groups_[i].backend;
       result[i].matches.reserve(groups_[i].members.size());
     }
     std::vector<uint8_t> leaves(graph_.values.size());
@@ -217,7 +217,7 @@ class RegionFormer {
 
   const Graph& graph_;
   std::vector<PlacedMatch> matches_;
-  int contenders_ = 0;
+  int backends_ = 0;
   std::vector<int> maker_;  // by value
   MatchLists sources_;
   std::vector<MatchGroup> groups_;

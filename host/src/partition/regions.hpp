@@ -6,13 +6,13 @@
 namespace tenon {
 
 struct PlacedMatch {
-  int contender = kHostRuns;
+  int backend = kHostRuns;
   Match match;
 };
 
 /// `matches` cover the graph's nodes and are in an order that can run, as the result is. No two
-/// regions of one contender could be merged without a cycle. Where the merges of two contenders
-/// exclude each other, the earlier contender's is made. Linear for each contender.
+/// regions of one backend could be merged without a cycle. Where the merges of two backends
+/// exclude each other, the earlier backend's is made. Linear for each backend.
 std::vector<Region> form_regions(const Graph& graph, std::vector<PlacedMatch> matches);
 
 }  // namespace tenon

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "partition/partition.hpp"
-#include "plan/binding.hpp"
+#include "plan/delegate_factory.hpp"
 #include "plan/routine.hpp"
 
 namespace tenon {
@@ -27,8 +27,8 @@ struct Port {
 };
 
 struct Step {
-  /// An index into the lineup's contenders, or kHostRuns.
-  int contender = kHostRuns;
+  /// An index into the method's backends, or kHostRuns.
+  int backend = kHostRuns;
   /// `region 3, nodes "a" to "b"`, for messages and traces.
   std::string label;
   /// For a backend's step.
@@ -54,7 +54,7 @@ struct Plan {
   /// The next stage, which takes this one's outputs.
   std::optional<Routine> rest;
   /// Whether a backend was lost while it was made, so that it is not the plan to keep.
-  bool makeshift = false;
+  bool lost_a_backend = false;
   /// About what it keeps alive, delegates aside.
   size_t bytes = 0;
 

@@ -43,15 +43,15 @@ struct Planner::Attempt {
   std::vector<std::string> failures;
 };
 
-Planner::Planner(Lineup lineup, std::span<const SourceNode> source_nodes, BindingSetup setup,
-                 size_t plan_limit)
-    : lineup_(std::move(lineup)),
+Planner::Planner(MethodBackends backends, std::span<const SourceNode> source_nodes,
+                 MethodSetup setup, size_t plan_limit)
+    : backends_(std::move(backends)),
       setup_(std::move(setup)),
-      partitioner_(Partitioner::create(lineup_, source_nodes, setup_.services->log).get()),
-      folder_(lineup_, *partitioner_, setup_),
-      records_(lineup_.contenders.size()),
+      partitioner_(Partitioner::create(backends_, source_nodes, setup_.services->log).get()),
+      folder_(backends_, *partitioner_, setup_),
+      records_(backends_.list.size()),
       cache_(plan_limit, setup_.kept) {
-  for (const Contender& contender : lineup_.contenders) bindings_.emplace_back(contender, setup_);
+  for (const OpenBackend& backend : backends_.list) factories_.emplace_back(backend, setup_);
 }
 
 Status Planner::simplify(Graph& graph) {
@@ -81,16 +81,16 @@ void Planner::add_bodies(const Graph& graph) {
 void Planner::offer_saved(const std::shared_ptr<const SavedWork>& saved, bool placements) {
   const std::lock_guard lock(planning_);
   if (placements) placements_ = saved;
-  for (Binding& binding : bindings_) {
-    if (const SavedBackend* backend = saved->find(binding.contender().id())) {
-      binding.offer_saved({saved, backend});
+  for (DelegateFactory& factory : factories_) {
+    if (const SavedBackend* backend = saved->find(factory.backend().id())) {
+      factory.offer_saved({saved, backend});
     }
   }
 }
 
 bool Planner::rebuilt_saved() {
   const std::lock_guard lock(planning_);
-  return std::ranges::any_of(bindings_, &Binding::rebuilt);
+  return std::ranges::any_of(factories_, &DelegateFactory::rebuilt);
 }
 
 std::vector<Planner::Record> Planner::records() {
@@ -117,7 +117,7 @@ Result<PlanPtr> Planner::plan_for(const PlanRequest& request, Hasher& scratch) {
     if (PlanPtr plan = cache_.find(key)) return plan;
     PlanPtr plan = make_plan(request, key, nullptr);
     // A plan made while a backend was dying must not outlive that backend's restart.
-    if (!plan->makeshift) cache_.put(key, plan);
+    if (!plan->lost_a_backend) cache_.put(key, plan);
     return plan;
   });
 }
@@ -148,8 +148,8 @@ std::vector<int> Planner::stored_placement(const PlanRequest& request, const Pla
     for (int& backend : placement) {
       if (backend == kNone) continue;
       const auto found =
-          std::ranges::find(lineup_.contenders, placements_->backends[backend].id, &Contender::id);
-      backend = found == lineup_.contenders.end() ? kNone : found - lineup_.contenders.begin();
+          std::ranges::find(backends_.list, placements_->backends[backend].id, &OpenBackend::id);
+      backend = found == backends_.list.end() ? kNone : found - backends_.list.begin();
     }
     return placement;
   }
@@ -165,9 +165,9 @@ bool Planner::make_steps(Plan& plan, Attempt& attempt) {
   for (size_t index = 0; index < plan.steps.size(); ++index) {
     const Region& region = partition.regions[index];
     Step& step = plan.steps[index];
-    step.contender = region.contender;
+    step.backend = region.backend;
     step.label = region_label(partition.graph, region, index);
-    if (region.contender == kHostRuns) {
+    if (region.backend == kHostRuns) {
       step.control = &partition.graph.node(region.matches[0].nodes[0]);
       continue;
     }
@@ -179,26 +179,26 @@ bool Planner::make_steps(Plan& plan, Attempt& attempt) {
     held->view.assign(partition.graph, region.matches, region.outputs);
     step.region = held;
 
-    Binding& binding = bindings_[region.contender];
-    const Contender& contender = binding.contender();
-    auto pool = binding.pool_for(held);
+    DelegateFactory& factory = factories_[region.backend];
+    const OpenBackend& backend = factory.backend();
+    auto pool = factory.pool_for(held);
     if (pool) {
       step.pool = attempt.pools.emplace_back(std::move(*pool));
       step.shape_id =
-          contender.backend->traits().dynamic_shapes ? next_shape_id() : step.pool->shape_id();
+          backend.instance->traits().dynamic_shapes ? next_shape_id() : step.pool->shape_id();
       continue;
     }
-    const Error error = at_place(formatted("{}, {}", contender.id(), step.label), pool.error());
-    records_[region.contender].failure = error;
-    if (contender.required) throw Exception(error);
+    const Error error = at_place(formatted("{}, {}", backend.id(), step.label), pool.error());
+    records_[region.backend].failure = error;
+    if (backend.required) throw Exception(error);
     attempt.failures.push_back(error.message);
     if (error.code == ErrorCode::BackendLost || error.code == ErrorCode::TimedOut) {
-      plan.makeshift = true;
+      plan.lost_a_backend = true;
     }
     for (const Match& match : region.matches) {
       for (const NodeId node : match.nodes) {
         attempt.request.excluded.push_back(
-            {partition.given_node[node], region.contender, pool.error().message});
+            {partition.given_node[node], region.backend, pool.error().message});
       }
     }
   }
@@ -208,11 +208,11 @@ bool Planner::make_steps(Plan& plan, Attempt& attempt) {
 PlanPtr Planner::make_plan(const PlanRequest& request, const Digest& key, Graph* given) {
   const TraceScope trace(setup_.services->tracer, "plan");
   const auto plan = std::make_shared<Plan>();
-  const LossWatch losses(lineup_);
+  const LossWatch losses(backends_);
   Attempt attempt;
   attempt.request.want_reasons = given != nullptr;
-  for (const int contender : request.without) {
-    attempt.request.excluded.push_back({kNone, contender, "its device or worker was lost"});
+  for (const int backend : request.without) {
+    attempt.request.excluded.push_back({kNone, backend, "its device or worker was lost"});
   }
   do {
     // The partitioner takes the graph, so the rare second try makes it again.
@@ -230,13 +230,13 @@ PlanPtr Planner::make_plan(const PlanRequest& request, const Digest& key, Graph*
     plan->partition = std::make_shared<const Partition>(std::move(*partition));
   } while (!make_steps(*plan, attempt));
 
-  for (size_t i = 0; i < lineup_.contenders.size(); ++i) {
+  for (size_t i = 0; i < backends_.list.size(); ++i) {
     if (!losses.lost(i) || std::ranges::binary_search(request.without, static_cast<int>(i)))
       continue;
-    plan->makeshift = true;
-    const Contender& contender = lineup_.contenders[i];
-    if (!contender.required) continue;
-    raise(ErrorCode::BackendLost, "{}: {}", contender.id(), contender.backend->why_unusable());
+    plan->lost_a_backend = true;
+    const OpenBackend& backend = backends_.list[i];
+    if (!backend.required) continue;
+    raise(ErrorCode::BackendLost, "{}: {}", backend.id(), backend.instance->why_unusable());
   }
   for (const std::string& failure : attempt.failures) {
     setup_.services->log.warning_once(failure + "; its nodes go to the next backend");
@@ -245,15 +245,15 @@ PlanPtr Planner::make_plan(const PlanRequest& request, const Digest& key, Graph*
   plan->bytes = bytes_kept_by(plan->partition->graph);
   if (plan->rest) plan->bytes += bytes_kept_by(*plan->rest->graph);
   for (const Step& step : plan->steps) {
-    if (step.contender != kHostRuns) records_[step.contender].used = true;
+    if (step.backend != kHostRuns) records_[step.backend].used = true;
   }
   return plan;
 }
 
-Status Planner::run_matches(int contender, const Graph& graph, std::span<const Match> matches,
+Status Planner::run_matches(int backend, const Graph& graph, std::span<const Match> matches,
                             std::span<const ValueId> outputs, std::vector<Tensor>& values) {
   const std::lock_guard lock(planning_);
-  return run_once(bindings_.at(contender), setup_.services->threads, graph, matches, outputs,
+  return run_once(factories_.at(backend), setup_.services->threads, graph, matches, outputs,
                   values);
 }
 

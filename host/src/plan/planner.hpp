@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "plan/folder.hpp"
+#include "plan/constant_folder.hpp"
 #include "plan/plan_cache.hpp"
 
 namespace tenon {
@@ -11,7 +11,7 @@ namespace tenon {
 struct PlanRequest {
   const Routine& routine;
   std::span<const PlanInput> inputs;
-  /// The contenders to do without, in order.
+  /// The backends to do without, in order.
   std::span<const int> without = {};
 };
 
@@ -22,12 +22,12 @@ using StageObserver = std::function<void(const Graph& given, const Partition& pa
 class Planner {
  public:
   /// Throws. `source_nodes` must outlive it.
-  Planner(Lineup lineup, std::span<const SourceNode> source_nodes, BindingSetup setup,
+  Planner(MethodBackends backends, std::span<const SourceNode> source_nodes, MethodSetup setup,
           size_t plan_limit);
 
-  const Lineup& lineup() const { return lineup_; }
-  const BindingSetup& setup() const { return setup_; }
-  const OptionViewPtr& options_of(size_t contender) const { return bindings_[contender].options(); }
+  const MethodBackends& backends() const { return backends_; }
+  const MethodSetup& setup() const { return setup_; }
+  const OptionViewPtr& options_of(size_t backend) const { return factories_[backend].options(); }
 
   /// Folds and rewrites an imported graph.
   Status simplify(Graph& graph);
@@ -50,7 +50,7 @@ class Planner {
   Result<PlanPtr> plan_observed(const PlanRequest& request, const StageObserver& observer);
 
   /// See run_once().
-  Status run_matches(int contender, const Graph& graph, std::span<const Match> matches,
+  Status run_matches(int backend, const Graph& graph, std::span<const Match> matches,
                      std::span<const ValueId> outputs, std::vector<Tensor>& values);
 
   struct Record {
@@ -59,7 +59,7 @@ class Planner {
     /// The last compile or init that failed.
     std::optional<Error> failure;
   };
-  /// One for each contender.
+  /// One for each backend.
   std::vector<Record> records();
 
  private:
@@ -71,15 +71,15 @@ class Planner {
   std::vector<int> stored_placement(const PlanRequest& request, const Plan& plan) const;
   bool make_steps(Plan& plan, Attempt& attempt);
 
-  Lineup lineup_;
-  BindingSetup setup_;
+  MethodBackends backends_;
+  MethodSetup setup_;
   std::unique_ptr<Partitioner> partitioner_;
   std::optional<Routine> method_;
   std::unordered_map<const Graph*, Routine> bodies_;
 
   std::mutex planning_;  // guards what follows, but for the cache
-  Folder folder_;
-  std::deque<Binding> bindings_;
+  ConstantFolder folder_;
+  std::deque<DelegateFactory> factories_;
   std::shared_ptr<const SavedWork> placements_;
   std::vector<Record> records_;
   PlanCache cache_;

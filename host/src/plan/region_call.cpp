@@ -100,14 +100,14 @@ Status RegionCall::execute(DelegatePool& pool, const TenonGraph& graph, uint64_t
                     missing - pending_.begin());
 }
 
-Status run_once(Binding& binding, ThreadBudget& threads, const Graph& graph,
+Status run_once(DelegateFactory& factory, ThreadBudget& threads, const Graph& graph,
                 std::span<const Match> matches, std::span<const ValueId> outputs,
                 std::vector<Tensor>& values) {
   return guarded([&]() -> Status {
     const auto region = std::make_shared<HeldView>();
     region->graph = &graph;
     region->view.assign(graph, matches, outputs);
-    const std::shared_ptr<DelegatePool> pool = binding.new_pool(region).get();
+    const std::shared_ptr<DelegatePool> pool = factory.new_pool(region).get();
     RegionCall call;
     for (const ValueId id : region->view.input_ids()) call.add_input(describe_tensor(values[id]));
     for (const ValueId id : outputs) {
@@ -120,7 +120,7 @@ Status run_once(Binding& binding, ThreadBudget& threads, const Graph& graph,
         call.add_output(describe_tensor(value), &values[id]);
       }
     }
-    return call.execute(*pool, region->view.raw(), pool->shape_id(), *binding.options(), threads);
+    return call.execute(*pool, region->view.raw(), pool->shape_id(), *factory.options(), threads);
   });
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/graph.hpp"
-#include "plan/binding.hpp"
+#include "plan/delegate_factory.hpp"
 
 namespace tenon {
 
@@ -48,7 +48,7 @@ class RegionCall final : private RunMemory {
 
 /// Makes a delegate for some matches, runs it, and lets it go. `values` is indexed by value id: it
 /// gives the inputs and receives `outputs`.
-Status run_once(Binding& binding, ThreadBudget& threads, const Graph& graph,
+Status run_once(DelegateFactory& factory, ThreadBudget& threads, const Graph& graph,
                 std::span<const Match> matches, std::span<const ValueId> outputs,
                 std::vector<Tensor>& values);
 

@@ -7,10 +7,10 @@
 namespace tenon {
 namespace {
 
-void save_step(const Step& step, const Contender& contender, SavedBackend& saved) {
+void save_step(const Step& step, const OpenBackend& backend, SavedBackend& saved) {
   const InitRequest& request = step.pool->request();
   if (request.blob) {
-    const Digest key = region_key(*request.graph, contender.backend->traits().dynamic_shapes);
+    const Digest key = region_key(*request.graph, backend.instance->traits().dynamic_shapes);
     SavedBlob& blob = saved.blobs[key];
     blob.section = {request.blob->bytes, {}};
     blob.tag = request.blob->tag;
@@ -27,13 +27,13 @@ SavedPlan save_plan(const Plan& plan, std::span<const int> saved_index) {
     saved.shapes.push_back(*partition.graph.value(id).shape);
   }
   for (const Region& region : partition.regions) {
-    if (region.contender == kHostRuns) continue;
-    const int backend = saved_index[region.contender];
+    if (region.backend == kHostRuns) continue;
+    const int saved_at = saved_index[region.backend];
     for (const Match& match : region.matches) {
       for (const NodeId node : match.nodes) {
         // A node that was split starts again with the earliest backend that took a part.
         int& placed = saved.placement[partition.given_node[node]];
-        if (placed == kNone || backend < placed) placed = backend;
+        if (placed == kNone || saved_at < placed) placed = saved_at;
       }
     }
   }
@@ -42,21 +42,21 @@ SavedPlan save_plan(const Plan& plan, std::span<const int> saved_index) {
 
 }  // namespace
 
-SavedWork saved_work_of(const Lineup& lineup, std::span<const PlanPtr> plans) {
+SavedWork saved_work_of(const MethodBackends& backends, std::span<const PlanPtr> plans) {
   SavedWork work;
-  std::vector<int> saved_index(lineup.contenders.size(), kNone);
-  for (size_t index = 0; index < lineup.contenders.size(); ++index) {
-    const Contender& contender = lineup.contenders[index];
+  std::vector<int> saved_index(backends.list.size(), kNone);
+  for (size_t index = 0; index < backends.list.size(); ++index) {
+    const OpenBackend& backend = backends.list[index];
     for (const PlanPtr& plan : plans) {
       for (const Step& step : plan->steps) {
-        if (std::cmp_not_equal(step.contender, index)) continue;
+        if (std::cmp_not_equal(step.backend, index)) continue;
         if (saved_index[index] == kNone) {
           saved_index[index] = static_cast<int>(work.backends.size());
-          work.backends.push_back({contender.id(), contender.manifest->version, contender.build_id,
-                                   contender.backend->traits().fingerprint,
-                                   compile_options_of(contender)});
+          work.backends.push_back({backend.id(), backend.manifest->version, backend.build_id,
+                                   backend.instance->traits().fingerprint,
+                                   compile_options_of(backend)});
         }
-        save_step(step, contender, work.backends.back());
+        save_step(step, backend, work.backends.back());
       }
     }
   }

@@ -6,6 +6,6 @@
 namespace tenon {
 
 /// From the first stages of one method. Checksums are left for the writer.
-SavedWork saved_work_of(const Lineup& lineup, std::span<const PlanPtr> plans);
+SavedWork saved_work_of(const MethodBackends& backends, std::span<const PlanPtr> plans);
 
 }  // namespace tenon

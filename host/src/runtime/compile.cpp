@@ -34,7 +34,7 @@ StoredMethod compile_method(const CompileMethod& method, MethodLoad load) {
   const Model& source = state.source().model;
   return {method.name,
           {*state.planner().method().graph, source.source_nodes, source.declared_outputs, {}},
-          saved_work_of(state.planner().lineup(), plans)};
+          saved_work_of(state.planner().backends(), plans)};
 }
 
 }  // namespace

@@ -84,19 +84,19 @@ void Executor::run_region(Run& run, const Step& step, Frame& frame) {
   }
 
   Services& services = *planner_.setup().services;
-  const Contender& contender = planner_.lineup().contenders[step.contender];
-  const TraceScope trace(services.tracer, step.label, contender.id());
+  const OpenBackend& backend = planner_.backends().list[step.backend];
+  const TraceScope trace(services.tracer, step.label, backend.id());
   const bool as_at_init = step.shape_id == step.pool->shape_id();
   const Status status = frame.call.execute(
       *step.pool, as_at_init ? *step.pool->request().graph : step.region->view.raw(), step.shape_id,
-      *run.options[step.contender], services.threads);
+      *run.options[step.backend], services.threads);
   if (status) return;
   const ErrorCode code = status.error().code;
   if (code == ErrorCode::BackendLost || code == ErrorCode::TimedOut ||
-      !contender.backend->usable()) {
-    run.lost = step.contender;
+      !backend.instance->usable()) {
+    run.lost = step.backend;
   }
-  throw Exception(at_place(formatted("{}, {}", contender.id(), step.label), status.error()));
+  throw Exception(at_place(formatted("{}, {}", backend.id(), step.label), status.error()));
 }
 
 std::vector<Value> Executor::describe(Run& run, const Routine& routine,

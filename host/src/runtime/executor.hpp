@@ -9,9 +9,9 @@ namespace tenon {
 
 /// One run, or one try of it.
 struct Run {
-  /// For each contender, with the run stage's at their current values.
+  /// For each backend, with the run stage's at their current values.
   std::span<const OptionViewPtr> options;
-  /// The contenders to do without, in order.
+  /// The backends to do without, in order.
   std::vector<int> without = {};
   /// Set when a step fails because its backend is gone.
   int lost = kNone;

@@ -21,7 +21,9 @@ Result<Method> load_unplanned(const Program& program, const Host& host, std::str
   });
 }
 
-const Lineup& lineup_of(const Method& method) { return Access::state(method)->planner().lineup(); }
+const MethodBackends& backends_of(const Method& method) {
+  return Access::state(method)->planner().backends();
+}
 
 std::span<const SourceNode> source_nodes_of(const Method& method) {
   return Access::state(method)->source().model.source_nodes;
@@ -34,10 +36,10 @@ Result<std::vector<Tensor>> observe(const Method& method, std::span<const Tensor
                      [&] { return state.run_observed(inputs, observer, plan_only); });
 }
 
-Status run_matches(const Method& method, int contender, const Graph& graph,
+Status run_matches(const Method& method, int backend, const Graph& graph,
                    std::span<const Match> matches, std::span<const ValueId> outputs,
                    std::vector<Tensor>& values) {
-  return Access::state(method)->planner().run_matches(contender, graph, matches, outputs, values);
+  return Access::state(method)->planner().run_matches(backend, graph, matches, outputs, values);
 }
 
 std::vector<BackendVersion> backends_in_use(const Method& method) {

@@ -23,7 +23,7 @@ Result<Method> load_unplanned(const Program& program, const Host& host, std::str
 /// Why some method could not run here without compiling, as select() judges it.
 Status check_runnable(const Program& program, const Host& host, const LoadSettings& settings);
 
-const Lineup& lineup_of(const Method& method);
+const MethodBackends& backends_of(const Method& method);
 std::span<const SourceNode> source_nodes_of(const Method& method);
 
 /// Watches a run. A plan has one stage, and one more wherever a shape depends on data; the bodies
@@ -40,9 +40,9 @@ struct RunObserver {
 Result<std::vector<Tensor>> observe(const Method& method, std::span<const Tensor> inputs,
                                     const RunObserver& observer, bool plan_only);
 
-/// Runs some matches of a partitioned graph as one region of a contender, with the method's
+/// Runs some matches of a partitioned graph as one region of a backend, with the method's
 /// options. `values` is indexed by value id: it gives the inputs and receives `outputs`.
-Status run_matches(const Method& method, int contender, const Graph& graph,
+Status run_matches(const Method& method, int backend, const Graph& graph,
                    std::span<const Match> matches, std::span<const ValueId> outputs,
                    std::vector<Tensor>& values);
 

@@ -8,8 +8,8 @@ const MethodMeta& Method::meta() const { return state_->meta(); }
 
 std::vector<BackendVersion> Method::backends() const {
   std::vector<BackendVersion> backends;
-  for (const Contender& contender : state_->planner().lineup().contenders) {
-    backends.push_back({contender.id(), contender.manifest->version});
+  for (const OpenBackend& backend : state_->planner().backends().list) {
+    backends.push_back({backend.id(), backend.manifest->version});
   }
   return backends;
 }

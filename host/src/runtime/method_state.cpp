@@ -17,21 +17,21 @@ void add_sorted(std::vector<int>& set, int item) {
 
 }  // namespace
 
-Lineup MethodState::admit(const Scope& scope) const {
-  LineupRequest request{scope, load_.options, {}, !load_.compiled_as.empty(), load_.order};
+MethodBackends MethodState::admit(const Scope& scope) const {
+  BackendRequest request{scope, load_.options, {}, !load_.compiled_as.empty(), load_.order};
   if (!source_.saved || load_.settings.replan || load_.order)
-    return catalog_->lineup(request).get();
+    return catalog_->open_backends(request).get();
   request.stored = source_.saved->backend_ids();
-  Result<Lineup> lineup = catalog_->lineup(request);
-  if (!lineup && lineup.error().code == ErrorCode::BackendUnavailable &&
-      catalog_->lineup({.scope = scope, .options = load_.options})) {
-    raise(lineup.error().code, "{}; replanning (--replan) partitions it for the backends here",
-          lineup.error().message);
+  Result<MethodBackends> backends = catalog_->open_backends(request);
+  if (!backends && backends.error().code == ErrorCode::BackendUnavailable &&
+      catalog_->open_backends({.scope = scope, .options = load_.options})) {
+    raise(backends.error().code, "{}; replanning (--replan) partitions it for the backends here",
+          backends.error().message);
   }
-  for (Contender& contender : lineup->contenders) {
-    adopt_compile_options(contender.options, *contender.manifest, *source_.saved);
+  for (OpenBackend& backend : backends->list) {
+    adopt_compile_options(backend.options, *backend.manifest, *source_.saved);
   }
-  return std::move(*lineup);
+  return std::move(*backends);
 }
 
 std::unique_ptr<Planner> MethodState::make_planner() try {
@@ -46,7 +46,7 @@ std::unique_ptr<Planner> MethodState::make_planner() try {
   }
   auto planner = std::make_unique<Planner>(
       admit(scope), source_.model.source_nodes,
-      BindingSetup{.services = load_.host->services, .scope = scope, .compiling = compiling},
+      MethodSetup{.services = load_.host->services, .scope = scope, .compiling = compiling},
       static_cast<size_t>(settings.plan_limit_mb) << 20U);
 
   auto graph = std::make_shared<Graph>(source_.model.graph);
@@ -74,16 +74,16 @@ MethodState::MethodState(MethodLoad load)
       catalog_(load_.host->catalog()),
       planner_(make_planner()),
       executor_(*planner_) {
-  OptionViews views(planner_->lineup().contenders.size());
+  OptionViews views(planner_->backends().list.size());
   for (size_t i = 0; i < views.size(); ++i) views[i] = planner_->options_of(i);
   options_ = std::make_shared<const OptionViews>(std::move(views));
 }
 
-std::vector<int> MethodState::unusable_contenders() const {
+std::vector<int> MethodState::unusable_backends() const {
   std::vector<int> unusable;
-  const std::vector<Contender>& contenders = planner_->lineup().contenders;
-  for (size_t i = 0; i < contenders.size(); ++i) {
-    if (!contenders[i].required && !contenders[i].backend->usable()) {
+  const std::vector<OpenBackend>& backends = planner_->backends().list;
+  for (size_t i = 0; i < backends.size(); ++i) {
+    if (!backends[i].required && !backends[i].instance->usable()) {
       unusable.push_back(static_cast<int>(i));
     }
   }
@@ -102,7 +102,7 @@ PlanPtr MethodState::prepare(std::span<const Shape> shapes) {
   if (planner_->method().needs_contents() || std::ranges::any_of(inputs, is_untyped))
     return nullptr;
   Hasher scratch;
-  const std::vector<int> without = unusable_contenders();
+  const std::vector<int> without = unusable_backends();
   const PlanRequest request{planner_->method(), inputs, without};
   PlanPtr plan = caching_.exchange(false) ? work_cache_->plan(*planner_, request).get()
                                           : planner_->plan_for(request, scratch).get();
@@ -112,13 +112,13 @@ PlanPtr MethodState::prepare(std::span<const Shape> shapes) {
 }
 
 void MethodState::prepare_for(std::span<const Tensor> inputs, std::vector<int>& without) {
-  const Lineup& lineup = planner_->lineup();
-  const LossWatch losses(lineup);
+  const MethodBackends& backends = planner_->backends();
+  const LossWatch losses(backends);
   std::vector<Shape> shapes(inputs.size());
   std::ranges::transform(inputs, shapes.begin(), &Tensor::shape);
   if (!prepare(shapes)) caching_ = false;
-  for (size_t i = 0; i < lineup.contenders.size(); ++i) {
-    if (losses.lost(i) && !lineup.contenders[i].required) add_sorted(without, static_cast<int>(i));
+  for (size_t i = 0; i < backends.list.size(); ++i) {
+    if (losses.lost(i) && !backends.list[i].required) add_sorted(without, static_cast<int>(i));
   }
 }
 
@@ -154,7 +154,7 @@ std::vector<Tensor> MethodState::run(std::span<const Tensor> inputs,
                                      std::span<const Tensor> buffers) {
   const auto options = begin_run(inputs);
   const TraceScope trace(services().tracer, "run");
-  Run run{.options = *options, .without = unusable_contenders()};
+  Run run{.options = *options, .without = unusable_backends()};
   std::vector<Tensor> outputs;
   std::optional<Error> loss;
   while (true) {
@@ -167,7 +167,7 @@ std::vector<Tensor> MethodState::run(std::span<const Tensor> inputs,
       if (lost == kNone && loss) raise(loss->code, "{}\n{}", loss->message, exception.what());
       if (lost == kNone)
         throw Exception(with_dimension_conflict(exception.error(), meta(), inputs));
-      if (planner_->lineup().contenders[lost].required) throw;
+      if (planner_->backends().list[lost].required) throw;
       loss = exception.error();
       services().log.warning(loss->message + "; running again without this backend");
       add_sorted(run.without, lost);
@@ -186,7 +186,7 @@ std::vector<Tensor> MethodState::run_observed(std::span<const Tensor> inputs,
                                               const RunObserver& observer, bool plan_only) {
   const auto options = begin_run(inputs);
   Run run{.options = *options,
-          .without = unusable_contenders(),
+          .without = unusable_backends(),
           .observer = &observer,
           .plan_only = plan_only};
   std::vector<Tensor> outputs = executor_.run(run, planner_->method(), inputs);
@@ -196,23 +196,23 @@ std::vector<Tensor> MethodState::run_observed(std::span<const Tensor> inputs,
 }
 
 bool MethodState::has_backend(std::string_view backend_id) const {
-  const std::vector<Contender>& contenders = planner_->lineup().contenders;
-  return std::ranges::find(contenders, backend_id, &Contender::id) != contenders.end();
+  const std::vector<OpenBackend>& backends = planner_->backends().list;
+  return std::ranges::find(backends, backend_id, &OpenBackend::id) != backends.end();
 }
 
-// The index of the contender, once the option is known to be its own and of the run stage.
+// The index of the backend, once the option is known to be its own and of the run stage.
 size_t MethodState::run_stage_option(std::string_view backend_id, std::string_view key) const {
-  const std::vector<Contender>& contenders = planner_->lineup().contenders;
-  const auto contender = std::ranges::find(contenders, backend_id, &Contender::id);
+  const std::vector<OpenBackend>& backends = planner_->backends().list;
+  const auto backend = std::ranges::find(backends, backend_id, &OpenBackend::id);
   std::vector<std::string> known;
-  if (contender == contenders.end()) {
-    for (const Contender& other : contenders) known.push_back(other.id());
+  if (backend == backends.end()) {
+    for (const OpenBackend& other : backends) known.push_back(other.id());
     raise(ErrorCode::NotFound, "backend {} does not serve this method, only {}",
           in_quotes(backend_id), join(known));
   }
-  const OptionSpec* spec = contender->manifest->find_option(key);
+  const OptionSpec* spec = backend->manifest->find_option(key);
   if (spec == nullptr) {
-    for (const OptionSpec& other : contender->manifest->options) known.push_back(other.key);
+    for (const OptionSpec& other : backend->manifest->options) known.push_back(other.key);
     raise(ErrorCode::NotFound, "backend {} has no option {}{}", in_quotes(backend_id),
           in_quotes(key), did_you_mean(key, known));
   }
@@ -222,13 +222,13 @@ size_t MethodState::run_stage_option(std::string_view backend_id, std::string_vi
           "options are changed and read between runs",
           in_quotes(key), in_quotes(backend_id), stage_name(spec->stage));
   }
-  return static_cast<size_t>(contender - contenders.begin());
+  return static_cast<size_t>(backend - backends.begin());
 }
 
 void MethodState::set_option(std::string_view backend_id, std::string_view key, OptionValue value,
                              bool commit) {
   const size_t index = run_stage_option(backend_id, key);
-  const Manifest& manifest = *planner_->lineup().contenders[index].manifest;
+  const Manifest& manifest = *planner_->backends().list[index].manifest;
   EffectiveOption option{std::string(key), check_option(manifest, key, std::move(value)).get(),
                          OptionStage::Run, "set_option"};
   if (!commit) return;

@@ -14,7 +14,7 @@ struct MethodLoad {
   std::string method;
   LoadBackendOptionsMap options = {};
   LoadSettings settings = {};
-  /// As in LineupRequest.
+  /// As in BackendRequest.
   std::optional<BackendOrder> order = {};
   /// Only when compiling: the name that the method will have.
   std::string compiled_as = {};
@@ -53,14 +53,14 @@ class MethodState {
  private:
   using OptionViews = std::vector<OptionViewPtr>;
 
-  Lineup admit(const Scope& scope) const;
+  MethodBackends admit(const Scope& scope) const;
   std::unique_ptr<Planner> make_planner();
-  /// Adds to `without` the contenders that are lost over it.
+  /// Adds to `without` the backends that are lost over it.
   void prepare_for(std::span<const Tensor> inputs, std::vector<int>& without);
   void note_shapes(std::span<const Tensor> inputs);
   /// Checks the inputs, and returns the current options.
   std::shared_ptr<const OptionViews> begin_run(std::span<const Tensor> inputs);
-  std::vector<int> unusable_contenders() const;
+  std::vector<int> unusable_backends() const;
   size_t run_stage_option(std::string_view backend_id, std::string_view key) const;
 
   MethodLoad load_;

@@ -11,28 +11,28 @@ using MethodPtr = std::shared_ptr<MethodState>;
 
 // A swap must not quietly move work to the fallback: that is for the operator to ask for.
 void require_same_service(MethodState& before, MethodState& after) {
-  const Lineup& lineup = after.planner().lineup();
+  const MethodBackends& backends = after.planner().backends();
   const std::vector<Planner::Record> then = before.planner().records();
   const std::vector<Planner::Record> now = after.planner().records();
   const std::shared_ptr<Catalog> catalog = after.load().host->catalog();
   for (size_t old = 0; old < then.size(); ++old) {
     if (!then[old].used) continue;
-    const Manifest& manifest = *before.planner().lineup().contenders[old].manifest;
+    const Manifest& manifest = *before.planner().backends().list[old].manifest;
     const std::string& id = manifest.id;
-    const auto contender = std::ranges::find(lineup.contenders, id, &Contender::id);
-    if (contender != lineup.contenders.end()) {
-      const auto& failure = now[contender - lineup.contenders.begin()].failure;
+    const auto backend = std::ranges::find(backends.list, id, &OpenBackend::id);
+    if (backend != backends.list.end()) {
+      const auto& failure = now[backend - backends.list.begin()].failure;
       if (failure && !then[old].failure) throw Exception(*failure);
       continue;
     }
     const auto absent =
-        std::ranges::find(lineup.absent, id, [](auto& entry) { return entry.first; });
+        std::ranges::find(backends.absent, id, [](auto& entry) { return entry.first; });
     for (const BackendInfo& info : catalog->list(false)) {
       // A manifest that is no longer JSON has no id, and is known by its path.
       if (info.id.empty() && info.manifest == manifest.path) {
         raise(ErrorCode::BackendUnavailable, "{}: {}", id, info.reason);
       }
-      if (absent != lineup.absent.end() && info.id == id &&
+      if (absent != backends.absent.end() && info.id == id &&
           info.status != BackendStatus::Disabled) {
         raise(ErrorCode::BackendUnavailable, "{}: {}", id, absent->second);
       }

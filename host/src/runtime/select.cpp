@@ -22,7 +22,7 @@ Status check_runnable(const Program& program, const Host& host, const LoadSettin
         state.prepare_fixed_shapes();
         continue;
       }
-      if (const Refusal refusal = judge_saved_work(state.planner().lineup(), *method.saved)) {
+      if (const Refusal refusal = judge_saved_work(state.planner().backends(), *method.saved)) {
         raise(ErrorCode::Unsupported, "{}: {}", Access::state(program)->origin, *refusal);
       }
     }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "plan/binding.hpp"
+#include "plan/delegate_factory.hpp"
 #include "platform/files.hpp"
 
 namespace tenon {
@@ -50,19 +50,19 @@ void adopt_compile_options(OptionSet& options, const Manifest& manifest, const S
   }
 }
 
-Refusal judge_saved_work(const Lineup& lineup, const SavedWork& saved) {
-  for (const Contender& contender : lineup.contenders) {
-    const SavedBackend* backend = saved.find(contender.id());
-    if (backend == nullptr) continue;
-    for (const auto& [key, blob] : backend->blobs) {
-      if (const Refusal refusal = judge_blob(contender, *backend, blob)) {
-        return formatted("{} cannot use a stored blob: {}", contender.id(), *refusal);
+Refusal judge_saved_work(const MethodBackends& backends, const SavedWork& saved) {
+  for (const OpenBackend& backend : backends.list) {
+    const SavedBackend* stored = saved.find(backend.id());
+    if (stored == nullptr) continue;
+    for (const auto& [key, blob] : stored->blobs) {
+      if (const Refusal refusal = judge_blob(backend, *stored, blob)) {
+        return formatted("{} cannot use a stored blob: {}", backend.id(), *refusal);
       }
     }
-    const Refusal stale = judge_constants(contender, *backend);
-    if (stale && contender.settings.never_compile) {
+    const Refusal stale = judge_constants(backend, *stored);
+    if (stale && backend.settings.never_compile) {
       return formatted(R"({}'s packed constants were {}, and the config says "compile": "never")",
-                       contender.id(), *stale);
+                       backend.id(), *stale);
     }
   }
   return {};

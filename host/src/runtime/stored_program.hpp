@@ -1,7 +1,7 @@
 // What loading a compiled method asks beyond loading an ONNX one.
 #pragma once
 
-#include "catalog/lineup.hpp"
+#include "catalog/method_backends.hpp"
 #include "runtime/program_state.hpp"
 #include "services/services.hpp"
 
@@ -15,6 +15,6 @@ void verify_weights(const ProgramMethod& method, Services& services);
 void adopt_compile_options(OptionSet& options, const Manifest& manifest, const SavedWork& saved);
 
 /// Why the stored work cannot run on these backends without compiling; empty if it can.
-Refusal judge_saved_work(const Lineup& lineup, const SavedWork& saved);
+Refusal judge_saved_work(const MethodBackends& backends, const SavedWork& saved);
 
 }  // namespace tenon

@@ -27,29 +27,29 @@ WorkCache::WorkCache(const HostSettings& settings, Digest graph)
                                                   << 20U),
       graph_(graph) {}
 
-Digest WorkCache::key_for(const Lineup& lineup, const PlanRequest& request) const {
+Digest WorkCache::key_for(const MethodBackends& backends, const PlanRequest& request) const {
   Hasher scratch;
   Hasher key;
   key.add(std::string_view(TENON_VERSION)).add(graph_).add(Planner::key_of(request, scratch));
-  for (const Contender& contender : lineup.contenders) {
-    key.add(contender.id()).add(contender.manifest->version).add(contender.build_id);
-    key.add(contender.backend->traits().fingerprint);
+  for (const OpenBackend& backend : backends.list) {
+    key.add(backend.id()).add(backend.manifest->version).add(backend.build_id);
+    key.add(backend.instance->traits().fingerprint);
     // An init option may choose another layout, and two settings must not fight over one entry.
-    for (const EffectiveOption& option : contender.options) {
+    for (const EffectiveOption& option : backend.options) {
       if (option.stage == OptionStage::Compile || option.stage == OptionStage::Init) {
         key.add(option.key).add(option_text(option.value));
       }
     }
   }
   // Folded weights are named by how they were made, so who made them counts too.
-  if (lineup.evaluator) key.add(lineup.evaluator->build_id);
-  for (const PlaceRule& rule : lineup.order.place) key.add(rule.nodes).add(rule.backend.id);
+  if (backends.evaluator) key.add(backends.evaluator->build_id);
+  for (const PlaceRule& rule : backends.order.place) key.add(rule.nodes).add(rule.backend.id);
   return key.digest();
 }
 
 Result<PlanPtr> WorkCache::plan(Planner& planner, const PlanRequest& request) const {
   const Logger& log = planner.setup().services->log;
-  const Digest key = key_for(planner.lineup(), request);
+  const Digest key = key_for(planner.backends(), request);
   std::shared_ptr<const SavedWork> cached;
   if (const std::optional<SharedBytes> bytes = files_.load(key)) {
     if (Result<ProgramFile> entry = read_program_file(*bytes)) {
@@ -63,7 +63,7 @@ Result<PlanPtr> WorkCache::plan(Planner& planner, const PlanRequest& request) co
   Hasher scratch;
   Result<PlanPtr> plan = planner.plan_for(request, scratch);
   TENON_TRY(plan);
-  SavedWork work = saved_work_of(planner.lineup(), {&*plan, 1});
+  SavedWork work = saved_work_of(planner.backends(), {&*plan, 1});
   if (cached && !planner.rebuilt_saved() && covers(*cached, work)) return plan;
   ProgramFile entry{planner.setup().scope.model, {}};
   entry.methods.push_back({planner.setup().scope.method, {}, std::move(work)});

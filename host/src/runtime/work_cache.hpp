@@ -16,7 +16,7 @@ class WorkCache {
   Result<PlanPtr> plan(Planner& planner, const PlanRequest& request) const;
 
  private:
-  Digest key_for(const Lineup& lineup, const PlanRequest& request) const;
+  Digest key_for(const MethodBackends& backends, const PlanRequest& request) const;
 
   DiskCache files_;
   Digest graph_;

@@ -23,7 +23,7 @@ class StageComparer {
         result_(result) {}
 
   void compare(const Region& region, const std::function<void(std::string_view)>& on_match) {
-    const bool is_suspect = region.contender != kHostRuns && id_of(region) != kFallbackId;
+    const bool is_suspect = region.backend != kHostRuns && id_of(region) != kFallbackId;
     const size_t earlier = result_.divergences.size();
     for (const Match& match : region.matches) {
       if (on_match) on_match(names_of(match)[0]);
@@ -43,7 +43,7 @@ class StageComparer {
   };
 
   const std::string& id_of(const Region& region) const {
-    return lineup_of(method_).contenders[region.contender].id();
+    return backends_of(method_).list[region.backend].id();
   }
 
   std::vector<ValueId> results_of(const Match& match) const {
@@ -80,10 +80,10 @@ class StageComparer {
       for (size_t i = 0; i < outputs.size(); ++i) right_[outputs[i]] = (*computed)[i];
       return true;
     }
-    if (computed.error().code != ErrorCode::Unsupported || region.contender == kHostRuns) {
+    if (computed.error().code != ErrorCode::Unsupported || region.backend == kHostRuns) {
       throw Exception(at_place("the reference", computed.error()));
     }
-    run_matches(method_, region.contender, graph_, {&match, 1}, outputs, right_).get();
+    run_matches(method_, region.backend, graph_, {&match, 1}, outputs, right_).get();
     for (const std::string& name : names_of(match)) result_.unchecked.push_back(name);
     return false;
   }
@@ -104,8 +104,7 @@ class StageComparer {
   std::optional<Departure> first_departure(const Region& region, std::span<const Match> matches,
                                            std::span<const ValueId> outputs) const {
     std::vector<Tensor> values(right_.size());
-    const auto& patterns =
-        lineup_of(method_).contenders[region.contender].backend->traits().patterns;
+    const auto& patterns = backends_of(method_).list[region.backend].instance->traits().patterns;
     double stated = 0;
     for (const Match& match : matches) {
       stated = std::max(stated, patterns[match.pattern_index].tolerance);
@@ -116,7 +115,7 @@ class StageComparer {
       }
     }
     for (const ValueId id : outputs) values[id] = {};
-    const Status ran = run_matches(method_, region.contender, graph_, matches, outputs, values);
+    const Status ran = run_matches(method_, region.backend, graph_, matches, outputs, values);
     if (!ran) return Departure{matches.data(), "it failed: " + ran.error().message};
     for (const Match& match : matches) {
       for (const ValueId id : results_of(match)) {

@@ -18,11 +18,11 @@ void add_once(std::vector<T>& items, const T& item) {
 
 class Explainer {
  public:
-  explicit Explainer(const Method& method) : lineup_(lineup_of(method)) {
+  explicit Explainer(const Method& method) : backends_(backends_of(method)) {
     for (const SourceNode& node : source_nodes_of(method)) {
       result_.nodes.push_back({node.name, node.op});
     }
-    result_.absent = lineup_.absent;
+    result_.absent = backends_.absent;
   }
 
   void add_stage(const Graph& given, const Partition& partition) {
@@ -30,12 +30,12 @@ class Explainer {
     std::vector<std::optional<size_t>> makers(partition.graph.values.size());
     for (const Region& region : partition.regions) {
       const size_t first = result_.steps.size();
-      result_.regions.push_back({id_of(region.contender), first, first + region.matches.size()});
-      contender_of_region_.push_back(region.contender);
+      result_.regions.push_back({id_of(region.backend), first, first + region.matches.size()});
+      backend_of_region_.push_back(region.backend);
       for (const Match& match : region.matches) add_step(partition.graph, match, makers);
     }
     for (const Declined& declined : partition.declined) {
-      const std::string id = id_of(declined.contender);
+      const std::string id = id_of(declined.backend);
       for (const int32_t origin : given.node(declined.node).origins) {
         auto& reasons = result_.nodes.at(origin).declined;
         const auto is_same = [&](const auto& held) { return held.first == id; };
@@ -47,14 +47,14 @@ class Explainer {
   Explanation finish() && {
     for (Explanation::ModelNode& node : result_.nodes) {
       const auto rank = [&](const Explanation::Part& part) {
-        return std::pair(part.op != node.op, contender_of_region_[result_.steps[part.step].region]);
+        return std::pair(part.op != node.op, backend_of_region_[result_.steps[part.step].region]);
       };
       node.main_part = std::ranges::min_element(node.parts, {}, rank) - node.parts.begin();
       if (node.parts.empty()) ++result_.folded;
     }
-    for (const Contender& contender : lineup_.contenders) {
-      result_.backends.push_back(share_of(contender.id(), contender.manifest->version));
-      add_left_by(contender.id());
+    for (const OpenBackend& backend : backends_.list) {
+      result_.backends.push_back(share_of(backend.id(), backend.manifest->version));
+      add_left_by(backend.id());
     }
     const Explanation::Share hosts = share_of(id_of(kHostRuns), "");
     if (hosts.regions > 0) result_.backends.push_back(hosts);
@@ -62,9 +62,8 @@ class Explainer {
   }
 
  private:
-  std::string id_of(int contender) const {
-    return contender == kHostRuns ? std::string(Explanation::kHost)
-                                  : lineup_.contenders[contender].id();
+  std::string id_of(int backend) const {
+    return backend == kHostRuns ? std::string(Explanation::kHost) : backends_.list[backend].id();
   }
 
   // A loop's body is planned again for each shape that it meets; it is told once.
@@ -80,7 +79,7 @@ class Explainer {
                 std::vector<std::optional<size_t>>& makers) {
     const size_t index = result_.steps.size();
     Explanation::Step step = {result_.regions.size() - 1, match.pattern};
-    if (contender_of_region_.back() != kHostRuns) {
+    if (backend_of_region_.back() != kHostRuns) {
       step.pattern = result_.regions.back().backend + '.' + match.pattern;
     }
     for (const NodeId id : match.nodes) {
@@ -141,9 +140,9 @@ class Explainer {
     }
   }
 
-  const Lineup& lineup_;
+  const MethodBackends& backends_;
   Explanation result_;
-  std::vector<int> contender_of_region_;
+  std::vector<int> backend_of_region_;
   std::set<Digest> stages_;
   // Links a stage to those before it.
   std::map<std::string, std::optional<size_t>> maker_by_name_;

@@ -110,8 +110,7 @@ Result<CaseResult> verify_case(const Host& host, const fs::path& folder,
   const Status status = guarded([&]() -> Status {
     const Program program = Program::load(folder / "model.onnx").get();
     const Method method = program.load_method(host, kDefaultMethod, {}, settings.load).get();
-    for (const Contender& each : lineup_of(method).contenders)
-      result.opened.push_back(each.backend);
+    for (const OpenBackend& each : backends_of(method).list) result.opened.push_back(each.instance);
     const Tolerance tolerance = tolerance_of(folder, settings.tolerance);
     std::vector<fs::path> sets = subfolders(folder);
     std::erase_if(sets, [](const fs::path& set) {

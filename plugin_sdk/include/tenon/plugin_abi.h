@@ -54,7 +54,8 @@ enum {
   TENON_UNSUPPORTED = 4, /* the "no" of is_available, check and accepts_blob */
   TENON_OUT_OF_MEMORY = 5,
   TENON_TIMED_OUT = 6,
-  TENON_DEVICE_LOST = 7 /* the backend and all of its delegates are unusable from now on */
+  TENON_DEVICE_LOST = 7, /* the backend and all of its delegates are unusable from now on */
+  TENON_STOPPED = 8      /* execute gave up because should_stop said so */
 };
 
 /* Collects text or bytes for whoever made it. `write` appends a copy. One thread at a time. */
@@ -363,7 +364,11 @@ enum {
   /* One delegate serves every shape of its region; see TenonExecuteContext.graph. */
   TENON_BACKEND_DYNAMIC_SHAPES = 1,
   /* One delegate may execute on several threads at once. */
-  TENON_BACKEND_REENTRANT = 2
+  TENON_BACKEND_REENTRANT = 2,
+  /* With TENON_BACKEND_DYNAMIC_SHAPES: check's answer holds at every shape. It may read types,
+   * ranks, attributes, constants that are not TENON_VALUE_PER_SHAPE, and whether a value is empty,
+   * constant or of unknown shape. The host then places the nodes once, not at each new shape. */
+  TENON_BACKEND_CHECK_IGNORES_SHAPES = 4
 };
 
 /* The host zeroes the results and provides the sinks. */
@@ -419,6 +424,16 @@ typedef struct TenonExecuteContext {
    * of another domain whose output the model does not declare. */
   TenonCode (*allocate_output)(void* self, size_t index, TenonDType dtype, const int64_t* dims,
                                int32_t rank, void** data, const TenonSink* error);
+
+  /* Since Tenon 0.2; test for these with TENON_HAS. */
+
+  /* Not 0 once the run is cancelled or past its deadline; execute may then return TENON_STOPPED
+   * with its outputs unwritten. Cheap, and for any thread. If it is never called, a run stops
+   * between regions. */
+  int32_t (*should_stop)(void* self);
+  /* As in init, for what a new shape needs packed in another way. Entries stay until the delegate
+   * is destroyed, so make none from a TENON_VALUE_PER_SHAPE constant. */
+  const TenonConstantStore* constants;
 } TenonExecuteContext;
 
 /* ---- The two function tables ---- */

@@ -37,7 +37,7 @@ void partition_graph(benchmark::State& state) {
   small.output(small.node("Relu", {small.input("x", {1})}));
   const Method method = small.program().load_method(Host::open(mimics.host_options()).get()).get();
   const Logger log;
-  const auto partitioner = Partitioner::create(lineup_of(method), {}, log).get();
+  const auto partitioner = Partitioner::create(backends_of(method), {}, log).get();
   const Graph graph = residual_blocks(state.range(0));
   NoFolding evaluator;
   while (state.KeepRunning()) {

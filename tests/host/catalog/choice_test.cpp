@@ -18,20 +18,20 @@ using ::testing::Not;
 class Choice : public ::testing::Test {
  protected:
   /// "acme@1.0.0 portable", or the error.
-  static std::string lineup_for(const HostOptions& options, const LineupRequest& request = {}) {
-    const auto lineup = catalog_of(Host::open(options).get())->lineup(request);
-    if (!lineup) return lineup.error().message;
+  static std::string backends_for(const HostOptions& options, const BackendRequest& request = {}) {
+    const auto backends = catalog_of(Host::open(options).get())->open_backends(request);
+    if (!backends) return backends.error().message;
     std::vector<std::string> names;
-    for (const Contender& one : lineup->contenders) {
+    for (const OpenBackend& one : backends->list) {
       names.push_back(one.id() == "portable" ? one.id() : one.id() + '@' + one.manifest->version);
       if (one.placed_only) names.back() += "(placed)";
     }
     return join(names, " ");
   }
 
-  std::string lineup_with(const std::string& config, const LineupRequest& request = {}) {
+  std::string backends_with(const std::string& config, const BackendRequest& request = {}) {
     site.configure(config);
-    return lineup_for(site.host_options(), request);
+    return backends_for(site.host_options(), request);
   }
 
   /// A copy of the command, the worker and the portable plugin.
@@ -53,13 +53,13 @@ TEST_F(Choice, BackendsServeByPriorityAndPreferMovesThemForward) {
   site.install({.id = "low", .more = R"("priority": -5,)"});
   site.install({.id = "high", .more = R"("priority": 90,)"});
   site.install({.id = "plain"});
-  EXPECT_EQ(lineup_with(""), "high@1.0.0 plain@1.0.0 low@1.0.0 portable");
-  EXPECT_EQ(lineup_with(R"("prefer": ["low", "portable"])"),
+  EXPECT_EQ(backends_with(""), "high@1.0.0 plain@1.0.0 low@1.0.0 portable");
+  EXPECT_EQ(backends_with(R"("prefer": ["low", "portable"])"),
             "low@1.0.0 portable high@1.0.0 plain@1.0.0");
-  EXPECT_EQ(lineup_with(R"("use": ["low", "high"])"), "low@1.0.0 high@1.0.0 portable");
-  EXPECT_EQ(lineup_with(R"("use": ["low"], "fallback": false)"), "low@1.0.0");
+  EXPECT_EQ(backends_with(R"("use": ["low", "high"])"), "low@1.0.0 high@1.0.0 portable");
+  EXPECT_EQ(backends_with(R"("use": ["low"], "fallback": false)"), "low@1.0.0");
   EXPECT_EQ(
-      lineup_with(
+      backends_with(
           R"("use": ["low"], "models": {"m": {"place": [{"nodes": "*", "backend": "plain"}]}})",
           {.scope = {"m"}}),
       "low@1.0.0 plain@1.0.0(placed) portable");
@@ -68,35 +68,35 @@ TEST_F(Choice, BackendsServeByPriorityAndPreferMovesThemForward) {
 
 TEST_F(Choice, AMissingBackendIsAWarningUnderPreferAndAnErrorUnderUse) {
   site.install({});
-  EXPECT_EQ(lineup_with(R"("prefer": ["acne"])"), "acme@1.0.0 portable");
+  EXPECT_EQ(backends_with(R"("prefer": ["acne"])"), "acme@1.0.0 portable");
   EXPECT_THAT(site.log(), HasSubstr(R"(it is not installed; did you mean "acme"?)"));
-  EXPECT_THAT(lineup_with(R"("use": ["acme@2"])"), HasSubstr("this machine has acme 1.0.0"));
+  EXPECT_THAT(backends_with(R"("use": ["acme@2"])"), HasSubstr("this machine has acme 1.0.0"));
 }
 
 TEST_F(Choice, StoredBackendsGoFirstAndMustBeThere) {
   site.install({});
   site.install({.id = "other"});
-  EXPECT_EQ(lineup_with(R"("prefer": ["acme"])", {.stored = {"other"}}),
+  EXPECT_EQ(backends_with(R"("prefer": ["acme"])", {.stored = {"other"}}),
             "other@1.0.0 acme@1.0.0 portable");
-  EXPECT_THAT(lineup_with(R"("use": ["acme"])", {.stored = {"other"}}), HasSubstr("leaves out"));
-  EXPECT_THAT(lineup_with("", {.stored = {"gone"}}), HasSubstr(R"(compiled for backend "gone")"));
+  EXPECT_THAT(backends_with(R"("use": ["acme"])", {.stored = {"other"}}), HasSubstr("leaves out"));
+  EXPECT_THAT(backends_with("", {.stored = {"gone"}}), HasSubstr(R"(compiled for backend "gone")"));
 }
 
 TEST_F(Choice, AStoredFallbackStaysLast) {
   site.install({});
-  EXPECT_EQ(lineup_with(R"("use": ["acme"])", {.stored = {"portable"}}), "acme@1.0.0 portable");
+  EXPECT_EQ(backends_with(R"("use": ["acme"])", {.stored = {"portable"}}), "acme@1.0.0 portable");
 }
 
 TEST_F(Choice, APreferredVersionThatIsMissingDoesNotStopAProgram) {
   site.install({});
-  EXPECT_EQ(lineup_with(R"("prefer": ["acme@9"])", {.stored = {"acme"}}), "acme@1.0.0 portable");
+  EXPECT_EQ(backends_with(R"("prefer": ["acme@9"])", {.stored = {"acme"}}), "acme@1.0.0 portable");
   EXPECT_THAT(site.log(), HasSubstr(R"("acme@9" is preferred, but that version is not installed)"));
 }
 
 TEST_F(Choice, APlaceRuleThatPinsAMissingVersionLeavesTheBackendServing) {
   site.install({});
-  EXPECT_EQ(lineup_with(R"("models": {"m": {"place": [{"nodes": "a", "backend": "acme@9"}]}})",
-                        {.scope = {"m", "forward"}}),
+  EXPECT_EQ(backends_with(R"("models": {"m": {"place": [{"nodes": "a", "backend": "acme@9"}]}})",
+                          {.scope = {"m", "forward"}}),
             "acme@1.0.0 portable");
 }
 
@@ -104,19 +104,19 @@ TEST_F(Choice, CompilingOfflineNeedsNoDevice) {
   site.install(
       {.fault = "fail@is_available",
        .more = R"("offline_compile": true, "requires": {"files": ["/dev/no-such-card"]},)"});
-  EXPECT_EQ(lineup_with("", {.compiling = true}), "acme@1.0.0 portable");
-  EXPECT_EQ(lineup_with(""), "portable");
+  EXPECT_EQ(backends_with("", {.compiling = true}), "acme@1.0.0 portable");
+  EXPECT_EQ(backends_with(""), "portable");
 }
 
 TEST_F(Choice, TheHighestVersionWinsUnlessPinnedOrDisabled) {
   for (const char* version : {"1.9.0", "1.10.0", "2.0.0"}) site.install({.version = version});
-  EXPECT_EQ(lineup_with(""), "acme@2.0.0 portable");
+  EXPECT_EQ(backends_with(""), "acme@2.0.0 portable");
   EXPECT_EQ(site.journal("probe").size(), 1U) << "the others could not be used";
   EXPECT_THAT(site.info("acme", "1.9.0").reason, HasSubstr("acme 2.0.0 comes first"));
-  EXPECT_EQ(lineup_with(R"("prefer": ["acme@1"])"), "acme@1.10.0 portable");
+  EXPECT_EQ(backends_with(R"("prefer": ["acme@1"])"), "acme@1.10.0 portable");
   EXPECT_EQ(site.info("acme", "2.0.0").status, BackendStatus::Shadowed);
-  EXPECT_EQ(lineup_with(R"("backends": {"acme@2": {"enabled": false}})"), "acme@1.10.0 portable");
-  EXPECT_EQ(lineup_with(R"("backends": {"acme": {"enabled": false}})"), "portable");
+  EXPECT_EQ(backends_with(R"("backends": {"acme@2": {"enabled": false}})"), "acme@1.10.0 portable");
+  EXPECT_EQ(backends_with(R"("backends": {"acme": {"enabled": false}})"), "portable");
   EXPECT_EQ(site.info("acme").status, BackendStatus::Disabled);
   EXPECT_EQ(site.log(), "");
 }
@@ -125,7 +125,7 @@ TEST_F(Choice, WhenTheNewestIsBrokenThePreviousServesWithAWarning) {
   site.install({});
   site.install({.fault = "segv@is_available", .version = "2.0.0"});
   site.install({.fault = "fail@open", .version = "3.0.0"});
-  EXPECT_EQ(lineup_with(R"("use": ["acme"])"), "acme@1.0.0 portable");
+  EXPECT_EQ(backends_with(R"("use": ["acme"])"), "acme@1.0.0 portable");
   EXPECT_THAT(site.log(),
               ::testing::ContainsRegex("acme 2.0.0 skipped: .*SIGSEGV.*acme 1.0.0 serves instead"));
   EXPECT_THAT(site.log(), HasSubstr("acme 3.0.0 skipped"));
@@ -142,7 +142,7 @@ TEST_F(Choice, OfCpuVariantsTheBestThatRunsHereServesQuietly) {
 
 TEST_F(Choice, OnlyBackendsThatTheJobCouldUseAreProbed) {
   site.install({});
-  EXPECT_EQ(lineup_with(R"("use": ["portable"])"), "portable");
+  EXPECT_EQ(backends_with(R"("use": ["portable"])"), "portable");
   EXPECT_TRUE(site.journal("probe").empty());
 }
 
@@ -152,12 +152,12 @@ TEST_F(Choice, AnEarlierFolderBeatsAHigherVersion) {
   site.install({.version = "1.0.0", .folder = "from_flag"});
   HostOptions options = site.host_options();
   setenv("TENON_PLUGIN_PATH", (site.dir / "from_variable").c_str(), 1);
-  EXPECT_EQ(lineup_for(options), "acme@2.0.0 portable");
+  EXPECT_EQ(backends_for(options), "acme@2.0.0 portable");
   options.plugin_dirs = {site.dir / "from_flag"};
-  EXPECT_EQ(lineup_for(options), "acme@1.0.0 portable");
+  EXPECT_EQ(backends_for(options), "acme@1.0.0 portable");
   unsetenv("TENON_PLUGIN_PATH");
   fs::remove_all(site.dir / "from_flag");
-  EXPECT_EQ(lineup_for(options), "acme@3.0.0 portable");
+  EXPECT_EQ(backends_for(options), "acme@3.0.0 portable");
   EXPECT_THAT(site.log(), HasSubstr("cannot read the plugin folder"));
 }
 
@@ -169,7 +169,7 @@ TEST_F(Choice, TheScanGoesOneLevelDownAndSeesEachManifestOnce) {
   fs::create_directory_symlink("plugins", site.dir / "alias");
   HostOptions options = site.host_options();
   options.plugin_dirs = {site.dir / "alias"};
-  EXPECT_EQ(lineup_for(options), "below@1.0.0 top@1.0.0 portable");
+  EXPECT_EQ(backends_for(options), "below@1.0.0 top@1.0.0 portable");
   for (const BackendInfo& info : Host::open(options)->backends()) {
     EXPECT_NE(info.status, BackendStatus::Shadowed) << info.manifest;
   }
@@ -291,7 +291,7 @@ class Verdicts : public Choice {
   /// How many probes of trial plugins a new launch takes.
   size_t probes_of_launch() {
     const size_t before = site.journal("probe").size();
-    lineup_for(site.host_options());
+    backends_for(site.host_options());
     return site.journal("probe").size() - before;
   }
 
@@ -331,18 +331,18 @@ TEST_F(Verdicts, ARefusalIsKeptForAMinute) {
   site.install({.fault = "fail@is_available"});
   EXPECT_EQ(probes_of_launch(), 1U);
   site.arm(false);
-  EXPECT_EQ(lineup_with(""), "portable");
+  EXPECT_EQ(backends_with(""), "portable");
   age_verdicts(std::chrono::seconds(61));
-  EXPECT_EQ(lineup_with(""), "acme@1.0.0 portable");
+  EXPECT_EQ(backends_with(""), "acme@1.0.0 portable");
 }
 
 TEST_F(Verdicts, AListingProbesAfreshAndLaterLaunchesFollowIt) {
   site.install({.fault = "fail@is_available"});
   site.arm(false);
-  EXPECT_EQ(lineup_with(""), "acme@1.0.0 portable");
+  EXPECT_EQ(backends_with(""), "acme@1.0.0 portable");
   site.arm(true);
   EXPECT_EQ(site.info("acme").status, BackendStatus::Unavailable);
-  EXPECT_EQ(lineup_with(""), "portable");
+  EXPECT_EQ(backends_with(""), "portable");
 }
 
 TEST_F(Verdicts, AFailureToLoadIsNotKept) {
@@ -371,7 +371,7 @@ TEST_F(Verdicts, WithNowhereToWriteEachHostProbesOnce) {
   site.dir.write("cache", "a file, so that no folder can be made here");
   const Host host = site.open();
   EXPECT_TRUE(host.is_available("acme"));
-  EXPECT_OK(catalog_of(host)->lineup({}));
+  EXPECT_OK(catalog_of(host)->open_backends({}));
   EXPECT_EQ(site.journal("probe").size(), 1U);
   EXPECT_EQ(site.log(), "");
 }

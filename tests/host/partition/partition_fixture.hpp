@@ -70,8 +70,8 @@ class PartitionTest : public ::testing::Test {
         for (const NodeId id : match.nodes) ops.push_back(partition.graph.node(id).op);
         matches.push_back(join(ops, "+"));
       }
-      texts.push_back(formatted("{}[{}]", lineup_of(*method).contenders[region.contender].id(),
-                                join(matches, " ")));
+      texts.push_back(
+          formatted("{}[{}]", backends_of(*method).list[region.backend].id(), join(matches, " ")));
     }
     return join(texts, " ");
   }
@@ -81,7 +81,7 @@ class PartitionTest : public ::testing::Test {
     FoldsNothing evaluator;
     const Logger logger;
     const auto partitioner =
-        Partitioner::create(lineup_of(*method), source_nodes_of(*method), logger).get();
+        Partitioner::create(backends_of(*method), source_nodes_of(*method), logger).get();
     return partitioner->run(std::move(graph), request, evaluator).get();
   }
 
@@ -90,8 +90,7 @@ class PartitionTest : public ::testing::Test {
   /// Alpha's reason for leaving the node of this operator.
   std::string reason_for(std::string_view name) const {
     for (const Declined& declined : stage.partition.declined) {
-      if (declined.contender == 0 && stage.given.node(declined.node).is(name))
-        return declined.reason;
+      if (declined.backend == 0 && stage.given.node(declined.node).is(name)) return declined.reason;
     }
     return "no reason";
   }

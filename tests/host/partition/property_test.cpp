@@ -106,7 +106,7 @@ void check_that_none_could_merge(const Partition& partition,
       ancestors[later].insert(ancestors[source].begin(), ancestors[source].end());
     }
     for (size_t earlier = 0; earlier < later; ++earlier) {
-      if (partition.regions[earlier].contender != partition.regions[later].contender) continue;
+      if (partition.regions[earlier].backend != partition.regions[later].backend) continue;
       RC_ASSERT(ancestors[later].contains(earlier));
     }
     ancestors[later].insert(sources[later].begin(), sources[later].end());
@@ -116,7 +116,7 @@ void check_that_none_could_merge(const Partition& partition,
 std::vector<std::vector<NodeId>> outline_of(const Partition& partition) {
   std::vector<std::vector<NodeId>> outline;
   for (const Region& region : partition.regions) {
-    outline.push_back({region.contender});
+    outline.push_back({region.backend});
     for (const Match& match : region.matches) outline.push_back(match.nodes);
   }
   return outline;

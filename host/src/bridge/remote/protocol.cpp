@@ -27,6 +27,7 @@ void write_traits(WireWriter& out, const BackendTraits& traits) {
     out.list(pattern.dtypes.data(), pattern.dtypes.size());
     out.put(pattern.priority).put(pattern.tolerance);
   }
+  out.put(traits.check_ignores_shapes);
 }
 
 BackendTraits read_traits(WireReader& in) {
@@ -36,6 +37,7 @@ BackendTraits read_traits(WireReader& in) {
     traits.patterns.push_back(
         {in.text(), in.text(), in.list<DType>(), in.get<int64_t>(), in.get<double>()});
   }
+  traits.check_ignores_shapes = in.flag();
   return traits;
 }
 

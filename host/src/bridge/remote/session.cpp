@@ -196,7 +196,7 @@ WireReader WorkerCall::finish(const Listener& listener) {
       return in;
     }
     if (report == Report::Failed) {
-      const Error error = {in.choice(ErrorCode::OutOfMemory), printable(in.view())};
+      const Error error = {in.choice(ErrorCode::Cancelled), printable(in.view())};
       finished_ = true;
       throw Exception(error);
     }

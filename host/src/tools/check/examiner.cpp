@@ -35,7 +35,7 @@ class Examiner {
   void run() {
     if (outcome_of("open") == Outcome::Failed || !open()) return;
     check_supplied_cases();
-    for (size_t i = 0; i < bidder_->patterns.patterns().size(); ++i) {
+    for (size_t i = 0; i < matcher_->patterns.patterns().size(); ++i) {
       attempt(name_of_pattern(i), [&] { return check_pattern(i); });
     }
     check_contract();
@@ -84,7 +84,7 @@ class Examiner {
   }
 
   std::string name_of_pattern(size_t index) const {
-    return "pattern " + printable(bidder_->patterns.patterns()[index].spec.name);
+    return "pattern " + printable(matcher_->patterns.patterns()[index].spec.name);
   }
 
   bool open() {
@@ -95,9 +95,9 @@ class Examiner {
                   std::make_shared<Services>(drop_log)};
       subject_.services->threads.set_total(host_.threads());
       rig_.emplace(subject_);
-      bidder_ = rig_->bidder();
+      matcher_ = rig_->matcher();
       std::set<std::string> names;
-      for (const Pattern& pattern : bidder_->patterns.patterns()) {
+      for (const Pattern& pattern : matcher_->patterns.patterns()) {
         if (names.insert(pattern.spec.name).second) continue;
         raise(ErrorCode::Failed, "two patterns are named {}", in_quotes(pattern.spec.name));
       }
@@ -149,10 +149,10 @@ class Examiner {
   }
 
   Remark check_pattern(size_t index) {
-    const std::string foreign = join(foreign_operators(bidder_->patterns.patterns()[index]));
+    const std::string foreign = join(foreign_operators(matcher_->patterns.patterns()[index]));
     size_t unsteady = 0;
     const Generation made =
-        generate_samples(host_, *bidder_, index, settings().samples, settings().seed,
+        generate_samples(host_, *matcher_, index, settings().samples, settings().seed,
                          [&](const Sample& sample) { unsteady += try_sample(sample) ? 0 : 1; });
     announce(nullptr);
     if (made.accepted == unsteady) {
@@ -178,15 +178,15 @@ class Examiner {
   std::vector<Sample> sound_samples() {
     const size_t wanted = std::min<size_t>(16, settings().samples);
     std::vector<size_t> passed;
-    for (size_t i = 0; i < bidder_->patterns.patterns().size(); ++i) {
+    for (size_t i = 0; i < matcher_->patterns.patterns().size(); ++i) {
       if (outcome_of(name_of_pattern(i)) == Outcome::Passed) passed.push_back(i);
     }
     std::vector<Sample> samples = std::move(supplied_);
     const size_t patterns = std::min(passed.size(), wanted);
     for (size_t i = 0; i < patterns; ++i) {
       const size_t each = wanted / patterns;
-      generate_samples(host_, *bidder_, passed[i * passed.size() / patterns], each, settings().seed,
-                       [&](Sample sample) {
+      generate_samples(host_, *matcher_, passed[i * passed.size() / patterns], each,
+                       settings().seed, [&](Sample sample) {
                          const auto is_unsteady = [&](const DataSet& set) {
                            return is_ill_conditioned(host_, sample, set);
                          };
@@ -202,7 +202,7 @@ class Examiner {
     if (outcome_of("close") != Outcome::Failed) {
       perform("close", [&]() -> Remark {
         if (outcome_of("bounds") != Outcome::Failed) samples = sound_samples();
-        bidder_.reset();
+        matcher_.reset();
         rig_.reset();
         return {""};
       });
@@ -238,7 +238,7 @@ class Examiner {
   Host host_;
   Subject subject_ = {};
   std::optional<Rig> rig_;
-  std::optional<Bidder> bidder_;
+  std::optional<BackendMatcher> matcher_;
   std::vector<Sample> supplied_;
   // By pattern index.
   std::map<size_t, size_t> supplied_matches_;

@@ -62,12 +62,13 @@ class Supervisor {
       raise(ErrorCode::BackendUnavailable, "the check needs {} for the right answers: {}",
             kFallbackId, *missing);
     }
-    const Candidate candidate = {manifest_, {}};
-    Applicant applicant = {.candidate = &candidate,
-                           .options = catalog->config().options(*manifest_, {}, {}, log_of(host))};
-    Applicant* const all[] = {&applicant};
+    const ScannedPlugin scanned = {manifest_, {}};
+    ConfiguredPlugin plugin = {
+        .scanned = &scanned,
+        .options = catalog->config().options(*manifest_, {}, {}, log_of(host))};
+    ConfiguredPlugin* const all[] = {&plugin};
     Admission(catalog->config().settings()).judge(all, Admission::Depth::Fresh);
-    const Verdict& verdict = applicant.verdict;
+    const Verdict& verdict = plugin.verdict;
     const auto settle = [&](std::string name, bool failed, const std::string& detail) {
       return report({std::move(name), failed ? Outcome::Failed : Outcome::Passed,
                      failed ? verdict.reason : detail});

@@ -145,7 +145,7 @@ Rig::Rig(const Subject& subject, bool compile_only)
       options_(std::make_shared<OptionView>(subject.options)),
       threads_(subject.services->threads.total()) {}
 
-Bidder Rig::bidder() const {
+BackendMatcher Rig::matcher() const {
   return {backend_, PatternSet::parse(id_, backend_->traits().patterns).get(), compile_options_};
 }
 

@@ -23,7 +23,7 @@ class Rig {
   explicit Rig(const Subject& subject, bool compile_only = false);
 
   Backend& backend() const { return *backend_; }
-  Bidder bidder() const;
+  BackendMatcher matcher() const;
   bool accepts(const Sample& sample) const;
   /// Empty if the plugin has no compile.
   std::optional<Blob> compile(const Sample& sample) const;

@@ -16,10 +16,10 @@ namespace {
 
 class SampleMaker {
  public:
-  SampleMaker(const Host& host, const Bidder& bidder, size_t pattern, uint32_t seed)
+  SampleMaker(const Host& host, const BackendMatcher& matcher, size_t pattern, uint32_t seed)
       : host_(host),
-        bidder_{bidder.backend, bidder.patterns.only(pattern), bidder.options},
-        pattern_(bidder.patterns.patterns()[pattern]),
+        matcher_{matcher.instance, matcher.patterns.only(pattern), matcher.options},
+        pattern_(matcher.patterns.patterns()[pattern]),
         random_(static_cast<uint32_t>(Hasher().add(seed).add(pattern_.spec.name).digest().low)) {}
 
   const std::string& obstacle() const { return declined_.empty() ? obstacle_ : declined_; }
@@ -61,11 +61,11 @@ class SampleMaker {
     std::vector<uint8_t> offered(graph.nodes.size(), 1);
     Reasons reasons;
     GraphView view;
-    std::vector<Match> taken = take_matches(graph, links, bidder_, offered, view, &reasons);
+    std::vector<Match> taken = take_matches(graph, links, matcher_, offered, view, &reasons);
     if (taken.size() == 1 && taken[0].nodes.size() == graph.nodes.size())
       return std::move(taken[0]);
     const NodeId root = links.order.back();
-    std::string why = reasons.why_left(graph, root, bidder_.patterns);
+    std::string why = reasons.why_left(graph, root, matcher_.patterns);
     (reasons.rank(root) == Reasons::Rank::Check ? declined_ : obstacle_) = std::move(why);
     return std::nullopt;
   }
@@ -85,7 +85,7 @@ class SampleMaker {
   }
 
   const Host& host_;
-  Bidder bidder_;
+  BackendMatcher matcher_;
   const Pattern& pattern_;
   std::mt19937 random_;
   std::string obstacle_;
@@ -115,7 +115,7 @@ Sample sample_of_region(const Method& method, const Graph& graph, const Region& 
     return Tensor::copy(held.dtype(), held.shape(), held.data(), held.byte_size()).get();
   };
   for (const ValueId id : sample.graph.inputs) sample.sets[0].inputs.push_back(kept(id));
-  run_matches(method, region.contender, graph, region.matches, region.outputs, values).get();
+  run_matches(method, region.backend, graph, region.matches, region.outputs, values).get();
   for (const ValueId id : region.outputs) sample.sets[0].expected.push_back(kept(id));
   return sample;
 }
@@ -149,13 +149,13 @@ std::map<std::string, std::string> Sample::files() const {
   return all;
 }
 
-Generation generate_samples(const Host& host, const Bidder& bidder, size_t pattern, size_t wanted,
-                            uint32_t seed, const std::function<void(Sample)>& use) {
+Generation generate_samples(const Host& host, const BackendMatcher& matcher, size_t pattern,
+                            size_t wanted, uint32_t seed, const std::function<void(Sample)>& use) {
   constexpr size_t kPatience = 2000;  // draws in a row that come to nothing
-  const std::vector<DType>& declared = bidder.patterns.patterns()[pattern].spec.dtypes;
+  const std::vector<DType>& declared = matcher.patterns.patterns()[pattern].spec.dtypes;
   std::vector<std::optional<DType>> types(declared.begin(), declared.end());
   if (types.empty()) types.emplace_back();
-  SampleMaker maker(host, bidder, pattern, seed);
+  SampleMaker maker(host, matcher, pattern, seed);
   Generation result;
   for (const std::optional<DType> type : types) {
     size_t accepted = 0;
@@ -201,9 +201,9 @@ std::vector<Sample> samples_of_case(const Host& host, const std::filesystem::pat
   observer.on_inputs = [&](const Partition& partition, std::span<const Tensor> given) {
     std::vector<Tensor> values(given.begin(), given.end());
     for (const Region& region : partition.regions) {
-      if (region.contender == kHostRuns) return;  // what follows needs its results
+      if (region.backend == kHostRuns) return;  // what follows needs its results
       Sample sample = sample_of_region(method, partition.graph, region, values);
-      if (region.contender == 0) samples.push_back(std::move(sample));
+      if (region.backend == 0) samples.push_back(std::move(sample));
     }
   };
   observe(method, inputs, observer, false).get();

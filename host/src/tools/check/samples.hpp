@@ -41,8 +41,8 @@ struct Generation {
 
 /// Draws cases of one pattern until the backend has accepted about `wanted`, or seems to accept
 /// none, and hands each to `use` with the fallback's answers. The same seed gives the same cases.
-Generation generate_samples(const Host& host, const Bidder& bidder, size_t pattern, size_t wanted,
-                            uint32_t seed, const std::function<void(Sample)>& use);
+Generation generate_samples(const Host& host, const BackendMatcher& matcher, size_t pattern,
+                            size_t wanted, uint32_t seed, const std::function<void(Sample)>& use);
 
 /// Whether rounding errors in the inputs already move the fallback's own answer out of tolerance,
 /// as near a tie or after cancellation. No backend can be held to such a case.

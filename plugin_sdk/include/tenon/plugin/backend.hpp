@@ -27,6 +27,8 @@ struct Description {
   bool reentrant = false;
   /// For one region, after which runs queue; 0 for no limit.
   uint64_t max_delegates = 0;
+  /// With `dynamic_shapes`: see TENON_BACKEND_CHECK_IGNORES_SHAPES.
+  bool check_ignores_shapes = false;
 };
 
 struct Compiled {

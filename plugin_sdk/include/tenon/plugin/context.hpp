@@ -101,6 +101,14 @@ class ExecuteContext {
   Options options() const { return Options(raw_->options); }
   Tracer tracer() const { return Tracer(raw_->tracer); }
   Threads threads() const { return Threads(raw_->threads); }
+  /// Whether the run is cancelled or past its deadline. Then return `fail(why, Code::Stopped)`.
+  bool should_stop() const {
+    return TENON_HAS(TenonExecuteContext, raw_, should_stop) && raw_->should_stop(raw_->self) != 0;
+  }
+  /// False under Tenon 0.1, where only init has the constant store.
+  bool has_constants() const { return TENON_HAS(TenonExecuteContext, raw_, constants); }
+  /// For what a new shape needs packed in another way. Entries stay as long as the delegate.
+  ConstantStore constants() const { return ConstantStore(raw_->constants); }
 
   /// Uninitialised, aligned to 64 bytes, and valid until execute returns. Not for use in a task.
   template <class T = unsigned char>

@@ -52,6 +52,7 @@ struct Entry {
       write(out->fingerprint, description.fingerprint);
       if (description.dynamic_shapes) out->flags |= TENON_BACKEND_DYNAMIC_SHAPES;
       if (description.reentrant) out->flags |= TENON_BACKEND_REENTRANT;
+      if (description.check_ignores_shapes) out->flags |= TENON_BACKEND_CHECK_IGNORES_SHAPES;
       out->max_delegates = description.max_delegates;
       return Status();
     });

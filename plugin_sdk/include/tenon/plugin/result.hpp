@@ -21,6 +21,7 @@ enum class Code : TenonCode {
   OutOfMemory = TENON_OUT_OF_MEMORY,
   TimedOut = TENON_TIMED_OUT,
   DeviceLost = TENON_DEVICE_LOST,
+  Stopped = TENON_STOPPED,
 };
 
 /// Success (`return {};`), or a code and a message.

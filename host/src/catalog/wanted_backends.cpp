@@ -5,41 +5,43 @@
 
 namespace tenon {
 
-bool Want::allows(const Manifest& manifest) const {
+bool WantedBackend::allows(const Manifest& manifest) const {
   return pins.empty() || manifest.version.empty() ||
          std::ranges::any_of(
              pins, [&](const auto& pin) { return version_matches(manifest.version, pin); });
 }
 
-std::string Want::text() const {
+std::string WantedBackend::text() const {
   std::vector<std::string> names;
   names.reserve(pins.size());
   for (const std::string& pin : pins) names.push_back(BackendRef{id, pin}.text());
   return names.empty() ? id : join(names, " or ");
 }
 
-std::span<const Candidate> Stock::versions_of(std::string_view id) const {
-  const auto id_of = [](const Candidate& one) -> std::string_view { return one.manifest->id; };
-  const auto range = std::ranges::equal_range(candidates, id, {}, id_of);
+std::span<const ScannedPlugin> InstalledPlugins::versions_of(std::string_view id) const {
+  const auto id_of = [](const ScannedPlugin& one) -> std::string_view { return one.manifest->id; };
+  const auto range = std::ranges::equal_range(scanned, id, {}, id_of);
   return {range.begin(), range.end()};
 }
 
-Applicant Stock::applicant(const Candidate& candidate, const LineupRequest& request) const {
-  const Manifest& manifest = *candidate.manifest;
-  if (candidate.fault) return {&candidate};
-  Applicant applicant = {&candidate, config.backend(manifest, request.scope)};
-  if (applicant.settings.enabled) {
-    applicant.options = config.options(manifest, request.scope, request.options, log);
+ConfiguredPlugin InstalledPlugins::configure(const ScannedPlugin& found,
+                                             const BackendRequest& request) const {
+  const Manifest& manifest = *found.manifest;
+  if (found.fault) return {&found};
+  ConfiguredPlugin plugin = {&found, config.backend(manifest, request.scope)};
+  if (plugin.settings.enabled) {
+    plugin.options = config.options(manifest, request.scope, request.options, log);
   }
-  applicant.compile_only = request.compiling && manifest.offline_compile;
-  return applicant;
+  plugin.compile_only = request.compiling && manifest.offline_compile;
+  return plugin;
 }
 
-std::string Stock::why_not_installed(const Want& want) const {
+std::string InstalledPlugins::why_not_installed(const WantedBackend& want) const {
   std::vector<std::string> names;
-  for (const Candidate& other : versions_of(want.id)) names.push_back(label_of(*other.manifest));
+  for (const ScannedPlugin& other : versions_of(want.id))
+    names.push_back(label_of(*other.manifest));
   if (!names.empty()) return "that version is not installed; this machine has " + join(names);
-  for (const Candidate& other : candidates) names.push_back(other.manifest->id);
+  for (const ScannedPlugin& other : scanned) names.push_back(other.manifest->id);
   const size_t unreadable = versions_of("").size();
   return formatted("it is not installed{}{}",
                    unreadable == 0 ? ""
@@ -48,13 +50,14 @@ std::string Stock::why_not_installed(const Want& want) const {
                    did_you_mean(want.id, names));
 }
 
-std::vector<Want> wants_of(const Stock& stock, const BackendOrder& order,
-                           std::span<const std::string> stored, bool everything) {
-  using Role = Want::Role;
-  std::vector<Want> wants;
-  const auto want = [&](std::string_view id, Role role) -> Want& {
-    const auto found = std::ranges::find(wants, id, &Want::id);
-    return found != wants.end() ? *found : wants.emplace_back(Want{std::string(id), role});
+std::vector<WantedBackend> wanted_backends(const InstalledPlugins& installed,
+                                           const BackendOrder& order,
+                                           std::span<const std::string> stored, bool everything) {
+  using Role = WantedBackend::Role;
+  std::vector<WantedBackend> wants;
+  const auto want = [&](std::string_view id, Role role) -> WantedBackend& {
+    const auto found = std::ranges::find(wants, id, &WantedBackend::id);
+    return found != wants.end() ? *found : wants.emplace_back(WantedBackend{std::string(id), role});
   };
   const auto role_unless_named = [&](std::string_view id, Role otherwise) {
     if (id == kFallbackId) return order.fallback ? Role::Fallback : otherwise;
@@ -62,9 +65,10 @@ std::vector<Want> wants_of(const Stock& stock, const BackendOrder& order,
   };
 
   const auto is_installed = [&](const BackendRef& backend) {
-    const Want pinned{backend.id, Role::Named, {backend.pin}};
-    return std::ranges::any_of(stock.versions_of(backend.id),
-                               [&](const Candidate& one) { return pinned.allows(*one.manifest); });
+    const WantedBackend pinned{backend.id, Role::Named, {backend.pin}};
+    return std::ranges::any_of(installed.versions_of(backend.id), [&](const ScannedPlugin& one) {
+      return pinned.allows(*one.manifest);
+    });
   };
 
   for (const std::string& id : stored) {
@@ -80,17 +84,18 @@ std::vector<Want> wants_of(const Stock& stock, const BackendOrder& order,
     if (id != kFallbackId || !order.fallback) want(id, Role::Named).stored = true;
   }
   for (const BackendRef& backend : order.backends) {
-    Want& named = want(backend.id, Role::Named);
+    WantedBackend& named = want(backend.id, Role::Named);
     named.required = order.exclusive;
     if (named.stored && !named.required && !backend.pin.empty() && !is_installed(backend)) {
-      stock.log.warning_once(formatted("backend {} is preferred, but that version is not installed",
-                                       in_quotes(backend.text())));
+      installed.log.warning_once(formatted(
+          "backend {} is preferred, but that version is not installed", in_quotes(backend.text())));
     } else {
       named.pins.push_back(backend.pin);
     }
   }
   for (const PlaceRule& rule : order.place) {
-    Want& placed = want(rule.backend.id, role_unless_named(rule.backend.id, Role::PlacedOnly));
+    WantedBackend& placed =
+        want(rule.backend.id, role_unless_named(rule.backend.id, Role::PlacedOnly));
     // A rule that pins a missing version must not cost the other nodes their backend.
     if (placed.role != Role::Named && !rule.backend.pin.empty() &&
         (placed.role == Role::PlacedOnly || is_installed(rule.backend))) {
@@ -99,18 +104,19 @@ std::vector<Want> wants_of(const Stock& stock, const BackendOrder& order,
   }
   want(kFallbackId, role_unless_named(kFallbackId, Role::Idle)).stored =
       std::ranges::find(stored, kFallbackId) != stored.end();
-  for (const Candidate& candidate : stock.candidates) {
-    const Role role = role_unless_named(candidate.manifest->id, Role::Idle);
-    if (!candidate.manifest->id.empty() && (everything || role != Role::Idle)) {
-      want(candidate.manifest->id, role);
+  for (const ScannedPlugin& scanned : installed.scanned) {
+    const Role role = role_unless_named(scanned.manifest->id, Role::Idle);
+    if (!scanned.manifest->id.empty() && (everything || role != Role::Idle)) {
+      want(scanned.manifest->id, role);
     }
   }
   return wants;
 }
 
-bool serves_before(const Want& a, int64_t a_priority, const Want& b, int64_t b_priority) {
+bool serves_before(const WantedBackend& a, int64_t a_priority, const WantedBackend& b,
+                   int64_t b_priority) {
   if (a.role != b.role) return a.role < b.role;
-  return a.role != Want::Role::Named && a_priority > b_priority;
+  return a.role != WantedBackend::Role::Named && a_priority > b_priority;
 }
 
 }  // namespace tenon

@@ -6,9 +6,9 @@
 
 namespace tenon {
 
-struct Contender {
+struct OpenBackend {
   ManifestPtr manifest;
-  std::shared_ptr<Backend> backend;
+  std::shared_ptr<Backend> instance;
   BackendSettings settings;
   /// Of every stage.
   OptionSet options;
@@ -23,32 +23,32 @@ struct Contender {
   const std::string& id() const { return manifest->id; }
 };
 
-struct Lineup {
+struct MethodBackends {
   /// In the order that they are offered nodes; the fallback is last unless it was placed earlier.
-  std::vector<Contender> contenders;
+  std::vector<OpenBackend> list;
   /// The fallback, for folding constants: there even with `fallback` off, if it can be admitted.
-  std::optional<Contender> evaluator;
+  std::optional<OpenBackend> evaluator;
   BackendOrder order;
   /// Why each backend that was wanted is missing, by id.
   std::vector<std::pair<std::string, std::string>> absent;
 };
 
-/// Tells which contenders are lost, or were since it was made: work may outlast a worker's
+/// Tells which backends are lost, or were since it was made: work may outlast a worker's
 /// back-off.
 class LossWatch {
  public:
-  explicit LossWatch(const Lineup& lineup) : lineup_(lineup) {
-    before_.reserve(lineup.contenders.size());
-    for (const Contender& each : lineup.contenders) before_.push_back(each.backend->losses());
+  explicit LossWatch(const MethodBackends& backends) : backends_(backends) {
+    before_.reserve(backends.list.size());
+    for (const OpenBackend& each : backends.list) before_.push_back(each.instance->losses());
   }
 
-  bool lost(size_t contender) const {
-    const Backend& backend = *lineup_.contenders[contender].backend;
-    return !backend.usable() || backend.losses() != before_[contender];
+  bool lost(size_t backend) const {
+    const Backend& instance = *backends_.list[backend].instance;
+    return !instance.usable() || instance.losses() != before_[backend];
   }
 
  private:
-  const Lineup& lineup_;
+  const MethodBackends& backends_;
   std::vector<uint64_t> before_;
 };
 

@@ -1,4 +1,4 @@
-#include "plan/folder.hpp"
+#include "plan/constant_folder.hpp"
 
 #include "base/error.hpp"
 #include "plan/region_call.hpp"
@@ -30,13 +30,14 @@ Graph alone(const Graph& graph, const Node& node) {
 
 }  // namespace
 
-Folder::Folder(const Lineup& lineup, const Partitioner& partitioner, const BindingSetup& setup)
+ConstantFolder::ConstantFolder(const MethodBackends& backends, const Partitioner& partitioner,
+                               const MethodSetup& setup)
     : partitioner_(partitioner), services_(setup.services) {
-  if (lineup.evaluator) binding_.emplace(*lineup.evaluator, setup);
+  if (backends.evaluator) factory_.emplace(*backends.evaluator, setup);
 }
 
-Result<std::vector<ConstantPtr>> Folder::evaluate(const Graph& graph, const Node& node) {
-  if (!binding_) return std::vector<ConstantPtr>();
+Result<std::vector<ConstantPtr>> ConstantFolder::evaluate(const Graph& graph, const Node& node) {
+  if (!factory_) return std::vector<ConstantPtr>();
   const Digest key = fold_key(graph, node);
   std::vector<ConstantPtr> results(node.outputs.size());
   bool known = true;
@@ -52,7 +53,7 @@ Result<std::vector<ConstantPtr>> Folder::evaluate(const Graph& graph, const Node
   if (!match) return std::vector<ConstantPtr>();
   std::vector<Tensor> values(single.values.size());
   const Status status =
-      run_once(*binding_, services_->threads, single, {&*match, 1}, single.outputs, values);
+      run_once(*factory_, services_->threads, single, {&*match, 1}, single.outputs, values);
   if (!status) return at_place("folding " + node.label(), status.error());
   for (size_t i = 0; i < results.size(); ++i) {
     if (node.outputs[i] == kNone) continue;

@@ -1,4 +1,4 @@
-#include "plan/binding.hpp"
+#include "plan/delegate_factory.hpp"
 
 #include <algorithm>
 
@@ -11,14 +11,14 @@ namespace {
 
 constexpr std::string_view kNeverCompile = R"(the config says "compile": "never")";
 
-Refusal judge_origin(const Contender& contender, const SavedBackend& saved) {
-  if (saved.version != contender.manifest->version) {
+Refusal judge_origin(const OpenBackend& backend, const SavedBackend& saved) {
+  if (saved.version != backend.manifest->version) {
     return formatted("made by version {}, not {}", printable(saved.version),
-                     contender.manifest->version);
+                     backend.manifest->version);
   }
-  if (saved.fingerprint != contender.backend->traits().fingerprint) {
+  if (saved.fingerprint != backend.instance->traits().fingerprint) {
     return formatted("made for device {}, not {}", in_quotes(saved.fingerprint),
-                     in_quotes(contender.backend->traits().fingerprint));
+                     in_quotes(backend.instance->traits().fingerprint));
   }
   return {};
 }
@@ -42,34 +42,33 @@ auto source_releaser(const HeldView& region) {
 
 }  // namespace
 
-Refusal judge_blob(const Contender& contender, const SavedBackend& saved, const SavedBlob& blob) {
+Refusal judge_blob(const OpenBackend& backend, const SavedBackend& saved, const SavedBlob& blob) {
   if (!blob.section.intact()) return "damaged";
-  if (contender.backend->traits().judges_blobs) return contender.backend->accepts_blob(blob.tag);
-  return judge_origin(contender, saved);
+  if (backend.instance->traits().judges_blobs) return backend.instance->accepts_blob(blob.tag);
+  return judge_origin(backend, saved);
 }
 
-Refusal judge_constants(const Contender& contender, const SavedBackend& saved) {
+Refusal judge_constants(const OpenBackend& backend, const SavedBackend& saved) {
   if (saved.constants.empty()) return {};
-  if (Refusal refusal = judge_origin(contender, saved)) return refusal;
-  if (saved.build_id != contender.build_id) return "made by another build of the plugin";
+  if (Refusal refusal = judge_origin(backend, saved)) return refusal;
+  if (saved.build_id != backend.build_id) return "made by another build of the plugin";
   return {};
 }
 
-OptionSet compile_options_of(const Contender& contender) {
-  OptionSet options = contender.options;
+OptionSet compile_options_of(const OpenBackend& backend) {
+  OptionSet options = backend.options;
   std::erase_if(options, [](const auto& option) { return option.stage != OptionStage::Compile; });
   return options;
 }
 
-Binding::Binding(const Contender& contender, BindingSetup setup)
-    : contender_(contender),
+DelegateFactory::DelegateFactory(const OpenBackend& backend, MethodSetup setup)
+    : backend_(backend),
       setup_(std::move(setup)),
-      options_(std::make_shared<const OptionView>(contender.options)),
-      compile_options_(
-          std::make_shared<const OptionView>(contender.options, OptionStage::Compile)) {}
+      options_(std::make_shared<const OptionView>(backend.options)),
+      compile_options_(std::make_shared<const OptionView>(backend.options, OptionStage::Compile)) {}
 
-void Binding::offer_saved(std::shared_ptr<const SavedBackend> saved) {
-  for (const EffectiveOption& now : compile_options_of(contender_)) {
+void DelegateFactory::offer_saved(std::shared_ptr<const SavedBackend> saved) {
+  for (const EffectiveOption& now : compile_options_of(backend_)) {
     const auto then = std::ranges::find(saved->compile_options, now.key, &EffectiveOption::key);
     // A later version of the plugin may have added the option, and its default changes nothing.
     if (then == saved->compile_options.end() ? now.source != "default" : then->value != now.value)
@@ -78,34 +77,34 @@ void Binding::offer_saved(std::shared_ptr<const SavedBackend> saved) {
   saved_ = std::move(saved);
 }
 
-Result<Blob> Binding::blob_for(const TenonGraph& region) {
-  Backend& backend = *contender_.backend;
+Result<Blob> DelegateFactory::blob_for(const TenonGraph& region) {
+  Backend& instance = *backend_.instance;
   std::string lack = "there is no stored blob for this region";
   if (saved_) {
-    const auto found = saved_->blobs.find(region_key(region, backend.traits().dynamic_shapes));
+    const auto found = saved_->blobs.find(region_key(region, instance.traits().dynamic_shapes));
     if (found != saved_->blobs.end()) {
-      const Refusal refusal = judge_blob(contender_, *saved_, found->second);
+      const Refusal refusal = judge_blob(backend_, *saved_, found->second);
       if (!refusal) return Blob{found->second.section.bytes, found->second.tag};
       lack = formatted("the stored blob cannot be used ({})", *refusal);
       *rebuilt_ = true;
-      if (!contender_.settings.never_compile) {
-        setup_.services->log.notice(formatted("{}: {}; compiling again", contender_.id(), lack));
+      if (!backend_.settings.never_compile) {
+        setup_.services->log.notice(formatted("{}: {}; compiling again", backend_.id(), lack));
       }
     }
   }
-  if (contender_.settings.never_compile) {
+  if (backend_.settings.never_compile) {
     return make_error(ErrorCode::Unsupported, "{}, and {}", lack, kNeverCompile);
   }
-  const TraceScope trace(setup_.services->tracer, "compile", contender_.id());
-  Result<Blob> blob = backend.compile(region, *compile_options_);
+  const TraceScope trace(setup_.services->tracer, "compile", backend_.id());
+  Result<Blob> blob = instance.compile(region, *compile_options_);
   if (!blob) return at_place("compile failed", blob.error());
   return blob;
 }
 
-Status Binding::allow_saved_constants(InitRequest& request) {
+Status DelegateFactory::allow_saved_constants(InitRequest& request) {
   if (!saved_ || saved_->constants.empty()) return {};
-  const bool never = contender_.settings.never_compile;
-  if (const Refusal refusal = judge_constants(contender_, *saved_)) {
+  const bool never = backend_.settings.never_compile;
+  if (const Refusal refusal = judge_constants(backend_, *saved_)) {
     *rebuilt_ = true;
     if (!never) return {};
     return make_error(ErrorCode::Unsupported, "its packed constants were {}, and {}", *refusal,
@@ -125,7 +124,7 @@ Status Binding::allow_saved_constants(InitRequest& request) {
   return {};
 }
 
-Result<std::shared_ptr<DelegatePool>> Binding::new_pool(
+Result<std::shared_ptr<DelegatePool>> DelegateFactory::new_pool(
     const std::shared_ptr<const HeldView>& region) {
   InitRequest request{.graph = {region, &region->view.raw()},
                       .options = options_,
@@ -134,22 +133,22 @@ Result<std::shared_ptr<DelegatePool>> Binding::new_pool(
                       .threads = static_cast<size_t>(setup_.services->threads.total())};
   request.on_filled = source_releaser(*region);
   TENON_TRY(allow_saved_constants(request));
-  if (contender_.backend->traits().compiles) {
+  if (backend_.instance->traits().compiles) {
     Result<Blob> blob = blob_for(*request.graph);
     TENON_TRY(blob);
     request.blob = std::move(*blob);
   }
-  auto pool = std::make_shared<DelegatePool>(contender_.backend, std::move(request), setup_.kept);
-  if (setup_.compiling && contender_.manifest->offline_compile) return pool;
+  auto pool = std::make_shared<DelegatePool>(backend_.instance, std::move(request), setup_.kept);
+  if (setup_.compiling && backend_.manifest->offline_compile) return pool;
   if (const Status status = pool->init(); !status) return at_place("init failed", status.error());
   return pool;
 }
 
-Result<std::shared_ptr<DelegatePool>> Binding::pool_for(
+Result<std::shared_ptr<DelegatePool>> DelegateFactory::pool_for(
     const std::shared_ptr<const HeldView>& region) {
-  const Digest key = region_key(region->view.raw(), contender_.backend->traits().dynamic_shapes);
+  const Digest key = region_key(region->view.raw(), backend_.instance->traits().dynamic_shapes);
   if (auto pool = pools_.find(key)) return pool;
-  const TraceScope trace(setup_.services->tracer, "init", contender_.id());
+  const TraceScope trace(setup_.services->tracer, "init", backend_.id());
   auto pool = new_pool(region);
   if (pool) pools_.put(key, *pool);
   return pool;

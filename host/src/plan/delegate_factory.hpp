@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bridge/graph_view.hpp"
-#include "catalog/lineup.hpp"
+#include "catalog/method_backends.hpp"
 #include "plan/delegate_pool.hpp"
 #include "plan/weak_cache.hpp"
 #include "services/services.hpp"
@@ -17,7 +17,7 @@ struct HeldView {
   GraphView view;
 };
 
-struct BindingSetup {
+struct MethodSetup {
   std::shared_ptr<Services> services;
   Scope scope;
   std::shared_ptr<ByteCount> kept = std::make_shared<ByteCount>(0);
@@ -26,19 +26,19 @@ struct BindingSetup {
 };
 
 /// Why a saved blob cannot run on this backend; empty if it can.
-Refusal judge_blob(const Contender& contender, const SavedBackend& saved, const SavedBlob& blob);
+Refusal judge_blob(const OpenBackend& backend, const SavedBackend& saved, const SavedBlob& blob);
 /// Why the saved packed constants cannot serve this backend; empty if they can.
-Refusal judge_constants(const Contender& contender, const SavedBackend& saved);
+Refusal judge_constants(const OpenBackend& backend, const SavedBackend& saved);
 /// The options that a program stores for this backend.
-OptionSet compile_options_of(const Contender& contender);
+OptionSet compile_options_of(const OpenBackend& backend);
 
 /// Not for several threads at once.
-class Binding {
+class DelegateFactory {
  public:
-  /// `contender` must outlive it.
-  Binding(const Contender& contender, BindingSetup setup);
+  /// `backend` must outlive it.
+  DelegateFactory(const OpenBackend& backend, MethodSetup setup);
 
-  const Contender& contender() const { return contender_; }
+  const OpenBackend& backend() const { return backend_; }
   const OptionViewPtr& options() const { return options_; }
   /// Ignored if it was compiled with other options.
   void offer_saved(std::shared_ptr<const SavedBackend> saved);
@@ -54,8 +54,8 @@ class Binding {
   Result<Blob> blob_for(const TenonGraph& region);
   Status allow_saved_constants(InitRequest& request);
 
-  const Contender& contender_;
-  BindingSetup setup_;
+  const OpenBackend& backend_;
+  MethodSetup setup_;
   OptionViewPtr options_;
   OptionViewPtr compile_options_;
   std::shared_ptr<const SavedBackend> saved_;
