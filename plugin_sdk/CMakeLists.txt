@@ -5,6 +5,7 @@ target_include_directories(tenon_plugin_sdk INTERFACE
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:include>")
 
 include(cmake/TenonAddPlugin.cmake)
+include(cmake/TenonListFamilies.cmake)
 
 # find_package(TenonPluginSDK) works on an installation, and on a build folder too.
 set(package lib/cmake/TenonPluginSDK)

@@ -1,3 +1,4 @@
-# Gives the target Tenon::PluginSDK and the function tenon_add_plugin().
+# Gives the target Tenon::PluginSDK, and tenon_add_plugin() and tenon_list_families().
 include("${CMAKE_CURRENT_LIST_DIR}/TenonPluginSDKTargets.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/TenonAddPlugin.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/TenonListFamilies.cmake")
