@@ -3,6 +3,7 @@ option(TENON_PORTABLE_V3 "Also build the portable backend for x86-64-v3 (AVX2 an
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp core/*.cpp kernels/*.cpp)
+file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cpp)
 # Eigen is slow to compile and useless unoptimised, so it stays in files of its own.
 file(GLOB eigen_sources CONFIGURE_DEPENDS math/*.cpp)
 set_source_files_properties(${eigen_sources} PROPERTIES
@@ -14,6 +15,7 @@ set_source_files_properties(${eigen_sources} PROPERTIES
 function(add_portable target manifest)
   tenon_add_plugin(${target} MANIFEST "${manifest}" OUTPUT_DIRECTORY "${TENON_PLUGIN_OUTPUT_DIR}"
     SOURCES ${sources} ${eigen_sources})
+  tenon_list_families(${target} kernel_families.inc Operators ${kernel_sources})
   target_include_directories(${target} PRIVATE .)
   target_link_libraries(${target} PRIVATE Eigen3::Eigen)
   # Integer tensors wrap on overflow. The rest lets marked loops vectorise, with no OpenMP runtime

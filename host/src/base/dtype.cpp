@@ -41,6 +41,9 @@ constexpr std::array<DTypeFacts, 27> kDTypes = {{
 }};
 
 DTypeFacts facts_of(DType dtype) {
+  if (dtype == DType::Sequence) return {"sequence", 0};
+  if (dtype == DType::Map) return {"map", 0};
+  if (dtype == DType::EmptyOptional) return {"none", 0};
   const auto index = static_cast<size_t>(dtype);
   return index < kDTypes.size() ? kDTypes[index] : DTypeFacts{"unknown", 0};
 }

@@ -6,6 +6,7 @@ namespace tenon {
 
 std::string shape_text(std::span<const int64_t> shape) {
   std::vector<std::string> dims;
+  dims.reserve(shape.size());
   for (const int64_t dim : shape) dims.push_back(dim == kUnknownDim ? "?" : std::to_string(dim));
   return formatted("[{}]", join(dims));
 }
@@ -30,13 +31,14 @@ Result<size_t> element_count(std::span<const int64_t> shape) {
 }
 
 Result<size_t> byte_size(DType dtype, std::span<const int64_t> shape) {
-  const size_t bits = dtype_bits(dtype);
+  if (is_container(dtype)) return size_t{0};
+  const size_t bits = dtype == DType::String ? 8 * sizeof(StringElement) : dtype_bits(dtype);
   if (bits == 0) {
     return make_error(ErrorCode::Unsupported, "element type {} is not supported",
                       static_cast<int>(dtype));
   }
   const Result<size_t> count = element_count(shape);
-  TENON_TRY(count);
+  if (!count) return count.error();
   return ((*count * bits) + 7) / 8;
 }
 
