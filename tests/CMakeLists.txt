@@ -37,7 +37,7 @@ endfunction()
 
 file(GLOB lists CONFIGURE_DEPENDS fixtures/*/CMakeLists.txt host/*/CMakeLists.txt
   plugins/*/CMakeLists.txt sdk/CMakeLists.txt packaging/CMakeLists.txt benchmarks/CMakeLists.txt
-  fuzz/CMakeLists.txt)
+  fuzz/CMakeLists.txt release/CMakeLists.txt)
 foreach(list IN LISTS lists)
   cmake_path(GET list PARENT_PATH folder)
   add_subdirectory("${folder}")
