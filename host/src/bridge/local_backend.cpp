@@ -32,6 +32,31 @@ TenonOpenContext open_context(const OpenRequest& request, const BackendChannels&
           channels.logger(),        request.compile_only ? uint64_t{TENON_OPEN_COMPILE_ONLY} : 0};
 }
 
+static_assert(sizeof(TenonString) == sizeof(StringElement) &&
+              offsetof(TenonString, size) == offsetof(StringElement, size));
+
+// A plugin is shown only the kinds of value that it has asked for.
+Refusal unknown_kind_in(const TenonGraph& graph, bool takes_strings) {
+  Refusal refusal;
+  const auto look_at = [&](const TenonValue& value) {
+    const auto dtype = static_cast<DType>(value.dtype);
+    if (is_container(dtype) || (dtype == DType::String && !takes_strings)) {
+      refusal = formatted("it takes no {} values", dtype_name(dtype));
+    }
+  };
+  for (size_t i = 0; i < graph.value_count; ++i) {
+    look_at(*TENON_AT(TenonValue, graph.values, graph.value_stride, i));
+  }
+  for (size_t i = 0; i < graph.node_count; ++i) {
+    const TenonNode& node = *TENON_AT(TenonNode, graph.nodes, graph.node_stride, i);
+    for (size_t j = 0; j < node.attribute_count; ++j) {
+      const auto* attribute = TENON_AT(TenonAttribute, node.attributes, node.attribute_stride, j);
+      if (attribute->tensor != nullptr) look_at(*attribute->tensor);
+    }
+  }
+  return refusal;
+}
+
 class PatternCollector {
  public:
   static void add(void* self, const TenonPattern* pattern) {
@@ -86,6 +111,7 @@ class LocalBackend final : public Backend {
   bool usable() const override { return !lost_; }
 
   Refusal check(const TenonGraph& match, const OptionView& options) override {
+    if (Refusal refusal = unknown_kind_in(match, takes_strings_)) return refusal;
     if (api_.check == nullptr) return {};
     const TenonCompileContext context = {sizeof(context), &match, &options.raw()};
     return refusal_of(
@@ -145,6 +171,7 @@ class LocalBackend final : public Backend {
     traits_.reentrant = (out.flags & TENON_BACKEND_REENTRANT) != 0;
     traits_.check_ignores_shapes =
         traits_.dynamic_shapes && (out.flags & TENON_BACKEND_CHECK_IGNORES_SHAPES) != 0;
+    takes_strings_ = (out.flags & TENON_BACKEND_STRINGS) != 0;
     traits_.max_delegates = out.max_delegates;
     return {};
   }
@@ -162,6 +189,7 @@ class LocalBackend final : public Backend {
   ConstantStore store_;
   BackendTraits traits_;
   TenonBackend* handle_ = nullptr;
+  bool takes_strings_ = false;
   bool opened_ = false;
   std::atomic<bool> lost_ = false;
 };

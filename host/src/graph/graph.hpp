@@ -1,8 +1,10 @@
 // Values and nodes: the one form of a model between import and the ABI.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
+#include <tenon/method_meta.hpp>
 #include <vector>
 
 #include "base/shape.hpp"
@@ -34,6 +36,8 @@ struct Value {
   ConstantPtr constant = {};
   /// A constant that was folded from input shapes, or from an input that decides a shape.
   bool per_shape = false;
+  /// As the file declares it.
+  ContentType content = {};
 
   bool is_static() const;
   /// Also sets the type and the shape.
@@ -144,6 +148,11 @@ struct Model {
   std::vector<Value> declared_outputs;
   /// For the log, once a host is at hand.
   std::vector<std::string> warnings;
+  ModelMetadata metadata = {};
+  /// The inputs that have an initializer, as the file declares them. The graph has their constants.
+  std::vector<Value> initializers = {};
+  /// Imports the file again with these of them as its last inputs. Null for a compiled program.
+  std::function<Model(const std::vector<std::string>& names)> with_inputs = {};
 };
 
 }  // namespace tenon

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "base/values.hpp"
 #include "graph/operators.hpp"
 #include "store/container.hpp"
 #include "store/content_ids.hpp"
@@ -54,10 +55,10 @@ ProgramHeader checked_header(const SharedBytes& bytes) {
   }
   std::memcpy(static_cast<void*>(&header), bytes.data(), sizeof(header));
   require_sound(header.checksum == header.own_checksum(), "its header fails its checksum");
-  if (header.format != kProgramFormat) {
+  if (header.format != kProgramFormat && header.format != kProgramFormat + 1) {
     raise(ErrorCode::Unsupported,
-          "the program has format {}, and this release reads format {}; upgrade Tenon",
-          header.format, kProgramFormat);
+          "the program has format {}, and this release reads formats {} and {}; upgrade Tenon",
+          header.format, kProgramFormat, kProgramFormat + 1);
   }
   if (bytes.size() != header.file_size) {
     raise(ErrorCode::InvalidModel, "the program is {}: it has {} bytes; expected {}",
@@ -98,6 +99,36 @@ void check_structure(const Graph& graph, size_t source_nodes) {
   std::ranges::for_each(graph.outputs, use);
 }
 
+ModelMetadata metadata_from(const fb::Metadata& stored) {
+  ModelMetadata read;
+  read.producer_name = text_from(stored.producer_name());
+  read.producer_version = text_from(stored.producer_version());
+  read.domain = text_from(stored.domain());
+  read.description = text_from(stored.description());
+  read.graph_name = text_from(stored.graph_name());
+  read.graph_description = text_from(stored.graph_description());
+  if (stored.has_version()) read.version = stored.version();
+  const auto property = [](const fb::Property& each) {
+    return std::pair(text_from(each.key()), texts_from(each.values()));
+  };
+  for (const auto& [key, values] : list_from(stored.custom(), property)) {
+    read.custom[key] = join(values);
+  }
+  for (auto& each : list_from(stored.denotations(), property)) {
+    read.denotations.insert(std::move(each));
+  }
+  return read;
+}
+
+ConstantPtr strings_from(const Shape& shape, const Section& data) {
+  require_sound(data.intact(), "a constant fails its checksum");
+  const Result<size_t> count = element_count(shape);
+  require_sound(count && *count <= data.bytes.size(), "a constant's size is not its shape's");
+  std::vector<StringElement> strings(*count);
+  unpack_strings(data.bytes.text(), strings);
+  return make_constant(shape, strings);
+}
+
 class ProgramReader {
  public:
   ProgramReader(SharedBytes data, const fb::Program& index) : data_(std::move(data)) {
@@ -126,6 +157,8 @@ class ProgramReader {
     read.saved.plans = list_from(stored.plans(), [&](const fb::Plan& each) {
       return plan(each, read.saved.backends.size());
     });
+    read.saved.rewrites = stored.rewrites();
+    if (stored.metadata() != nullptr) model.metadata = metadata_from(*stored.metadata());
     return read;
   }
 
@@ -143,8 +176,10 @@ class ProgramReader {
     const auto dtype = static_cast<DType>(stored.dtype());
     const Shape shape = numbers_from(stored.shape());
     const Section data = section(stored.data());
+    if (dtype == DType::String) return {strings_from(shape, data), data};
     const Result<size_t> size = byte_size(dtype, shape);
-    require_sound(size && *size == data.bytes.size(), "a constant's size is not its shape's");
+    require_sound(!is_container(dtype) && size && *size == data.bytes.size(),
+                  "a constant's size is not its shape's");
     require_sound(*size > kSmallConstantBytes || data.intact(), "a constant fails its checksum");
     return {make_constant(dtype, shape, data.bytes, content_id(dtype, shape, data.checksum)), data};
   }
@@ -160,7 +195,9 @@ class ProgramReader {
     Value read{.name = text_from(stored.name()),
                .dtype = static_cast<DType>(stored.dtype()),
                .dim_names = texts_from(stored.dim_names()),
-               .per_shape = stored.per_shape()};
+               .per_shape = stored.per_shape(),
+               .content = {static_cast<DType>(stored.element()), static_cast<DType>(stored.key()),
+                           stored.optional()}};
     if (stored.shape() != nullptr) read.shape = numbers_from(stored.shape());
     if (ConstantPtr held = constant_at(stored.constant())) read.set_constant(std::move(held));
     return read;

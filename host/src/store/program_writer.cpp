@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "base/error.hpp"
+#include "base/values.hpp"
 #include "platform/files.hpp"
 #include "store/container.hpp"
 #include "store/program_file.hpp"
@@ -26,7 +27,7 @@ class ProgramWriter {
 
   Status write(const std::filesystem::path& path) const {
     ProgramHeader header;
-    header.format = kProgramFormat;
+    header.format = has_new_values_ ? kProgramFormat + 1 : kProgramFormat;
     header.index_size = index_.GetSize();
     header.data_offset = round_up(sizeof(header) + header.index_size, kProgramPage);
     header.file_size = header.data_offset + data_size_;
@@ -81,11 +82,18 @@ class ProgramWriter {
     return {entry->second, bytes.size(), stored_hash(checksum)};
   }
 
+  SharedBytes stored_bytes(const Constant& held) {
+    if (held.dtype != DType::String) return held.bytes;
+    has_new_values_ = true;
+    const std::string packed = pack_strings(held.elements<StringElement>());
+    return copy_bytes(packed.data(), packed.size());
+  }
+
   int32_t constant(const ConstantPtr& held) {
     if (!held) return kNone;
     const auto [entry, is_new] = constant_index_.try_emplace(held->id, constants_.size());
     if (is_new) {
-      const fb::Extent data = extent(held->bytes);
+      const fb::Extent data = extent(stored_bytes(*held));
       constants_.push_back(
           fb::CreateConstantDirect(index_, static_cast<int32_t>(held->dtype), &held->shape, &data));
     }
@@ -97,8 +105,12 @@ class ProgramWriter {
     const auto shape = held.shape ? index_.CreateVector(*held.shape) : 0;
     const auto dim_names = held.dim_names.empty() ? 0 : texts(held.dim_names);
     const int32_t index = constant(held.constant);
+    if (held.dtype == DType::String || is_container(held.dtype) || held.content.optional) {
+      has_new_values_ = true;
+    }
     return fb::CreateValue(index_, name, static_cast<int32_t>(held.dtype), shape, dim_names, index,
-                           held.per_shape);
+                           held.per_shape, static_cast<int32_t>(held.content.element),
+                           static_cast<int32_t>(held.content.key), held.content.optional);
   }
 
   Offset<fb::Attribute> attribute(const Attribute& held) {
@@ -169,6 +181,27 @@ class ProgramWriter {
     return fb::CreatePlan(index_, shapes, &digest, index_.CreateVector(held.placement));
   }
 
+  Offset<fb::Property> property(const std::string& key, const std::vector<std::string>& values) {
+    const auto name = text(key);
+    return fb::CreateProperty(index_, name, texts(values));
+  }
+
+  Offset<fb::Metadata> metadata(const ModelMetadata& held) {
+    const auto producer = text(held.producer_name);
+    const auto producer_version = text(held.producer_version);
+    const auto domain = text(held.domain);
+    const auto description = text(held.description);
+    const auto graph_name = text(held.graph_name);
+    const auto graph_description = text(held.graph_description);
+    const auto custom =
+        list(held.custom, [&](const auto& each) { return property(each.first, {each.second}); });
+    const auto denotations =
+        list(held.denotations, [&](const auto& each) { return property(each.first, each.second); });
+    return fb::CreateMetadata(index_, producer, producer_version, domain, description, graph_name,
+                              graph_description, held.version.has_value(), held.version.value_or(0),
+                              custom, denotations);
+  }
+
   Offset<fb::Method> method(const StoredMethod& held) {
     const auto name = text(held.name);
     const auto root = graph(held.model.graph);
@@ -177,12 +210,13 @@ class ProgramWriter {
       return fb::CreateSourceNode(index_, source_name, text(each.op));
     });
     const auto outputs = list(held.model.declared_outputs, [&](const Value& each) {
-      return value({each.name, each.dtype, each.shape, each.dim_names});
+      return value({each.name, each.dtype, each.shape, each.dim_names, {}, false, each.content});
     });
     const auto backends =
         list(held.saved.backends, [&](const auto& each) { return backend(each); });
     const auto plans = list(held.saved.plans, [&](const SavedPlan& each) { return plan(each); });
-    return fb::CreateMethod(index_, name, root, sources, outputs, backends, plans);
+    return fb::CreateMethod(index_, name, root, sources, outputs, backends, plans,
+                            held.saved.rewrites, metadata(held.model.metadata));
   }
 
   flatbuffers::FlatBufferBuilder index_;
@@ -191,6 +225,8 @@ class ProgramWriter {
   std::unordered_map<Digest, size_t, DigestHash> offsets_;
   std::vector<std::pair<size_t, SharedBytes>> sections_;
   size_t data_size_ = 0;
+  // Strings, containers and optionals need format 2. Without them, older releases read the file.
+  bool has_new_values_ = false;
 };
 
 }  // namespace

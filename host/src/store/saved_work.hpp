@@ -48,6 +48,8 @@ struct SavedWork {
   /// Those that were given nodes, in the order that they were offered them.
   std::vector<SavedBackend> backends;
   std::vector<SavedPlan> plans;
+  /// The revision of the rewrites that made it; see kRewriteRevision.
+  uint32_t rewrites = 1;
 
   const SavedBackend* find(std::string_view id) const {
     for (const SavedBackend& backend : backends) {

@@ -86,6 +86,7 @@ enum {
   TENON_INT16 = 5,
   TENON_INT32 = 6,
   TENON_INT64 = 7,
+  TENON_STRING = 8, /* only with TENON_BACKEND_STRINGS */
   TENON_BOOL = 9,
   TENON_FLOAT16 = 10,
   TENON_FLOAT64 = 11,
@@ -103,6 +104,14 @@ enum {
   TENON_UINT2 = 25,
   TENON_INT2 = 26
 };
+
+/* An element of a string tensor: UTF-8 that may hold NULs and need not end in one. An output's
+ * elements may point into inputs, constants, scratch memory or the delegate's own, as long as no
+ * other execute changes it: the host copies the characters when execute has returned. */
+typedef struct TenonString {
+  const char* data; /* may be null when size is 0 */
+  size_t size;
+} TenonString;
 
 /* Where a tensor's bytes live. A backend gets another kind only after asking for it by a flag. */
 typedef int32_t TenonMemory;
@@ -368,7 +377,10 @@ enum {
   /* With TENON_BACKEND_DYNAMIC_SHAPES: check's answer holds at every shape. It may read types,
    * ranks, attributes, constants that are not TENON_VALUE_PER_SHAPE, and whether a value is empty,
    * constant or of unknown shape. The host then places the nodes once, not at each new shape. */
-  TENON_BACKEND_CHECK_IGNORES_SHAPES = 4
+  TENON_BACKEND_CHECK_IGNORES_SHAPES = 4,
+  /* The backend may be offered nodes that read or write TENON_STRING tensors. No backend is offered
+   * one that touches a sequence, a map or an empty optional. */
+  TENON_BACKEND_STRINGS = 8
 };
 
 /* The host zeroes the results and provides the sinks. */
