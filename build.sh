@@ -2,6 +2,8 @@
 # Installs what is missing, builds Tenon in build/, and runs one job. `./build.sh help` lists them.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"
+# Libraries that the tests load would otherwise report their use.
+export ORT_DISABLE_TELEMETRY=1 HF_HUB_DISABLE_TELEMETRY=1
 
 say() { printf '\n== %s\n' "$*" >&2; }
 fail() {
@@ -69,6 +71,13 @@ build_tenon() {
   cmake --build build --parallel "$(nproc)"
 }
 
+# install_with_uv ARGUMENT...: much quicker than pip, whose index it is given.
+install_with_uv() {
+  local index=${PIP_INDEX_URL:-$("$python" -m pip config get global.index-url 2>/dev/null)}
+  "$python" -m pip install --quiet uv &&
+    "$python" -m uv pip install --quiet --system-certs ${index:+--default-index "$index"} "$@"
+}
+
 # use_python NAME REQUIREMENTS...: sets $python to TENON_PYTHON, or to an environment under build/.
 use_python() {
   local venv=$PWD/build/venv/$1 file arguments=()
@@ -78,7 +87,7 @@ use_python() {
   say "Installing the Python packages of $*"
   python3 -m venv "$venv"
   for file in "$@"; do arguments+=(-r "$file"); done
-  "$python" -m pip install --quiet "${arguments[@]}"
+  install_with_uv "${arguments[@]}" || "$python" -m pip install --quiet "${arguments[@]}"
   cat "$@" >"$venv/installed.txt"
 }
 
@@ -104,18 +113,30 @@ job_demo() {
 
 ## test [ARG...]     Run the tests; arguments go to ctest
 job_test() {
-  local cases=${TENON_ONNX_TESTS:+$(realpath -m "$TENON_ONNX_TESTS")}
-  [[ -z $cases || -d $cases ]] || fail "TENON_ONNX_TESTS names $cases, which is not a folder"
+  local name folders=() absent=()
+  for name in TENON_ONNX_TESTS TENON_FIELD_CASES; do
+    if [[ -z ${!name:-} ]]; then
+      absent+=("$name")
+    else
+      [[ -d ${!name} ]] || fail "$name names ${!name}, which is not a folder"
+      export "$name=$(realpath "${!name}")"
+    fi
+    folders+=("-D$name=${!name:-}")
+  done
   install_packages build test
-  build_tenon -DTENON_BUILD_TESTS=ON "-DTENON_ONNX_TESTS=$cases"
+  build_tenon -DTENON_BUILD_TESTS=ON "${folders[@]}"
   say "Testing"
-  ctest --test-dir build --parallel "$(nproc)" --output-on-failure --no-tests=error "$@"
+  ctest --test-dir build --parallel "$(nproc)" --output-on-failure --no-tests=error "$@" |
+    tee build/tests.log
+  if ((${#absent[@]} == 0)) && grep -iE '(conformance|case|field).*\(Skipped\)' build/tests.log; then
+    fail "those tests were given their cases, and skipped them"
+  fi
   if (($# == 0)); then
     use_python test tests/requirements.txt
     say "Comparing generated nodes with ONNX Runtime"
     TENON_BIN=$PWD/build/bin/tenon "$python" -m pytest -q tests/differential
   fi
-  [[ -n $cases ]] || say "Skipped ONNX's own operator tests: set TENON_ONNX_TESTS to their folder"
+  for name in "${absent[@]}"; do say "Skipped the cases of $name: set it to their folder"; done
 }
 
 ## models [NAME...]  Export whole models and check them against ONNX Runtime
@@ -161,7 +182,7 @@ job_test_python() {
   "${alone[@]}" "$fresh/bin/python" -m pytest -q -rs tests/python/test_ray.py
 }
 
-## lint              clang-format and clang-tidy on all C and C++, ruff and mypy on Python
+## lint              Format, includes and clang-tidy for C and C++; ruff and mypy for Python
 job_lint() {
   install_packages build test python lint
   use_python python tests/python/requirements.txt
@@ -171,25 +192,39 @@ job_lint() {
   say "Checking Python"
   "$python" -m ruff check
   "$python" -m ruff format --check
-  "$python" -m mypy host/python packaging
+  "$python" -m mypy host/python packaging tests/lint
+  say "Compiling each file alone"
+  "$python" tests/lint/alone.py build
   say "Running clang-tidy"
-  "$python" tests/tidy.py build
+  "$python" tests/lint/tidy.py build
 }
 
-## sanitize          The host's tests under ASan and UBSan, the concurrency tests under TSan
+## build-sanitized   Only build what `sanitize` runs
+job_build_sanitized() {
+  local linker=()
+  ! command -v mold >/dev/null || linker=(-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=mold)
+  install_packages build test
+  say "Building with the sanitizers"
+  configure_tenon --preset asan "${linker[@]}"
+  cmake --build build/asan --parallel "$(nproc)" --target tests_host tests_backends
+  configure_tenon --preset tsan "${linker[@]}"
+  cmake --build build/tsan --parallel "$(nproc)" --target tests_concurrency tests_backends
+}
+
+## sanitize          The host and the backends under ASan and UBSan, concurrency under TSan
 job_sanitize() {
   # GCC 12's sanitizers cannot cope with the address randomisation of newer kernels.
-  local kind preset label fixed=(setarch -R)
-  "${fixed[@]}" true 2>/dev/null || fixed=()
-  install_packages build test
-  for kind in asan:host tsan:concurrency; do
-    preset=${kind%:*} label=${kind#*:}
-    say "Testing under $preset"
-    configure_tenon --preset "$preset"
-    cmake --build "build/$preset" --target "tests_$label"
-    "${fixed[@]}" ctest --test-dir "build/$preset" --label-regex "$label" --parallel "$(nproc)" \
-      --output-on-failure --no-tests=error
-  done
+  local ctest=(ctest --parallel "$(nproc)" --output-on-failure --no-tests=error)
+  ! setarch -R true 2>/dev/null || ctest=(setarch -R "${ctest[@]}")
+  job_build_sanitized
+  say "Testing under asan"
+  LSAN_OPTIONS="suppressions='$PWD/tests/leaks.txt':print_suppressions=0" \
+    "${ctest[@]}" --test-dir build/asan --label-regex 'host|backends'
+  say "Testing under tsan"
+  "${ctest[@]}" --test-dir build/tsan --label-regex concurrency
+  if [[ -f build/tsan/bin/onednn_tests ]]; then
+    "${ctest[@]}" --test-dir build/tsan --tests-regex '^onednn\..*Threads'
+  fi
 }
 
 ## package           Make the .deb files and the .tar.gz in dist/
@@ -249,6 +284,7 @@ job_help() {
 Environment:
   TENON_CMAKE_ARGS   More arguments for CMake, such as -DTENON_PLUGIN_VULKAN=OFF
   TENON_ONNX_TESTS   A folder of ONNX's operator tests, for `test`, and as seeds for `fuzz`
+  TENON_FIELD_CASES  A folder of more cases in that layout, for `test`
   TENON_PYTHON       An interpreter to use in place of the environments under build/venv
   TENON_MODEL_CACHE  Where whole models are kept (default: ~/.cache/tenon/models)
 END

@@ -5,6 +5,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 set(TENON_FIXTURE_DIR "${PROJECT_BINARY_DIR}/fixtures")
 # The tests' own code is never the slow part of running them, and optimising it doubles the build.
 add_compile_options(-O0)
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address,undefined")
+  add_compile_options(-fno-sanitize=undefined)
+endif()
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(tenon_test_support STATIC ${support_sources})
@@ -14,10 +17,16 @@ add_dependencies(tenon_test_support tenon_worker)
 target_compile_definitions(tenon_test_support PUBLIC
   TENON_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TENON_BUILD_DIR="${PROJECT_BINARY_DIR}")
 
+add_custom_target(tests_backends)
+
 # tenon_add_tests(<name> [LABELS <label>...] [DEPENDS <target>...]) builds this folder's *_test.cpp
 # into <name>_tests. CI also runs the label "host" under ASan and "concurrency" under TSan.
+# The suites of the accelerated backends get the label "backends", which runs under ASan too.
 function(tenon_add_tests name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LABELS;DEPENDS")
+  if(name MATCHES "^(onednn|vulkan)$")
+    list(APPEND arg_LABELS backends)
+  endif()
   file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
   add_executable(${name}_tests ${sources})
   target_link_libraries(${name}_tests PRIVATE tenon_test_support)

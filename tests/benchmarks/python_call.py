@@ -1,12 +1,13 @@
 """The cost of InferenceSession.run on a one-node model, as a ratio to ONNX Runtime's."""
 
+import importlib
+import os
 import statistics
 import timeit
 from functools import partial
 
 import numpy as np
 import onnx.parser
-import onnxruntime
 import tenon
 
 ROUNDS = 41
@@ -16,6 +17,8 @@ MODEL = """<ir_version: 8, opset_import: ["": 17]>
 
 
 def main() -> None:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    onnxruntime = importlib.import_module("onnxruntime")
     model = onnx.parser.parse_model(MODEL).SerializeToString()
     feed = {"x": np.array([[-1, 2, -3, 4]], np.float32)}
     calls = [

@@ -8,6 +8,7 @@ git -C repository add -A
 git -C repository -c user.name=test -c user.email=test@example.invalid -c commit.gpgsign=false commit -qm snapshot
 
 cp -r "$source_dir/tests/packaging/application" .
+export CCACHE_BASEDIR=$work
 cmake -S application -B build -G Ninja "-DTENON_URL=file://$work/repository" \
   -DTENON_PLUGIN_ONEDNN=OFF -DTENON_PLUGIN_VULKAN=OFF \
   -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 >/dev/null
