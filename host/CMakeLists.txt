@@ -30,6 +30,8 @@ add_custom_command(OUTPUT "${program_index}" DEPENDS src/store/program.fbs VERBA
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(tenon_objects OBJECT ${sources} "${program_index}")
 target_link_libraries(tenon_objects PRIVATE tenon_internal_headers ${system_libraries})
+file(GLOB operator_sources CONFIGURE_DEPENDS src/graph/ops/*.cpp)
+tenon_list_families(tenon_objects operator_families.inc Rows ${operator_sources})
 # A unity build compiles each folder as one: parsing headers is most of the cost.
 set_target_properties(tenon_objects PROPERTIES UNITY_BUILD_MODE GROUP)
 foreach(source IN LISTS sources)

@@ -3,49 +3,16 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <tenon/kit/small_floats.hpp>
 
 #include "base/error.hpp"
+#include "base/shape.hpp"
 
 namespace tenon {
 namespace {
 
-// The layout of a 16-bit float.
-struct HalfFormat {
-  int fraction_bits;
-  int bias;
-
-  int smallest_exponent() const { return 1 - bias; }
-  int one() const { return 1 << fraction_bits; }
-  int infinity() const { return ((2 * bias) + 1) << fraction_bits; }
-};
-
-constexpr HalfFormat kFloat16{10, 15};
-constexpr HalfFormat kBFloat16{7, 127};
-constexpr int kHalfSign = 0x8000;
-
-uint16_t encode_half(double value, HalfFormat format) {
-  const int sign = std::signbit(value) ? kHalfSign : 0;
-  if (std::isnan(value)) return static_cast<uint16_t>(format.infinity() + (format.one() / 2));
-  if (std::isinf(value)) return static_cast<uint16_t>(sign + format.infinity());
-  if (value == 0) return static_cast<uint16_t>(sign);
-  const int exponent = std::max(std::ilogb(value), format.smallest_exponent());
-  // The leading one, and a carry from rounding, both add into the exponent's field.
-  const int digits = static_cast<int>(
-      std::nearbyint(std::ldexp(std::abs(value), format.fraction_bits - exponent)));
-  const int bits = ((exponent - format.smallest_exponent()) * format.one()) + digits;
-  return static_cast<uint16_t>(sign + std::min(bits, format.infinity()));
-}
-
-double decode_half(uint16_t half, HalfFormat format) {
-  const int bits = half % kHalfSign;
-  if (bits > format.infinity()) return std::numeric_limits<double>::quiet_NaN();
-  const int field = bits / format.one();
-  const int digits = (bits % format.one()) + (field == 0 ? 0 : format.one());
-  const double magnitude =
-      bits == format.infinity()
-          ? std::numeric_limits<double>::infinity()
-          : std::ldexp(digits, std::max(field, 1) - format.bias - format.fraction_bits);
-  return half >= kHalfSign ? -magnitude : magnitude;
+uint16_t encode_half(DType dtype, double value) {
+  return static_cast<uint16_t>(kit::encode_small_float(static_cast<plugin::DType>(dtype), value));
 }
 
 int64_t truncated(double value) {
@@ -66,10 +33,12 @@ std::vector<double> widened(const Constant& constant) {
   return {elements.begin(), elements.end()};
 }
 
-std::vector<double> widened_halves(const Constant& constant, HalfFormat format) {
-  std::vector<double> numbers;
-  for (const uint16_t half : constant.elements<uint16_t>()) {
-    numbers.push_back(decode_half(half, format));
+std::vector<double> widened_small_floats(const Constant& constant) {
+  const auto dtype = static_cast<plugin::DType>(constant.dtype);
+  const int bits = kit::bit_width(dtype);
+  std::vector<double> numbers(element_count(constant.shape).get());
+  for (int64_t i = 0; i < std::ssize(numbers); ++i) {
+    numbers[i] = kit::decode_small_float(dtype, kit::code_at(constant.bytes.data(), bits, i));
   }
   return numbers;
 }
@@ -87,9 +56,8 @@ ConstantPtr make_scalar(DType dtype, double value) {
     case DType::Float64:
       return scalar_from(dtype, value);
     case DType::Float16:
-      return scalar_from(dtype, encode_half(value, kFloat16));
     case DType::BFloat16:
-      return scalar_from(dtype, encode_half(value, kBFloat16));
+      return scalar_from(dtype, encode_half(dtype, value));
     case DType::Bool:
       return scalar_from(dtype, value != 0);
     case DType::Int8:
@@ -110,15 +78,14 @@ ConstantPtr make_scalar(DType dtype, double value) {
 }
 
 std::vector<double> numbers_of(const Constant& constant) {
+  if (kit::is_small_float(static_cast<plugin::DType>(constant.dtype))) {
+    return widened_small_floats(constant);
+  }
   switch (constant.dtype) {
     case DType::Float32:
       return widened<float>(constant);
     case DType::Float64:
       return widened<double>(constant);
-    case DType::Float16:
-      return widened_halves(constant, kFloat16);
-    case DType::BFloat16:
-      return widened_halves(constant, kBFloat16);
     case DType::Bool:
     case DType::UInt8:
       return widened<uint8_t>(constant);

@@ -12,7 +12,8 @@ ConstantPtr make_ints(const std::vector<int64_t>& values);
 /// of 8 to 64 bits, or a float of 16 to 64.
 ConstantPtr make_scalar(DType dtype, double value);
 
-/// The elements of a constant of one of those types; throws Unsupported for any other.
+/// The elements of a constant of one of those types, or of any float; throws Unsupported for any
+/// other.
 std::vector<double> numbers_of(const Constant& constant);
 /// The same, exact for int64. Fractions are truncated, and NaN is 0.
 std::vector<int64_t> integers_of(const Constant& constant);

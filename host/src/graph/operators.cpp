@@ -25,7 +25,7 @@ Status at_node(const Node& node, const Work& work) {
 
 void check_ports(std::vector<ValueId>& values, const std::vector<Port>& ports,
                  std::string_view kind) {
-  if (!ports.back().variadic) {
+  if (ports.empty() || !ports.back().variadic) {
     while (!values.empty() && values.back() == kNone) values.pop_back();
     if (values.size() > ports.size()) {
       fail("has {}; expected at most {}", counted(values.size(), kind), ports.size());
@@ -118,13 +118,14 @@ void check_inputs(const Graph& graph, const ops::Inference& inference, const Ope
     }
     const Port& port = op.input(i);
     const DType dtype = inference.dtype(i);
-    const int32_t model =
-        port.variadic ? static_cast<int32_t>(op.inputs.size() - 1) : port.same_type_as;
+    const int32_t model = port.variadic && !port.mixed ? static_cast<int32_t>(op.inputs.size() - 1)
+                                                       : port.same_type_as;
     if (model != kNone && inference.has(model) && dtype != inference.dtype(model)) {
       fail("{} is {}, but {} is {}; they must have one type", inference.name(i), dtype_name(dtype),
            inference.name(model), dtype_name(inference.dtype(model)));
     }
-    if (dtype_bits(dtype) == 0 || (port.types >> static_cast<uint32_t>(dtype) & 1U) == 0) {
+    if (static_cast<uint32_t>(dtype) >= 32 ||
+        (port.types >> static_cast<uint32_t>(dtype) & 1U) == 0) {
       fail("{} is {}; expected {}", inference.name(i), dtype_name(dtype), ops::types_text(port));
     }
   }
@@ -140,22 +141,42 @@ void forget_outputs(Graph& graph, const Node& node) {
   }
 }
 
+bool has_trait(const Node& node, uint32_t traits) {
+  const Operator* op = ops::find_operator(node);
+  return op != nullptr && (op->traits & traits) != 0;
+}
+
+bool is_computed_without(const Node& node, uint32_t traits) {
+  const Operator* op = ops::find_operator(node);
+  return op != nullptr && op->infer != nullptr && (op->traits & traits) == 0;
+}
+
 }  // namespace
 
 bool is_known_operator(const Node& node) { return ops::find_operator(node) != nullptr; }
 
-bool is_control_flow(const Node& node) {
-  return node.is("If") || node.is("Loop") || node.is("Scan");
+bool is_control_flow(const Node& node) { return has_trait(node, ops::kControlFlow); }
+
+bool runs_on_host(const Node& node) {
+  const Operator* op = ops::find_operator(node);
+  return op != nullptr && op->infer == nullptr;
 }
 
-bool is_replaced_by_inference(const Node& node) {
-  return node.is("Shape") || node.is("Size") || node.is("CastLike");
-}
+bool is_replaced_by_inference(const Node& node) { return has_trait(node, ops::kReplaced); }
+
+bool is_random(const Node& node) { return has_trait(node, ops::kRandom); }
+
+bool traits::is_deterministic(const Node& node) { return is_computed_without(node, ops::kRandom); }
 
 bool is_foldable(const Node& node) {
-  return is_known_operator(node) && !is_control_flow(node) && !node.is("QuantizeLinear") &&
-         !node.is("DequantizeLinear");
+  return is_computed_without(node, ops::kRandom | ops::kUnfolded);
 }
+
+bool traits::is_reshape(const Node& node) { return has_trait(node, ops::kReshapes); }
+
+bool only_moves_data(const Node& node) { return has_trait(node, ops::kMoves); }
+
+bool is_elementwise(const Node& node) { return has_trait(node, ops::kElementwise); }
 
 uint32_t shape_input_mask(const Node& node) {
   const Operator* op = ops::find_operator(node);
@@ -191,6 +212,8 @@ bool has_decomposition(const Node& node) {
   const Operator* op = ops::find_operator(node);
   return op != nullptr && op->decompose != nullptr;
 }
+
+bool needs_all_parts(const Node& node) { return has_trait(node, ops::kAllParts); }
 
 std::string_view obstacle_to_parts(const Graph& graph, const Node& node) {
   const Operator* op = ops::find_operator(node);

@@ -13,11 +13,31 @@ bool is_known_operator(const Node& node);
 /// If, Loop and Scan, which the host runs itself.
 bool is_control_flow(const Node& node);
 
+/// Those, and the operators of sequences, optionals and maps: no backend is offered them.
+bool runs_on_host(const Node& node);
+
 /// Shape, Size and CastLike, which infer() turns into something else: no backend need know them.
 bool is_replaced_by_inference(const Node& node);
 
-/// False for random and unknown operators, control flow, QuantizeLinear and DequantizeLinear.
+/// Whether it draws random numbers, or may, as Dropout does.
+bool is_random(const Node& node);
+
+namespace traits {
+/// Whether equal inputs give equal outputs, so that two such nodes may be merged. False for random
+/// and unknown operators, and for what the host runs.
+bool is_deterministic(const Node& node);
+/// Reshape, Flatten, Squeeze and Unsqueeze.
+bool is_reshape(const Node& node);
+}  // namespace traits
+using namespace traits;
+
+/// Whether constant inputs may make its outputs constant. Quantised weights stay as they are.
 bool is_foldable(const Node& node);
+
+/// Whether each element of its outputs is a copy of an input's, as for Slice, Concat and Gather.
+bool only_moves_data(const Node& node);
+/// Whether each element of its output comes from the inputs' at that place, after broadcasting.
+bool is_elementwise(const Node& node);
 
 /// Bit i is set if the contents of input i decide an output's shape, as Reshape's second does.
 /// The planner makes such inputs constant first, so backends never see them vary.
@@ -40,8 +60,11 @@ Status infer(Graph& graph, Node& node);
 
 /// Whether decompose() may have parts for it.
 bool has_decomposition(const Node& node);
-/// For such an operator: what this normalised node has that its parts cannot do, as far as that
-/// shows without shapes. Empty if there is nothing.
+/// Whether it should stay whole unless one backend takes every part: the parts of MatMulNBits, left
+/// to two backends, would expand its weights in each run.
+bool needs_all_parts(const Node& node);
+/// For an operator with parts: what this normalised node has that its parts cannot do, as far as
+/// that shows without shapes. Empty if there is nothing.
 std::string_view obstacle_to_parts(const Graph& graph, const Node& node);
 
 /// Adds the parts of an inferred node, which must not live in the builder's graph.nodes. They

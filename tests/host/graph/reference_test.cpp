@@ -1,6 +1,9 @@
 // docs/operators.md ends in tables that are made from the operator table.
+#include <algorithm>
+#include <cctype>
 #include <cstdlib>
 #include <fstream>
+#include <map>
 
 #include "base/text.hpp"
 #include "graph/ops/table.hpp"
@@ -38,12 +41,26 @@ std::string attribute_text(const ops::AttributeForm& form) {
   return formatted("{} = {}", text, join(values, form.choices.empty() ? " " : " / "));
 }
 
+// Other domains are listed whole; ONNX's own by family.
+std::string heading_of(const ops::Operator& op) {
+  if (!op.domain.empty()) return std::string(op.domain);
+  std::string heading(op.family);
+  std::ranges::replace(heading, '_', ' ');
+  heading[0] = static_cast<char>(std::toupper(heading[0]));
+  return heading;
+}
+
 std::string reference_tables() {
+  std::multimap<std::string, const ops::Operator*> by_heading;
+  for (const ops::Operator& op : ops::operator_table()) {
+    if (op.domain != ops::kPartsDomain) by_heading.emplace(heading_of(op), &op);
+  }
   std::string text;
   std::string_view family;
-  for (const ops::Operator& op : ops::operator_table()) {
-    if (op.family != family) {
-      family = op.family;
+  for (const auto& [heading, listed] : by_heading) {
+    const ops::Operator& op = *listed;
+    if (heading != family) {
+      family = heading;
       text +=
           formatted("\n### {}\n\n| Operator | Inputs | Outputs | Attributes | Parts |\n", family);
       text += "|---|---|---|---|---|\n";

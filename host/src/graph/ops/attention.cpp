@@ -12,6 +12,8 @@ namespace {
 enum AttentionInput : size_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kValidKeys };
 
 constexpr double kMasked = -std::numeric_limits<double>::infinity();
+// With mask_hides, a mask at or below this replaces the score, even a NaN.
+constexpr double kHiding = -1e20;
 
 // An input as [batch, heads, length, size], whichever way it is packed.
 Shape shape_by_head(Inference& op, size_t input, const char* heads_attribute) {
@@ -169,7 +171,10 @@ bool attention_parts(Parts& parts) {
     capped = parts.scaled(parts.emit("Tanh", {parts.with_number("Div", raw, cap)}), cap);
   }
   const ValueId bias = attention_bias(parts, parts.shape(raw), type);
-  const ValueId biased = parts.plus(capped, bias);
+  ValueId biased = parts.plus(capped, bias);
+  if (bias != kNone && node.get_int("mask_hides") != 0) {
+    biased = parts.emit("Where", {parts.with_number("LessOrEqual", bias, kHiding), bias, biased});
+  }
   const auto precision =
       static_cast<DType>(node.get_int("softmax_precision", static_cast<int64_t>(type)));
   const ValueId weights = parts.cast(parts.emit("Softmax", {parts.cast(biased, precision)}), type);
@@ -269,7 +274,7 @@ Rows attention_rows() {
        "nonpad_kv_seqlen?:int64 -> Y present_key? present_value? qk_matmul_output?",
        "is_causal:flag=0 scale:float q_num_heads:int kv_num_heads:int softcap:float=0 "
        "softmax_precision:int qk_matmul_output_mode:int=0 left_window_size:int=-1 "
-       "right_window_size:int=-1",
+       "right_window_size:int=-1 mask_hides:flag",
        infer_attention, attention_parts},
       {"RotaryEmbedding", "X:float cos_cache:X sin_cache:X position_ids?:int64 -> Y",
        "interleaved:flag=0 num_heads:int rotary_embedding_dim:int=0", infer_rotary_embedding,

@@ -66,6 +66,8 @@ void check_bodies(const Node& node) {
   } else if (node.is("Loop")) {
     expect_final_states(node, inputs - leading);
     expect_body(node, "body", inputs, outputs + 1);
+  } else if (node.is("SequenceMap")) {
+    expect_body(node, "body", inputs, outputs);
   } else {
     check_scan(node, inputs);
   }
@@ -73,11 +75,13 @@ void check_bodies(const Node& node) {
 
 Rows control_flow_rows() {
   return {
-      {"If", "cond:bool captured*?:any -> outputs*?",
+      {"If", "cond:bool captured*?:any -> outputs*?; control_flow",
        "then_branch:graph! else_branch:graph! tenon_captured:int", nullptr},
-      {"Loop", "M?:int64 cond?:bool initial*?:any -> outputs*?", "body:graph! tenon_captured:int",
+      {"Loop", "M?:int64 cond?:bool initial*?:any -> outputs*?; control_flow",
+       "body:graph! tenon_captured:int", nullptr},
+      {"SequenceMap", "inputs*:any -> outputs*; control_flow", "body:graph! tenon_captured:int",
        nullptr},
-      {"Scan", "inputs*:any -> outputs*?",
+      {"Scan", "inputs*:any -> outputs*?; control_flow",
        "body:graph! num_scan_inputs:int! scan_input_axes:ints scan_input_directions:ints "
        "scan_output_axes:ints scan_output_directions:ints tenon_captured:int",
        nullptr},

@@ -1,7 +1,9 @@
 // Operators that slide a window: convolutions and pools.
 #include <algorithm>
+#include <tenon/kit/window.hpp>
+#include <utility>
 
-#include "graph/ops/inference.hpp"
+#include "graph/ops/parts.hpp"
 
 namespace tenon::ops {
 namespace {
@@ -20,52 +22,32 @@ void check_window_values(std::string_view what, Dims values, size_t count, int64
   }
 }
 
-// An attribute whose values are by default the least that they may be.
-Ints window_values(const Inference& op, std::string_view attribute, size_t count, int64_t least) {
-  const Dims given = op.node().get_ints(attribute);
-  Ints values = given.empty() ? Ints(count, least) : Ints(given.begin(), given.end());
-  check_window_values(attribute, values, count, least);
-  return values;
+using Window = kit::Window<>;
+
+// Reads and checks the node's attributes, but for auto_pad.
+Window checked_window(const Inference& op, Dims kernel) {
+  const auto check = [&](std::string_view attribute, size_t count, int64_t least) {
+    const Dims given = op.node().get_ints(attribute);
+    if (!given.empty()) check_window_values(attribute, given, count, least);
+  };
+  check("strides", kernel.size(), 1);
+  check("dilations", kernel.size(), 1);
+  check("pads", 2 * kernel.size(), 0);
+  check_window_values("the kernel's shape", kernel, kernel.size(), 1);
+  return kit::read_window(op.node(), kernel);
 }
 
-// A window that slides over the spatial axes.
-struct Window {
-  Ints kernel;
-  Ints strides;
-  Ints dilations;
-  // Before each axis, then after each.
-  Ints pads;
+Ints pads_of(const Window& window) { return joined(window.before, window.after); }
 
-  // Reads and checks the node's attributes, but for auto_pad.
-  Window(const Inference& op, Dims kernel_shape);
-
-  size_t rank() const { return kernel.size(); }
-  int64_t extent(size_t axis) const { return ((kernel[axis] - 1) * dilations[axis]) + 1; }
-  // How many times it fits along each axis.
-  Shape positions(Dims sizes, bool ceil_mode = false) const;
-};
-
-Window::Window(const Inference& op, Dims kernel_shape)
-    : kernel(kernel_shape.begin(), kernel_shape.end()),
-      strides(window_values(op, "strides", rank(), 1)),
-      dilations(window_values(op, "dilations", rank(), 1)),
-      pads(window_values(op, "pads", 2 * rank(), 0)) {
-  check_window_values("the kernel's shape", kernel, rank(), 1);
-}
-
-Shape Window::positions(Dims sizes, bool ceil_mode) const {
-  Shape counts;
-  for (size_t axis = 0; axis < rank(); ++axis) {
-    const int64_t padded = sizes[axis] + pads[axis] + pads[rank() + axis];
-    const int64_t room = padded - extent(axis) + (ceil_mode ? strides[axis] - 1 : 0);
-    if (room < 0) {
+// How many times it fits along each axis, which must be once at least.
+Shape window_positions(const Window& window, Dims sizes) {
+  Shape counts(window.rank());
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    counts[axis] = window.positions(axis, sizes[axis]);
+    if (counts[axis] == 0) {
       fail("a window of {} does not fit spatial axis {}, which is {} with its padding",
-           extent(axis), axis, padded);
+           window.extent(axis), axis, sizes[axis] + window.before[axis] + window.after[axis]);
     }
-    int64_t last = room / strides[axis];
-    // Rounding up adds no window that starts in the padding at the end.
-    if (ceil_mode && last * strides[axis] >= sizes[axis] + pads[axis]) --last;
-    counts.push_back(last + 1);
   }
   return counts;
 }
@@ -73,8 +55,9 @@ Shape Window::positions(Dims sizes, bool ceil_mode) const {
 Dims spatial(const Shape& shape) { return Dims(shape).subspan(2); }
 
 void share_padding(Window& window, size_t axis, int64_t total, bool extra_at_end) {
-  window.pads[axis] = extra_at_end ? total / 2 : total - (total / 2);
-  window.pads[window.rank() + axis] = total - window.pads[axis];
+  const int64_t half = total >> 1;  // rounds down, below 0 too
+  window.before[axis] = extra_at_end ? half : total - half;
+  window.after[axis] = total - window.before[axis];
 }
 
 void resolve_auto_pad(Inference& op, Window& window, Dims sizes) {
@@ -90,11 +73,12 @@ void resolve_auto_pad(Inference& op, Window& window, Dims sizes) {
 }
 
 void store_window(Inference& op, Window window) {
-  check_window_values("the padding", window.pads, 2 * window.rank(), 0);
+  Ints pads = pads_of(window);
+  check_window_values("the padding", pads, 2 * window.rank(), 0);
   op.set(ints_attribute("kernel_shape", std::move(window.kernel)));
   op.set(ints_attribute("strides", std::move(window.strides)));
   op.set(ints_attribute("dilations", std::move(window.dilations)));
-  op.set(ints_attribute("pads", std::move(window.pads)));
+  op.set(ints_attribute("pads", std::move(pads)));
   if (op.node().get_string("auto_pad", "NOTSET") != "NOTSET") {
     op.set(string_attribute("auto_pad", "NOTSET"));
   }
@@ -109,14 +93,14 @@ Window window_of_weights(const Inference& op, size_t data, size_t weights) {
     fail("kernel_shape is {}, but the weights have shape {}", list_text(stated),
          shape_text(op.shape(weights)));
   }
-  return {op, kernel};
+  return checked_window(op, kernel);
 }
 
 Window window_of_pool(const Inference& op) {
   op.expect_min_rank(0, 3);
   const Dims kernel = op.node().get_ints("kernel_shape");
   check_window_values("kernel_shape", kernel, op.shape(0).size() - 2, 1);
-  return {op, kernel};
+  return checked_window(op, kernel);
 }
 
 void infer_conv(Inference& op) {
@@ -147,8 +131,8 @@ int64_t covered_length(const Window& window, size_t axis, int64_t size) {
 }
 
 int64_t without_pads(const Window& window, size_t axis, int64_t length) {
-  const int64_t left = length - window.pads[axis] - window.pads[window.rank() + axis];
-  if (left < 1) fail("pads {} leave nothing of spatial axis {}", list_text(window.pads), axis);
+  const int64_t left = length - window.before[axis] - window.after[axis];
+  if (left < 1) fail("pads {} leave nothing of spatial axis {}", list_text(pads_of(window)), axis);
   return left;
 }
 
@@ -161,7 +145,14 @@ void infer_conv_transpose(Inference& op) {
     fail("an input of shape {} does not suit weights of shape {} in {}", shape_text(x),
          shape_text(w), counted(groups, "group"));
   }
-  Ints extra = window_values(op, "output_padding", window.rank(), 0);
+  const auto list_or_zeros = [&](std::string_view attribute) {
+    const Dims given = op.node().get_ints(attribute);
+    Ints values = given.empty() ? Ints(window.rank()) : Ints(given.begin(), given.end());
+    check_window_values(attribute, values, window.rank(), 0);
+    return values;
+  };
+  Ints extra = list_or_zeros("output_padding");
+  Ints margins = list_or_zeros("margins");
   Dims wanted = op.node().get_ints("output_shape");
   if (wanted.size() == x.size()) wanted = wanted.subspan(2);
   if (!wanted.empty()) check_window_values("output_shape", wanted, window.rank(), 1);
@@ -177,10 +168,19 @@ void infer_conv_transpose(Inference& op) {
       share_padding(window, axis, length - wanted[axis], mode == "SAME_UPPER");
     } else if (mode != "NOTSET") {
       const int64_t excess = length - checked_mul(size, window.strides[axis]);
-      share_padding(window, axis, mode == "VALID" ? 0 : std::max<int64_t>(excess, 0),
-                    mode == "SAME_UPPER");
+      share_padding(window, axis, mode == "VALID" ? 0 : excess, mode == "SAME_UPPER");
+      if (window.before[axis] < 0) margins[axis] = -std::exchange(window.before[axis], 0);
+      if (window.after[axis] < 0) {
+        extra[axis] -= window.after[axis];
+        length -= std::exchange(window.after[axis], 0);
+      }
     }
-    shape.push_back(without_pads(window, axis, length));
+    shape.push_back(checked_add(without_pads(window, axis, length), margins[axis]));
+  }
+  // A stride wider than the kernel leaves margins that no pad can say, since none is negative.
+  if (std::ranges::max(margins) > 0) {
+    op.node().domain = kPartsDomain;
+    op.set(ints_attribute("margins", std::move(margins)));
   }
   op.expect_shape(2, {shape[1]});
   op.node().erase("output_shape");
@@ -189,12 +189,29 @@ void infer_conv_transpose(Inference& op) {
   op.output(0, std::move(shape));
 }
 
+bool conv_transpose_with_margins(Parts& parts) {
+  const ValueId inside = parts.emit("ConvTranspose", {parts.input(0), parts.input(1)},
+                                    parts.attributes({"kernel_shape", "strides", "dilations",
+                                                      "pads", "group", "output_padding"}));
+  const size_t rank = parts.shape(inside).size();
+  Ints pads = joined(Ints(2), parts.node().get_ints("margins"));
+  pads.resize(2 * rank);
+  Shape channels(rank - 1, 1);
+  channels[0] = parts.shape(inside)[1];
+  const ValueId bias = parts.has(2) ? parts.reshape(parts.input(2), channels) : kNone;
+  parts.finish(0, parts.plus(parts.emit("Pad", {inside, parts.ints(pads)}), bias));
+  return true;
+}
+
 void infer_pool(Inference& op) {
   Window window = window_of_pool(op);
   const Shape& x = op.shape(0);
   resolve_auto_pad(op, window, spatial(x));
-  const Shape shape =
-      joined(Dims(x).first(2), window.positions(spatial(x), op.node().get_int("ceil_mode") != 0));
+  const bool ceil_mode = op.node().get_int("ceil_mode") != 0;
+  Shape shape = x;
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    shape[2 + axis] = window.positions(axis, x[2 + axis], ceil_mode);
+  }
   store_window(op, std::move(window));
   op.output(0, shape);
   op.output(1, shape, DType::Int64);
@@ -244,10 +261,10 @@ void infer_col2im(Inference& op) {
   if (image.empty()) fail("image_shape is empty");
   check_window_values("image_shape", image, image.size(), 1);
   op.expect_shape(2, {std::ssize(image)});
-  Window window(op, op.ints(2));
+  Window window = checked_window(op, op.ints(2));
   const Shape& x = op.shape(0);
   const int64_t taps = product(window.kernel);
-  const int64_t blocks = product(window.positions(image));
+  const int64_t blocks = product(window_positions(window, image));
   if (x[1] % taps != 0 || x[2] != blocks) {
     fail("an input of shape {} does not hold {} of shape {}", shape_text(x),
          counted(blocks, "block"), list_text(window.kernel));
@@ -269,7 +286,7 @@ Shape convolution_shape(Inference& op, size_t data, size_t weights) {
          shape_text(w), counted(groups, "group"));
   }
   resolve_auto_pad(op, window, spatial(x));
-  Shape shape = joined(Shape{x[0], w[0]}, window.positions(spatial(x)));
+  Shape shape = joined(Shape{x[0], w[0]}, window_positions(window, spatial(x)));
   store_window(op, std::move(window));
   return shape;
 }
@@ -283,6 +300,8 @@ Rows convolution_rows() {
       {"Conv", "X:float W:X B?:X -> Y", conv, infer_conv},
       {"ConvTranspose", "X:float W:X B?:X -> Y", conv + "output_padding:ints output_shape:ints",
        infer_conv_transpose},
+      {"tenon::ConvTranspose", "X:float W:X B?:X -> Y", conv + "output_padding:ints margins:ints",
+       infer_conv_transpose, conv_transpose_with_margins},
       {"DeformConv", "X:float W:X offset:X B?:X mask?:X -> Y",
        "kernel_shape:ints " + steps + "group:int=1 offset_group:int=1", infer_deform_conv},
       {"AveragePool", "X:float -> Y", pool + "count_include_pad:flag=0", infer_pool},

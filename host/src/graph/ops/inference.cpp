@@ -166,7 +166,7 @@ void Inference::expect_something_to_sample(size_t input, const Shape& result) co
 
 void Inference::omit(size_t input) {
   if (has(input)) node_.inputs[input] = kNone;
-  while (node_.inputs.back() == kNone) node_.inputs.pop_back();
+  while (!node_.inputs.empty() && node_.inputs.back() == kNone) node_.inputs.pop_back();
 }
 
 int64_t Inference::axis(int64_t rank_of_data, std::string_view attribute) {

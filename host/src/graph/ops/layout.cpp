@@ -1,5 +1,6 @@
 // Operators that rearrange, join, cut or repeat tensors in a way that their shapes alone decide.
 #include <algorithm>
+#include <tenon/kit/slice.hpp>
 
 #include "graph/ops/parts.hpp"
 
@@ -82,7 +83,29 @@ void infer_transpose(Inference& op) {
   op.output(0, std::move(shape));
 }
 
+// Like ONNX Runtime and PyTorch, leaves out the empty inputs whose shapes do not fit the others'.
+void drop_unfit_empty_inputs(Inference& op) {
+  size_t model = 0;
+  while (model < op.input_count() && op.count(model) == 0) ++model;
+  if (model == op.input_count()) model = 0;
+  const Shape& shape = op.shape(model);
+  const int64_t axis = resolve_axis(op.node().get_int("axis"), op.rank(model));
+  const auto fits = [&](size_t input) {
+    if (op.count(input) != 0) return true;
+    Shape own = op.shape(input);
+    if (own.size() == shape.size()) own[axis] = shape[axis];
+    return own == shape;
+  };
+  std::vector<ValueId>& inputs = op.node().inputs;
+  size_t kept = 0;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (fits(i)) inputs[kept++] = inputs[i];
+  }
+  inputs.resize(kept);
+}
+
 void infer_concat(Inference& op) {
+  drop_unfit_empty_inputs(op);
   const int64_t axis = op.axis(op.rank(0));
   Shape shape = op.shape(0);
   int64_t total = 0;
@@ -129,20 +152,6 @@ void infer_split(Inference& op) {
   }
 }
 
-int64_t slice_length(int64_t size, int64_t start, int64_t end, int64_t step) {
-  if (step == 0) fail("a step is 0");
-  if (size == 0) return 0;
-  if (start < 0) start += size;
-  if (end < 0) end += size;
-  if (step > 0) {
-    const int64_t span = std::clamp<int64_t>(end, 0, size) - std::clamp<int64_t>(start, 0, size);
-    return span > 0 ? 1 + ((span - 1) / step) : 0;
-  }
-  const int64_t span =
-      std::clamp<int64_t>(start, 0, size - 1) - std::clamp<int64_t>(end, -1, size - 1);
-  return span > 0 ? 1 - ((span - 1) / step) : 0;
-}
-
 void infer_slice(Inference& op) {
   const Ints starts = op.ints(1);
   const Ints ends = op.ints(2);
@@ -156,7 +165,8 @@ void infer_slice(Inference& op) {
   }
   Shape shape = op.shape(0);
   for (size_t i = 0; i < axes.size(); ++i) {
-    shape[axes[i]] = slice_length(shape[axes[i]], starts[i], ends[i], steps[i]);
+    if (steps[i] == 0) fail("a step is 0");
+    shape[axes[i]] = kit::slice_range(shape[axes[i]], starts[i], ends[i], steps[i]).count;
   }
   op.output(0, std::move(shape));
 }
@@ -272,25 +282,26 @@ bool space_to_depth_parts(Parts& parts) {
 
 Rows layout_rows() {
   return {
-      {"Identity", "input:any -> output", "", like_input},
-      {"Reshape", "data:any $shape:int64 -> reshaped", "allowzero:flag=0", infer_reshape},
-      {"Flatten", "input:any -> output", "axis:int=1", infer_flatten},
-      {"Squeeze", "data:any $axes?:int64 -> squeezed", "", infer_squeeze},
-      {"Unsqueeze", "data:any $axes:int64 -> expanded", "", infer_unsqueeze},
-      {"Transpose", "data:any -> transposed", "perm:ints", infer_transpose},
-      {"Concat", "inputs*:any -> output", "axis:int!", infer_concat},
-      {"Split", "input:any $split?:int64 -> outputs*", "axis:int=0 num_outputs:int", infer_split},
-      {"Slice", "data:any $starts:index $ends:index $axes?:index $steps?:index -> output", "",
-       infer_slice},
-      {"Expand", "input:any $shape:int64 -> output", "", infer_expand},
-      {"Tile", "input:any $repeats:int64 -> output", "", infer_tile},
+      {"Identity", "input:any -> output; moves", "", like_input},
+      {"Reshape", "data:any $shape:int64 -> reshaped; reshapes", "allowzero:flag=0", infer_reshape},
+      {"Flatten", "input:any -> output; reshapes", "axis:int=1", infer_flatten},
+      {"Squeeze", "data:any $axes?:int64 -> squeezed; reshapes", "", infer_squeeze},
+      {"Unsqueeze", "data:any $axes:int64 -> expanded; reshapes", "", infer_unsqueeze},
+      {"Transpose", "data:any -> transposed; moves", "perm:ints", infer_transpose},
+      {"Concat", "inputs*:any -> output; moves", "axis:int!", infer_concat},
+      {"Split", "input:any $split?:int64 -> outputs*; moves", "axis:int=0 num_outputs:int",
+       infer_split},
+      {"Slice", "data:any $starts:index $ends:index $axes?:index $steps?:index -> output; moves",
+       "", infer_slice},
+      {"Expand", "input:any $shape:int64 -> output; moves", "", infer_expand},
+      {"Tile", "input:any $repeats:int64 -> output; moves", "", infer_tile},
       {"Pad", "data:any $pads:int64 constant_value?:data $axes?:index -> output",
        "mode:string=constant|reflect|edge|wrap", infer_pad},
       {"CenterCropPad", "input:any $shape:index -> output", "axes:ints", infer_center_crop_pad,
        center_crop_pad_parts},
-      {"DepthToSpace", "input:any -> output", "blocksize:int! mode:string=DCR|CRD",
+      {"DepthToSpace", "input:any -> output; moves", "blocksize:int! mode:string=DCR|CRD",
        infer_depth_to_space, depth_to_space_parts},
-      {"SpaceToDepth", "input:any -> output", "blocksize:int!", infer_space_to_depth,
+      {"SpaceToDepth", "input:any -> output; moves", "blocksize:int!", infer_space_to_depth,
        space_to_depth_parts},
   };
 }

@@ -131,13 +131,21 @@ std::string_view skip_layer_norm_obstacle(const Graph& /*graph*/, const Node& no
 
 bool skip_layer_norm_parts(Parts& parts) {
   const bool simplified = parts.node().op == "SkipSimplifiedLayerNormalization";
+  const DType type = parts.dtype(parts.input(0));
+  // The sum may pass the largest float16.
+  const auto operand = [&](size_t input) {
+    const bool narrow = parts.has(input) && type == DType::Float16;
+    return narrow ? parts.widened(parts.input(input)) : parts.input(input);
+  };
   // The bias first: it usually belongs to the matrix product just before.
-  const ValueId biased = parts.plus(parts.input(0), parts.input(simplified ? 3 : 4));
-  const ValueId sum = parts.plus(biased, parts.input(1));
-  parts.finish(0, parts.emit(simplified ? "RMSNormalization" : "LayerNormalization",
-                             {sum, parts.input(2), simplified ? kNone : parts.input(3)},
-                             parts.attributes({"epsilon"})));
-  parts.finish(3, sum);
+  const ValueId x = operand(0);
+  const ValueId biased = parts.plus(x, operand(simplified ? 3 : 4));
+  const ValueId sum = parts.plus(biased, operand(1));
+  const ValueId y =
+      parts.emit(simplified ? "RMSNormalization" : "LayerNormalization",
+                 {sum, operand(2), simplified ? kNone : operand(3)}, parts.attributes({"epsilon"}));
+  parts.finish(0, parts.cast(y, type));
+  if (parts.wants(3)) parts.finish(3, parts.cast(sum, type));
   return true;
 }
 

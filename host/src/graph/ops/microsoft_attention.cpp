@@ -53,9 +53,12 @@ std::vector<ValueId> attend(Parts& parts, const AttentionOperands& operands, boo
     const ValueId penalty = parts.scalar_like(operands.query, node.get_float("mask_filter_value"));
     bias = parts.plus(parts.emit("Where", {kept, parts.scalar_like(penalty, 0), penalty}), bias);
   }
+  // A single query sees every key, however many of them are new.
+  const bool sees_all = parts.shape(operands.query)[1] == 1 && parts.shape(operands.key)[1] > 1;
+  const int64_t causal = sees_all ? 0 : node.get_int("unidirectional");
   std::vector<Attribute> attributes = {int_attribute("q_num_heads", node.get_int("num_heads")),
                                        int_attribute("kv_num_heads", node.get_int("num_heads")),
-                                       int_attribute("is_causal", node.get_int("unidirectional"))};
+                                       int_attribute("is_causal", causal)};
   if (const float scale = node.get_float("scale"); scale != 0) {
     attributes.push_back(float_attribute("scale", scale));
   }

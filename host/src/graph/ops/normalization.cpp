@@ -26,7 +26,9 @@ void infer_layer_norm(Inference& op) {
   const int64_t axis = op.axis(op.rank(0));
   op.expect_broadcast(1, op.shape(0));
   op.expect_broadcast(2, op.shape(0));
-  like_input(op);
+  // ONNX Runtime's own LayerNormalization, from before opset 17, gives the scale's type.
+  if (op.dtype(1) != op.dtype(0)) op.node().domain = kPartsDomain;
+  op.output(0, op.shape(0), op.dtype(1));
   const DType stash = stash_type(op);
   if (op.node().outputs.size() == 1) return;
   Shape statistics = op.shape(0);
@@ -69,6 +71,20 @@ bool layer_norm_parts(Parts& parts) {
   if (parts.wants(2)) {
     parts.finish(2, parts.cast(parts.emit("Reciprocal", {result.deviation}), stash));
   }
+  return true;
+}
+
+bool mixed_layer_norm_parts(Parts& parts) {
+  const Node& node = parts.node();
+  const DType type = parts.dtype(parts.input(1));
+  const bool is_double = type == DType::Float64 || parts.dtype(parts.input(0)) == DType::Float64;
+  const DType wide = is_double ? DType::Float64 : DType::Float32;
+  std::vector<ValueId> inputs = node.inputs;
+  for (ValueId& input : inputs) input = parts.cast(input, wide);
+  const std::vector<ValueId> results =
+      parts.emit_many(node.outputs.size(), node.op, std::move(inputs), node.attributes);
+  parts.finish(0, parts.cast(results[0], type));
+  for (size_t i = 1; i < results.size(); ++i) parts.finish(i, results[i]);
   return true;
 }
 
@@ -173,14 +189,15 @@ void infer_lrn(Inference& op) {
 }  // namespace
 
 Rows normalization_rows() {
+  const char* layer_ports = "X:float Scale:float B?:Scale -> Y Mean? InvStdDev?";
   const std::string layer = "axis:int=-1 epsilon:float=1e-5 stash_type:int=1";
   return {
       {"BatchNormalization",
        "X:float scale:float B:scale input_mean:float input_var:input_mean "
        "-> Y running_mean? running_var?",
        "epsilon:float=1e-5 momentum:float=0.9 training_mode:flag=0", infer_batch_norm},
-      {"LayerNormalization", "X:float Scale:X B?:X -> Y Mean? InvStdDev?", layer, infer_layer_norm,
-       layer_norm_parts},
+      {"LayerNormalization", layer_ports, layer, infer_layer_norm, layer_norm_parts},
+      {"tenon::LayerNormalization", layer_ports, layer, infer_layer_norm, mixed_layer_norm_parts},
       {"RMSNormalization", "X:float scale:float -> Y", layer, infer_rms_norm, rms_norm_parts},
       {"InstanceNormalization", "input:float scale:input B:input -> output", "epsilon:float=1e-5",
        infer_instance_norm, group_norm_parts},

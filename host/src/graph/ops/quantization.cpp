@@ -107,10 +107,12 @@ void infer_qlinear_matmul(Inference& op) {
 Rows quantization_rows() {
   const std::string conv(kConvAttributes);
   return {
-      {"QuantizeLinear", "x:float|int32 y_scale:float|int32|minifloat y_zero_point?:quantized -> y",
+      {"QuantizeLinear",
+       "x:float|int32 y_scale:float|int32|minifloat y_zero_point?:quantized -> y; unfolded",
        "axis:int=1 block_size:int=0 output_dtype:int=0 precision:int=0 saturate:flag=1",
        infer_quantize},
-      {"DequantizeLinear", "x:quantized|int32 x_scale:float|minifloat x_zero_point?:x -> y",
+      {"DequantizeLinear",
+       "x:quantized|int32 x_scale:float|minifloat x_zero_point?:x -> y; unfolded",
        "axis:int=1 block_size:int=0 output_dtype:int=0", infer_dequantize},
       {"DynamicQuantizeLinear", "x:float32 -> y y_scale y_zero_point", "", infer_dynamic_quantize},
       {"ConvInteger", "x:byte w:byte x_zero_point?:x w_zero_point?:w -> y", conv,

@@ -52,10 +52,9 @@ int64_t integer_range_length(int64_t start, int64_t limit, int64_t delta) {
 }
 
 int64_t float_range_length(double start, double limit, double delta, DType dtype) {
-  double steps = (limit - start) / delta;
-  // As ONNX defines it, in the inputs' own precision: 0 to 0.3f by 0.1f has three steps, not four.
-  if (dtype != DType::Float64)
-    steps = static_cast<float>(limit - start) / static_cast<float>(delta);
+  // The quotient is not rounded to the inputs' type: 0.01f is below 0.01, so 101 steps are below 1.
+  const double span = dtype == DType::Float64 ? limit - start : static_cast<float>(limit - start);
+  const double steps = span / delta;
   if (std::isnan(steps) || steps > 0x1p62) {
     fail("the range from {} to {} by {} has no usable length", start, limit, delta);
   }
@@ -72,10 +71,10 @@ void infer_range(Inference& op) {
 
 }  // namespace
 
-Rows source_rows() {
+Rows generator_rows() {
   return {
-      {"Shape", "data:any -> shape", "start:int=0 end:int", infer_shape},
-      {"Size", "data:any -> size", "", infer_size},
+      {"Shape", "data:any -> shape; replaced", "start:int=0 end:int", infer_shape},
+      {"Size", "data:any -> size; replaced", "", infer_size},
       {"ConstantOfShape", "$shape:int64 -> output", "value:tensor", infer_constant_of_shape},
       {"EyeLike", "input:number|bool -> output", "dtype:int k:int=0", infer_eye_like},
       {"Range", "$start:float|signed $limit:start $delta:start -> output", "stash_type:int=1",

@@ -8,6 +8,11 @@
 #include "base/error.hpp"
 
 namespace tenon::ops {
+
+#define TENON_FAMILY(function) Rows function();
+#include "operator_families.inc"
+#undef TENON_FAMILY
+
 namespace {
 
 using Words = std::vector<std::string_view>;
@@ -54,6 +59,8 @@ TypeSets make_type_sets() {
     sets["any"] |= 1U << number;
     if (name.starts_with("float") && dtype_bits(dtype) <= 8) sets["minifloat"] |= 1U << number;
   }
+  sets["string"] = 1U << static_cast<uint32_t>(DType::String);
+  sets["any"] |= sets["string"];
   sets["float"] = parse_types("float16|bfloat16|float32|float64", sets);
   sets["signed"] = parse_types("int8|int16|int32|int64", sets);
   sets["integer"] = parse_types("signed|uint8|uint16|uint32|uint64", sets);
@@ -72,7 +79,8 @@ std::vector<Port> parse_ports(std::string_view text, const TypeSets& sets) {
     port.decides_shape = port.name.starts_with('$');
     if (port.decides_shape) port.name.remove_prefix(1);
     port.optional = take_suffix(port.name, '?');
-    port.variadic = take_suffix(port.name, '*');
+    port.mixed = take_suffix(port.name, '+');
+    port.variadic = port.mixed || take_suffix(port.name, '*');
     const auto earlier = std::ranges::find(ports, port.type_names, &Port::name);
     if (earlier == ports.end()) {
       port.types = parse_types(port.type_names, sets);
@@ -122,9 +130,21 @@ AttributeForm parse_attribute_form(std::string_view word) {
   return form;
 }
 
+uint32_t parse_traits(std::string_view names) {
+  static const std::unordered_map<std::string_view, uint32_t> known = {
+      {"control_flow", kControlFlow}, {"replaced", kReplaced},          {"random", kRandom},
+      {"unfolded", kUnfolded},        {"reshapes", kReshapes | kMoves}, {"moves", kMoves},
+      {"elementwise", kElementwise},  {"all_parts", kAllParts}};
+  uint32_t traits = 0;
+  for (const std::string_view name : split_words(names)) traits |= known.at(name);
+  return traits;
+}
+
 Operator parse_row(const Row& row, const TypeSets& sets) {
   Operator op;
-  const auto [inputs, outputs] = cut(row.signature, "->");
+  const auto [ports, traits] = cut(row.signature, ";");
+  const auto [inputs, outputs] = cut(ports, "->");
+  op.traits = parse_traits(traits);
   op.inputs = parse_ports(inputs, sets);
   op.outputs = parse_ports(outputs, sets);
   for (const std::string_view word : split_words(row.attributes)) {
@@ -145,23 +165,9 @@ struct Table {
   TypeSets type_sets = make_type_sets();
 
   Table() {
-    add("Elementwise", elementwise_rows());
-    add("Layout", layout_rows());
-    add("Indexing", indexing_rows());
-    add("Shapes and generated tensors", source_rows());
-    add("Reductions", reduction_rows());
-    add("Matrix products", matrix_rows());
-    add("Convolution and pooling", convolution_rows());
-    add("Normalisation", normalization_rows());
-    add("Attention", attention_rows());
-    add("Recurrent layers", recurrent_rows());
-    add("Images", image_rows());
-    add("Signals", signal_rows());
-    add("Quantisation", quantization_rows());
-    add("Control flow", control_flow_rows());
-    add("com.microsoft", microsoft_rows());
-    add("com.microsoft", microsoft_attention_rows());
-    add("com.microsoft", microsoft_quantized_rows());
+#define TENON_FAMILY(function) add(cut(#function, "_rows").first, function());
+#include "operator_families.inc"
+#undef TENON_FAMILY
   }
 
   void add(std::string_view family, const Rows& rows) {

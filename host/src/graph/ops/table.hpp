@@ -21,37 +21,45 @@ struct Row {
   std::string_view names;
   /// "data:any $shape:int64 bias?:data -> output rest*". A type is an earlier input's name, or
   /// types and groups of types joined by "|". "?" marks what is optional, "*" one or more of one
-  /// type, and "$" an input whose contents the shape rule reads.
+  /// type, "+" one or more of any of the types, and "$" an input whose contents the shape rule
+  /// reads. Traits follow a ";".
   std::string_view signature;
   /// "axis:int=0 perm:ints to:int! keepdims:flag=1 mode:string=edge|wrap". "!" marks what is
   /// required, and a flag is an int that is 0 or 1. A string is one of those listed, by default
   /// the first.
   std::string attributes;
-  /// Null for control flow.
+  /// Null for what the host runs itself.
   ShapeRule infer;
   Decomposition decompose = nullptr;
   Obstacle obstacle = nullptr;
 };
 
+/// What a family's function returns. The build finds each `Rows NAME_rows() {` of this folder.
 using Rows = std::vector<Row>;
 
-Rows attention_rows();
-Rows control_flow_rows();
-Rows convolution_rows();
-Rows elementwise_rows();
-Rows image_rows();
-Rows indexing_rows();
-Rows layout_rows();
-Rows matrix_rows();
-Rows microsoft_rows();
-Rows microsoft_attention_rows();
-Rows microsoft_quantized_rows();
-Rows normalization_rows();
-Rows quantization_rows();
-Rows recurrent_rows();
-Rows reduction_rows();
-Rows signal_rows();
-Rows source_rows();
+/// Facts that the rest of the host asks of an operator. A row names them after its signature.
+enum Trait : uint32_t {
+  /// "control_flow": it has bodies, which the host runs.
+  kControlFlow = 1U << 0U,
+  /// "replaced": its shape rule turns it into a constant or another operator.
+  kReplaced = 1U << 1U,
+  /// "random": equal inputs may give other outputs.
+  kRandom = 1U << 2U,
+  /// "unfolded": backends want to see it even on constants, or its output is far larger.
+  kUnfolded = 1U << 3U,
+  /// "reshapes": its output is its first input's elements, in their order.
+  kReshapes = 1U << 4U,
+  /// "moves": each element of its outputs is a copy of an input's.
+  kMoves = 1U << 5U,
+  /// "elementwise": each element of its output comes from those at that place, after broadcasting.
+  kElementwise = 1U << 6U,
+  /// "all_parts": it is split only for a backend that takes every part.
+  kAllParts = 1U << 7U,
+};
+
+/// A shape rule moves a node to this domain if it has a form that backends were never promised.
+/// None has a pattern for it, so it runs as its parts.
+inline constexpr std::string_view kPartsDomain = "tenon";
 
 /// Checks that the bodies of an If, Loop or Scan suit its inputs and outputs. Throws.
 void check_bodies(const Node& node);
@@ -61,6 +69,8 @@ struct Port {
   std::string_view name;
   bool optional = false;
   bool variadic = false;
+  /// The inputs of a variadic list may differ in type.
+  bool mixed = false;
   bool decides_shape = false;
   /// As the row spells them.
   std::string_view type_names = {};
@@ -81,6 +91,7 @@ struct AttributeForm {
 };
 
 struct Operator {
+  /// From the name of its family's function: "control_flow".
   std::string_view family;
   std::string_view domain;
   std::string_view name;
@@ -88,6 +99,7 @@ struct Operator {
   std::vector<Port> outputs;
   std::vector<AttributeForm> attributes;
   uint32_t shape_input_mask = 0;
+  uint32_t traits = 0;
   ShapeRule infer = nullptr;
   Decomposition decompose = nullptr;
   Obstacle obstacle = nullptr;

@@ -33,6 +33,15 @@ enum class Function {
   Reciprocal,
   Floor,
   Ceil,
+  Round,
+  Sign,
+  Sin,
+  Cos,
+  Softsign,
+  Mish,
+  Selu,  // beta is its gamma
+  Celu,
+  ThresholdedRelu,
 };
 
 struct Activation {
@@ -77,7 +86,15 @@ inline std::optional<Activation> activation_of(const plugin::Node& node) {
       {"Abs", Function::Abs},
       {"Reciprocal", Function::Reciprocal},
       {"Floor", Function::Floor},
-      {"Ceil", Function::Ceil}};
+      {"Ceil", Function::Ceil},
+      {"Round", Function::Round},
+      {"Sign", Function::Sign},
+      {"Sin", Function::Sin},
+      {"Cos", Function::Cos},
+      {"Softsign", Function::Softsign},
+      {"Mish", Function::Mish},
+      {"Celu", Function::Celu},
+      {"ThresholdedRelu", Function::ThresholdedRelu}};
   if (!node.domain().empty()) return std::nullopt;
   const std::string_view op = node.op();
   if (op == "Relu") return Activation{Function::Clamp, 0, Limits::infinity()};
@@ -86,6 +103,9 @@ inline std::optional<Activation> activation_of(const plugin::Node& node) {
     const std::optional<float> high = detail::clip_limit(node.input(2), Limits::max());
     if (!low || !high) return std::nullopt;
     return Activation{Function::Clamp, *low, *high};
+  }
+  if (op == "Selu") {
+    return Activation{Function::Selu, node.get_float("alpha"), node.get_float("gamma")};
   }
   if (op == "Gelu" && node.get_string("approximate") == "tanh") {
     return Activation{Function::GeluTanh};

@@ -32,10 +32,12 @@ inline constexpr plugin::DType dtype_of<uint32_t> = plugin::DType::UInt32;
 template <>
 inline constexpr plugin::DType dtype_of<uint64_t> = plugin::DType::UInt64;
 
-/// 0 for a type that is no number.
+/// Of one element; 0 for a type that is not known.
 constexpr int bit_width(plugin::DType dtype) {
   using plugin::DType;
   switch (dtype) {
+    case DType::String:
+      return static_cast<int>(8 * sizeof(TenonString));
     case DType::Float64:
     case DType::Int64:
     case DType::UInt64:

@@ -16,29 +16,33 @@ namespace tenon::kit {
 using Dims = std::vector<int64_t>;
 
 /// 0, 1, 2, ...
-inline Dims plain_order(size_t rank) {
-  Dims order(rank);
+template <class List = Dims>
+List plain_order(size_t rank) {
+  List order(rank);
   std::iota(order.begin(), order.end(), 0);
   return order;
 }
 
 /// The plain order with one axis moved to the end: channels last, for axis 1.
-inline Dims order_with_last(size_t rank, size_t axis) {
-  Dims order = plain_order(rank);
+template <class List = Dims>
+List order_with_last(size_t rank, size_t axis) {
+  List order = plain_order<List>(rank);
   const auto moved = order.begin() + static_cast<ptrdiff_t>(axis);
   std::rotate(moved, moved + 1, order.end());
   return order;
 }
 
-inline Dims inverse_order(const Dims& order) {
-  Dims inverse(order.size());
+template <class List = Dims>
+List inverse_order(const List& order) {
+  List inverse(order.size());
   for (size_t i = 0; i < order.size(); ++i) inverse[order[i]] = static_cast<int64_t>(i);
   return inverse;
 }
 
 /// Item i of the result is dims[order[i]].
-inline Dims permute(const Dims& dims, const Dims& order) {
-  Dims result(order.size());
+template <class List = Dims>
+List permute(const List& dims, const List& order) {
+  List result(order.size());
   for (size_t i = 0; i < order.size(); ++i) result[i] = dims[order[i]];
   return result;
 }
@@ -49,16 +53,17 @@ struct Place {
   int64_t offset = 0;
 };
 
-/// `P` is Place, or any type with its two members and more, such as an element type.
-template <class P = Place>
+/// `P` is Place, or any type with its two members and more, such as an element type. `List` is
+/// any type that is made and read like a vector, such as one that stays off the heap.
+template <class P = Place, class List = Dims>
 struct StridedView {
   P place = {};
-  Dims dims = {};
+  List dims = {};
   /// In elements. That of an axis of one element means nothing.
-  Dims strides = {};
+  List strides = {};
 
-  static StridedView row_major(P place, Dims dims) {
-    Dims strides(dims.size());
+  static StridedView row_major(P place, List dims) {
+    List strides(dims.size());
     int64_t stride = 1;
     for (size_t axis = dims.size(); axis-- > 0;) {
       strides[axis] = stride;
@@ -68,7 +73,7 @@ struct StridedView {
   }
 
   /// Dense, with its axes in memory in this order, outermost first.
-  static StridedView in_order(P place, const Dims& dims, const Dims& order) {
+  static StridedView in_order(P place, const List& dims, const List& order) {
     return row_major(std::move(place), permute(dims, order)).permuted(inverse_order(order));
   }
 
@@ -100,8 +105,8 @@ struct StridedView {
 
   /// The axes from the outermost in memory to the innermost. Those of one element come first,
   /// unless the plain order fits.
-  Dims memory_order() const {
-    Dims order = plain_order(rank());
+  List memory_order() const {
+    List order = plain_order<List>(rank());
     if (is_broadcast() || is_row_major()) return order;
     const auto key = [&](int64_t axis) {
       return dims[axis] == 1 ? INT64_MAX : std::abs(strides[axis]);
@@ -112,7 +117,7 @@ struct StridedView {
   }
 
   /// Axis i of the result is axis order[i] of this.
-  StridedView permuted(const Dims& order) const {
+  StridedView permuted(const List& order) const {
     return {place, permute(dims, order), permute(strides, order)};
   }
 
@@ -125,8 +130,8 @@ struct StridedView {
   }
 
   /// By NumPy's rules. Leading axes of one element may also be dropped.
-  StridedView broadcast_to(const Dims& target) const {
-    StridedView result = {place, target, Dims(target.size(), 0)};
+  StridedView broadcast_to(const List& target) const {
+    StridedView result = {place, target, List(target.size(), 0)};
     for (size_t back = 1; back <= std::min(rank(), target.size()); ++back) {
       if (dims[rank() - back] != 1) result.strides[target.size() - back] = strides[rank() - back];
     }
@@ -143,9 +148,9 @@ struct StridedView {
   }
 
   /// `target` has as many elements. Empty if they would have to move.
-  std::optional<StridedView> reshaped(const Dims& target) const {
+  std::optional<StridedView> reshaped(const List& target) const {
     if (size() == 0) return row_major(place, target);
-    StridedView result = {place, target, Dims(target.size())};
+    StridedView result = {place, target, List(target.size())};
     // From the back, each new axis is cut from a run of old axes that are evenly spaced.
     size_t unused = rank();
     int64_t run = 1;

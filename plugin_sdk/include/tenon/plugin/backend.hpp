@@ -29,6 +29,8 @@ struct Description {
   uint64_t max_delegates = 0;
   /// With `dynamic_shapes`: see TENON_BACKEND_CHECK_IGNORES_SHAPES.
   bool check_ignores_shapes = false;
+  /// It may be offered nodes with DType::String: see TENON_BACKEND_STRINGS.
+  bool strings = false;
 };
 
 struct Compiled {

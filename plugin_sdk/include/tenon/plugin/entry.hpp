@@ -53,6 +53,7 @@ struct Entry {
       if (description.dynamic_shapes) out->flags |= TENON_BACKEND_DYNAMIC_SHAPES;
       if (description.reentrant) out->flags |= TENON_BACKEND_REENTRANT;
       if (description.check_ignores_shapes) out->flags |= TENON_BACKEND_CHECK_IGNORES_SHAPES;
+      if (description.strings) out->flags |= TENON_BACKEND_STRINGS;
       out->max_delegates = description.max_delegates;
       return Status();
     });

@@ -56,8 +56,8 @@ class Options {
   template <class T>
   Result<T> get(std::string_view key, const char* kind) const {
     for (size_t i = 0; i < raw_->count; ++i) {
+      if (key != TENON_AT(TenonOption, raw_->items, raw_->stride, i)->key) continue;
       const BackendOption option = at(i);
-      if (option.key != key) continue;
       if (const T* value = std::get_if<T>(&option.value)) return *value;
       return fail("option \"" + std::string(key) + "\" is not " + kind, Code::InvalidArgument);
     }

@@ -16,6 +16,8 @@ enum class DType : TenonDType {
   Int16 = TENON_INT16,
   Int32 = TENON_INT32,
   Int64 = TENON_INT64,
+  /// Each element is a TenonString. Only for a backend that asks: see Description::strings.
+  String = TENON_STRING,
   Bool = TENON_BOOL,
   Float16 = TENON_FLOAT16,
   Float64 = TENON_FLOAT64,
