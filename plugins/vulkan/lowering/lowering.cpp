@@ -11,15 +11,6 @@ std::string tensor_name(Value value) { return "tensor \"" + std::string(value.na
 
 Program lower(const Graph& graph, const Limits& limits) { return Lowering(graph, limits).run(); }
 
-Dims integers_of(Value value) {
-  if (!value) return {};
-  require(value.is_constant(), "its indices are computed at run time");
-  if (value.dtype() == DType::Int32) {
-    return {value.data<int32_t>(), value.data<int32_t>() + value.size()};
-  }
-  return {value.data<int64_t>(), value.data<int64_t>() + value.size()};
-}
-
 Lowering::Lowering(const Graph& graph, const Limits& limits)
     : graph_(graph), limits_(limits), views_(graph.values().size()) {}
 
@@ -41,15 +32,15 @@ Program Lowering::run() && {
 
 int Lowering::output_slot(Value value) {
   View result = view(value);
-  const Slot& slot = program_.slots[result.slot];
+  const Slot& slot = program_.slots[result.place.buffer];
   const bool is_computed = slot.kind == Slot::Kind::Temporary || slot.kind == Slot::Kind::Output;
-  if (!is_computed || !result.is_compact() || result.size() != slot.elements) {
+  if (!is_computed || !is_compact(result) || result.size() != slot.elements) {
     const View copy = temporary(result.dims);
     elementwise(kCopy, {result}, copy);
     result = copy;
   }
-  program_.slots[result.slot].kind = Slot::Kind::Output;
-  return result.slot;
+  program_.slots[result.place.buffer].kind = Slot::Kind::Output;
+  return result.place.buffer;
 }
 
 void Lowering::check_size(int64_t elements, const std::string& what) const {
@@ -86,11 +77,11 @@ View Lowering::known_or_external(Value value) {
   if (known) return known;
   check_shape(value);
   const Dims dims = dims_of(value);
-  const Order order = natural_order(dims.size());
+  const Order order = plain_order(dims.size());
   const Slot::Kind kind = value.is_constant() ? Slot::Kind::Weight : Slot::Kind::Input;
-  const int slot = add_slot({kind, product_of(dims), 0, value, View::filling(0, dims, order)},
+  const int slot = add_slot({kind, product_of(dims), 0, value, View::in_order({0}, dims, order)},
                             tensor_name(value));
-  known = View::filling(slot, dims, order);
+  known = View::in_order({slot}, dims, order);
   return known;
 }
 
@@ -113,20 +104,20 @@ void Lowering::define(Value value, View view) {
 
 View Lowering::temporary(const Dims& dims, const Order& order) {
   const int slot = add_slot({Slot::Kind::Temporary, product_of(dims)}, "an intermediate tensor");
-  return View::filling(slot, dims, order.empty() ? natural_order(dims.size()) : order);
+  return View::in_order({slot}, dims, order.empty() ? plain_order(dims.size()) : order);
 }
 
 bool Lowering::is_weight(const View& view) const {
-  return program_.slots[view.slot].kind == Slot::Kind::Weight;
+  return program_.slots[view.place.buffer].kind == Slot::Kind::Weight;
 }
 
 View Lowering::compact(const View& view) {
-  if (view.is_compact()) return view;
-  if (is_weight(view) && program_.slots[view.slot].picked.is_compact()) {
-    const Value source = program_.slots[view.slot].value;
+  if (is_compact(view)) return view;
+  if (is_weight(view) && is_compact(program_.slots[view.place.buffer].picked)) {
+    const Value source = program_.slots[view.place.buffer].value;
     const int slot =
         add_slot({Slot::Kind::Weight, view.size(), 0, source, view}, tensor_name(source));
-    return View::filling(slot, view.dims, natural_order(view.rank()));
+    return View::in_order({slot}, view.dims, plain_order(view.rank()));
   }
   View copy = temporary(view.dims);
   elementwise(kCopy, {view}, copy);
@@ -157,11 +148,11 @@ void Lowering::elementwise(int operation, const std::vector<View>& inputs, const
   const Order order = output.memory_order();
   Operands operands = {{{}, {}, {}, output.permuted(order)}};
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i]) operands[i] = inputs[i].broadcast(output.dims).permuted(order);
+    if (inputs[i]) operands[i] = inputs[i].broadcast_to(output.dims).permuted(order);
   }
   size_t rank = merge_axes(operands, output.rank());
   if (rank == 0) {
-    for (View& operand : operands) operand = operand.broadcast({1});
+    for (View& operand : operands) operand = operand.broadcast_to({1});
     rank = 1;
   }
   Step step = make_step(Kernel::Elementwise, operands, rank - 1, activation);

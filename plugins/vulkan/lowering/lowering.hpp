@@ -2,14 +2,15 @@
 // each condition for declining stands once, beside the code that needs it.
 #pragma once
 
+#include <tenon/kit/slice.hpp>
+
 #include "lowering/step.hpp"
 
 namespace tenon::vulkan {
 
 inline Dims dims_of(Value value) { return value.shape().to_vector(); }
 
-/// A constant input that holds indices.
-Dims integers_of(Value value);
+using kit::integers_of;
 
 class Lowering {
  public:

@@ -12,7 +12,7 @@ bool continues_into_next(const Operands& operands, size_t axis) {
 }
 
 int access_of(const View& view) {
-  if (view.has_aligned_quads()) return kVector;
+  if (has_aligned_quads(view)) return kVector;
   return view.dims.back() == 1 || view.strides.back() == 0 ? kSplat : kGather;
 }
 
@@ -48,9 +48,9 @@ Step make_step(Kernel kernel, Operands operands, size_t outer_rank, Activation a
   for (size_t i = 0; i < operands.size(); ++i) {
     const View& view = operands[i];
     if (!view) continue;
-    step.slots[i + 1 == operands.size() ? size_t{kOutput} : i] = view.slot;
+    step.slots[i + 1 == operands.size() ? size_t{kOutput} : i] = view.place.buffer;
     step.variant.access[i] = access_of(view);
-    p.offsets[i] = view.offset;
+    p.offsets[i] = view.place.offset;
     p.steps[i] = view.strides.back();
     p.row_steps[i] = view.strides[outer_rank];
     for (size_t inner = 0; inner < outer_rank; ++inner) {

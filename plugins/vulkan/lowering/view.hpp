@@ -2,47 +2,34 @@
 // change a view, and "channels last" is just the strides that a convolution gives its output.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
-#include <optional>
-#include <vector>
+#include <tenon/kit/strided_view.hpp>
+#include <tenon/plugin/tensor.hpp>
 
 namespace tenon::vulkan {
 
-using Dims = std::vector<int64_t>;
+using kit::Dims;
+using kit::plain_order;
 /// A permutation of axes, outermost first.
-using Order = std::vector<int64_t>;
+using Order = Dims;
+/// Its buffer is a slot.
+using View = kit::StridedView<>;
 
-int64_t product_of(const Dims& dims);
-Order natural_order(size_t rank);
+inline int64_t product_of(const Dims& dims) {
+  return static_cast<int64_t>(plugin::element_count(dims));
+}
 
-/// False for an operand that is absent.
-struct View {
-  int slot = -1;
-  /// In elements, as the strides are.
-  int64_t offset = 0;
-  Dims dims = {};
-  Dims strides = {};
+/// Row-major, from the start of its slot.
+inline bool is_compact(const View& view) { return view.place.offset == 0 && view.is_row_major(); }
 
-  /// Fills `slot`, with its axes in memory in this order.
-  static View filling(int slot, const Dims& dims, const Order& order);
-
-  explicit operator bool() const { return slot >= 0; }
-  size_t rank() const { return dims.size(); }
-  int64_t size() const { return product_of(dims); }
-  /// Row-major, from the start of its slot.
-  bool is_compact() const;
-  /// Whether the last axis can be read with aligned loads of four.
-  bool has_aligned_quads() const;
-  /// The order in which its axes lie in memory.
-  Order memory_order() const;
-
-  View permuted(const Order& order) const;
-  /// With the last two axes exchanged.
-  View transposed() const;
-  View broadcast(const Dims& target) const;
-  View sliced(size_t axis, int64_t start, int64_t count, int64_t step = 1) const;
-  /// Empty if no strides give this shape without moving elements.
-  std::optional<View> reshaped(const Dims& target) const;
-};
+/// Whether the last axis can be read with aligned loads of four.
+inline bool has_aligned_quads(const View& view) {
+  if (view.strides.back() != 1 || view.dims.back() % 4 != 0) return false;
+  for (size_t axis = 0; axis + 1 < view.rank(); ++axis) {
+    if (view.dims[axis] != 1 && view.strides[axis] % 4 != 0) return false;
+  }
+  return view.place.offset % 4 == 0;
+}
 
 }  // namespace tenon::vulkan

@@ -1,5 +1,6 @@
 // Functions of one tensor, broadcasting arithmetic, and Where.
 #include <cfloat>
+#include <tenon/kit/activation.hpp>
 
 #include "operators/operators.hpp"
 
@@ -11,36 +12,19 @@ struct NamedCode {
   int code;
 };
 
-constexpr NamedCode kFunctions[] = {{"LeakyRelu", kLeakyRelu},
-                                    {"Elu", kElu},
-                                    {"Sigmoid", kSigmoid},
-                                    {"HardSigmoid", kHardSigmoid},
-                                    {"HardSwish", kHardSwish},
-                                    {"Swish", kSwish},
-                                    {"Tanh", kTanh},
-                                    {"Gelu", kGelu},
-                                    {"Softplus", kSoftplus},
-                                    {"Erf", kErf},
-                                    {"Exp", kExp},
-                                    {"Log", kLog},
-                                    {"Sqrt", kSqrt},
-                                    {"Neg", kNeg},
-                                    {"Abs", kAbs},
-                                    {"Reciprocal", kReciprocal},
-                                    {"Floor", kFloor},
-                                    {"Ceil", kCeil}};
+// The shaders number their functions as the kit does.
+static_assert(kClip == static_cast<int>(kit::Function::Clamp) &&
+              kGeluTanh == static_cast<int>(kit::Function::GeluTanh) &&
+              kCeil == static_cast<int>(kit::Function::Ceil));
 
 constexpr NamedCode kArithmetic[] = {{"Add", kAdd}, {"Sum", kAdd},     {"Sub", kSub},
                                      {"Mul", kMul}, {"Div", kDiv},     {"Pow", kPow},
                                      {"Max", kMax}, {"PRelu", kPRelu}, {"Min", kMin}};
 
-std::optional<Activation> clip_of(const Node& node) {
-  const Value low = node.input(1);
-  const Value high = node.input(2);
-  if ((low && !low.is_constant()) || (high && !high.is_constant())) return std::nullopt;
-  require(node.input(0).dtype() == DType::Float32, "an input is not float32");
-  return Activation{kClip, low ? *low.data<float>() : -FLT_MAX,
-                    high ? *high.data<float>() : FLT_MAX};
+std::optional<Activation> shader_function_of(const Node& node) {
+  const std::optional<kit::Activation> found = kit::activation_of(node);
+  if (!found || found->function > kit::Function::Ceil) return std::nullopt;
+  return Activation{static_cast<int>(found->function), found->alpha, found->beta};
 }
 
 /// The result keeps the layout of its first full-size input, so that chains need no transposes.
@@ -59,20 +43,9 @@ View compute(Lowering& lowering, int operation, const std::vector<View>& inputs,
 
 }  // namespace
 
-std::optional<Activation> activation_of(const Node& node) {
-  if (node.op() == "Relu") return Activation{kClip, 0, kInfinity};
-  if (node.op() == "Clip") return clip_of(node);
-  if (node.get_string("approximate") == "tanh") return Activation{kGeluTanh};
-  for (const NamedCode& function : kFunctions) {
-    if (function.op != node.op()) continue;
-    return Activation{function.code, node.get_float("alpha", 1), node.get_float("beta")};
-  }
-  return std::nullopt;
-}
-
 Activation absorb_activation(Lowering& lowering, Value& result) {
   const Node next = lowering.follower();
-  const std::optional<Activation> activation = next ? activation_of(next) : std::nullopt;
+  const std::optional<Activation> activation = next ? shader_function_of(next) : std::nullopt;
   if (!activation) return {};
   lowering.absorb();
   result = next.output();
@@ -81,7 +54,7 @@ Activation absorb_activation(Lowering& lowering, Value& result) {
 
 void lower_function(Lowering& lowering, const Node& node) {
   View x = lowering.view(node.input(0));
-  if (const std::optional<Activation> activation = activation_of(node)) {
+  if (const std::optional<Activation> activation = shader_function_of(node)) {
     x = compute(lowering, kCopy, {x}, x.dims, *activation);
   } else {  // a Clip whose bounds come at run time
     if (const View low = lowering.view(node.input(1)))

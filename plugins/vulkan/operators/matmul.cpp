@@ -1,5 +1,6 @@
 // MatMul, Gemm, and Attention as two products around a softmax.
 #include <cmath>
+#include <utility>
 
 #include "operators/product.hpp"
 
@@ -47,10 +48,10 @@ void lower_matmul(Lowering& lowering, const Node& node) {
   }
   const int64_t rows = a.dims[a.rank() - 2];
 
-  Product product = begin_product(lowering, node, {}, natural_order(node.output().rank()),
+  Product product = begin_product(lowering, node, {}, plain_order(node.output().rank()),
                                   joined_dims(batch, rows, columns));
-  product.a = a.broadcast(joined_dims(batch, rows, depth));
-  product.b = b.broadcast(joined_dims(batch, depth, columns));
+  product.a = a.broadcast_to(joined_dims(batch, rows, depth));
+  product.b = b.broadcast_to(joined_dims(batch, depth, columns));
   lowering.emit(make_tiled_step(product, lowering.limits()));
 }
 
@@ -91,16 +92,24 @@ void lower_attention(Lowering& lowering, const Node& node) {
 
   Product scores;
   scores.a = q;
-  scores.b = k.transposed().broadcast(joined_dims(batch, head_size, keys));
+  scores.b = k.transposed().broadcast_to(joined_dims(batch, head_size, keys));
   scores.output = lowering.temporary(joined_dims(batch, queries, keys));
   scores.scale = node.get_float("scale", 1 / std::sqrt(static_cast<float>(head_size)));
+  View hiding;
   if (const Value mask = node.input(3)) {
     require(mask.rank() == 0 || mask.dim(-1) == 1 || mask.dim(-1) == keys,
             "its mask is shorter than its keys");
-    const View added = additive_mask(lowering, mask).broadcast({batch[0], heads, queries, keys});
-    scores.bias = lowering.reshape(added, scores.output.dims);
+    const View added = additive_mask(lowering, mask).broadcast_to({batch[0], heads, queries, keys});
+    (node.get_int("mask_hides") != 0 ? hiding : scores.bias) =
+        lowering.reshape(added, scores.output.dims);
   }
   lowering.emit(make_tiled_step(scores, lowering.limits()));
+  if (hiding) {
+    const View raw = std::exchange(scores.output, lowering.temporary(hiding.dims));
+    // In float16 storage, the lowest masks have become the lowest float16.
+    const float limit = lowering.limits().element_bytes == 2 ? -65504.0F : -1e20F;
+    lowering.elementwise(kAddOrHide, {raw, hiding}, scores.output, {kIdentity, limit});
+  }
 
   Product mixed;
   mixed.a = lowering.temporary(scores.output.dims);
@@ -109,7 +118,7 @@ void lower_attention(Lowering& lowering, const Node& node) {
   // Even with four axes, heads lie side by side: that is how the next product reads them.
   const View result =
       lowering.temporary(dims_of(node.output()), is_split ? Order{0, 2, 1, 3} : Order());
-  mixed.b = v.broadcast(joined_dims(batch, keys, v.dims[4]));
+  mixed.b = v.broadcast_to(joined_dims(batch, keys, v.dims[4]));
   mixed.output = split_heads(lowering, result, heads, kv_heads);
   lowering.emit(make_tiled_step(mixed, lowering.limits()));
   lowering.define(node.output(), result);

@@ -10,7 +10,7 @@ int64_t from_back(int64_t index, int64_t size) { return index < 0 ? index + size
 
 /// The axes that an optional input lists; by default the first `count`.
 Dims listed_axes(Value axes, size_t count, size_t rank) {
-  Dims list = axes ? integers_of(axes) : natural_order(count);
+  Dims list = axes ? integers_of(axes) : plain_order(count);
   for (int64_t& axis : list) axis = from_back(axis, static_cast<int64_t>(rank));
   return list;
 }
@@ -28,18 +28,14 @@ void lower_transpose(Lowering& lowering, const Node& node) {
 }
 
 void lower_expand(Lowering& lowering, const Node& node) {
-  lowering.define(node.output(), lowering.view(node.input(0)).broadcast(dims_of(node.output())));
+  lowering.define(node.output(), lowering.view(node.input(0)).broadcast_to(dims_of(node.output())));
 }
 
 void lower_slice(Lowering& lowering, const Node& node) {
   View x = lowering.view(node.input(0));
-  const Dims starts = integers_of(node.input(1));
-  const Dims axes = listed_axes(node.input(3), starts.size(), x.rank());
-  const Dims steps = integers_of(node.input(4));
-  for (size_t i = 0; i < starts.size(); ++i) {
-    const int64_t size = x.dims[axes[i]];
-    const int64_t start = std::clamp<int64_t>(from_back(starts[i], size), 0, size - 1);
-    x = x.sliced(axes[i], start, node.output().dim(axes[i]), steps.empty() ? 1 : steps[i]);
+  const std::vector<kit::SliceRange> ranges = kit::read_slice(node);
+  for (size_t axis = 0; axis < ranges.size(); ++axis) {
+    x = x.sliced(axis, ranges[axis].first, ranges[axis].count, ranges[axis].step);
   }
   lowering.define(node.output(), x);
 }

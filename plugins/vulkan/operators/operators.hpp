@@ -10,8 +10,6 @@ namespace tenon::vulkan {
 std::vector<Pattern> all_patterns(double tolerance);
 void lower_node(Lowering& lowering, const Node& node);
 
-/// Empty unless the node is a function of one tensor with constant parameters.
-std::optional<Activation> activation_of(const Node& node);
 /// Takes in the match's next node if it is an activation, which then makes `result` its output.
 Activation absorb_activation(Lowering& lowering, Value& result);
 

@@ -94,7 +94,7 @@ Product begin_product(Lowering& lowering, const Node& node, View bias, const Ord
   const View output = lowering.temporary(dims_of(result), order);
   lowering.define(result, output);
   const auto in_order = [&](const View& view) {
-    return view.broadcast(output.dims).permuted(order);
+    return view.broadcast_to(output.dims).permuted(order);
   };
   product.output = lowering.reshape(in_order(output), dims);
   if (bias) product.bias = lowering.reshape(in_order(bias), dims);
@@ -110,7 +110,7 @@ Step make_product_step(Kernel kernel, const Product& product) {
   Step step = make_step(kernel, {product.a, product.b, product.bias, product.output}, batch_rank,
                         activation);
   if (product.residual) {
-    step.slots[kResidual] = product.residual.slot;
+    step.slots[kResidual] = product.residual.place.buffer;
     step.parameters.has_residual = 1;
   }
   step.parameters.rows = product.output.dims[batch_rank];

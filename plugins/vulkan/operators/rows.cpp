@@ -127,7 +127,7 @@ void lower_norm(Lowering& lowering, const Node& node) {
   Operands operands;
   for (size_t i = 0; i < 3; ++i) {
     const View input = lowering.view(node.input(i));
-    if (input) operands[i] = lowering.reshape(input.broadcast(dims), row_dims);
+    if (input) operands[i] = lowering.reshape(input.broadcast_to(dims), row_dims);
   }
   operands.back() = lowering.temporary(row_dims);
   Step step = make_row_step(Kernel::Normalise, operands, lowering.limits());

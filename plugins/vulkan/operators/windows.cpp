@@ -1,5 +1,6 @@
 // Convolution and pooling, over one or two spatial axes. Their outputs are channels last.
 #include <algorithm>
+#include <tenon/kit/window.hpp>
 
 #include "operators/product.hpp"
 
@@ -34,7 +35,7 @@ Order channels_last(const Node& node) {
 View image_of(Lowering& lowering, const Node& node, int64_t groups) {
   View x = lowering.view(node.input(0)).permuted(channels_last(node));
   const int64_t channels = x.dims.back() / groups;
-  if (channels % 4 == 0 && !x.has_aligned_quads()) x = lowering.compact(x);
+  if (channels % 4 == 0 && !has_aligned_quads(x)) x = lowering.compact(x);
   const int64_t height = x.rank() == 4 ? x.dims[1] : 1;
   return lowering.reshape(x, {x.dims[0], height, x.dims[x.rank() - 2], groups, channels});
 }
@@ -45,11 +46,12 @@ void describe_window(Parameters& p, const Node& node, const View& image) {
   p.image_size = spatial_pair(&image.dims[1], 4, 1);
   p.image_steps = spatial_pair(&image.strides[1], 4, 0);
   p.output_size = spatial_pair(node.output().shape().data() + 2, rank, 1);
-  p.window_size = spatial_pair(node.get_ints("kernel_shape").data(), rank, 1);
-  p.window_strides = spatial_pair(node.get_ints("strides").data(), rank, 1);
-  p.dilations = spatial_pair(node.get_ints("dilations").data(), rank, 1);
-  p.pads_before = spatial_pair(node.get_ints("pads").data(), rank, 0);
-  p.pads_after = spatial_pair(node.get_ints("pads").data() + rank - 2, rank, 0);
+  const kit::Window<> window = kit::read_window(node);
+  p.window_size = spatial_pair(window.kernel.data(), rank, 1);
+  p.window_strides = spatial_pair(window.strides.data(), rank, 1);
+  p.dilations = spatial_pair(window.dilations.data(), rank, 1);
+  p.pads_before = spatial_pair(window.before.data(), rank, 0);
+  p.pads_after = spatial_pair(window.after.data(), rank, 0);
   p.channels = image.dims.back();
 }
 
@@ -57,9 +59,9 @@ int64_t pixels_of(Value image) { return static_cast<int64_t>(image.size()) / ima
 
 bool suits_depthwise_kernel(const Node& node) {
   const int64_t groups = node.get_int("group");
+  const kit::Window<> window = kit::read_window(node);
   const int64_t span =
-      (kDepthwisePixels - 1) * node.get_ints("strides").back() +
-      (node.get_ints("kernel_shape").back() - 1) * node.get_ints("dilations").back();
+      (kDepthwisePixels - 1) * window.strides.back() + window.extent(window.rank() - 1) - 1;
   return groups > 1 && groups == node.input(0).dim(1) && groups == node.output().dim(1) &&
          span < kLongestDepthwiseSpan;
 }

@@ -1,23 +1,10 @@
 #include "region/memory_plan.hpp"
 
 #include <algorithm>
-#include <map>
+#include <tenon/kit/arena.hpp>
 
 namespace tenon::vulkan {
 namespace {
-
-/// A block's slots, by offset.
-using Tenants = std::multimap<uint64_t, const Slot*>;
-
-uint64_t lowest_free_offset(const Tenants& tenants, const Slot& slot, uint64_t alignment) {
-  uint64_t offset = 0;
-  for (const auto& [start, other] : tenants) {
-    if (other->last_step < slot.first_step || slot.last_step < other->first_step) continue;
-    if (offset + slot.bytes <= start) break;
-    offset = std::max(offset, round_up(start + other->bytes, alignment));
-  }
-  return offset;
-}
 
 void place_border(const Program& program, Slot::Kind kind, uint64_t alignment, MemoryPlan& plan) {
   for (size_t i = 0; i < program.slots.size(); ++i) {
@@ -27,25 +14,23 @@ void place_border(const Program& program, Slot::Kind kind, uint64_t alignment, M
   }
 }
 
-/// The largest first, each as low as it fits.
 void place_temporaries(const Program& program, const Limits& limits, MemoryPlan& plan) {
-  std::multimap<uint64_t, size_t, std::greater<>> by_size;
+  std::vector<size_t> slots;
+  std::vector<kit::ArenaBuffer> buffers;
   for (size_t i = 0; i < program.slots.size(); ++i) {
-    if (program.slots[i].is_used_as(Slot::Kind::Temporary))
-      by_size.emplace(program.slots[i].bytes, i);
+    const Slot& slot = program.slots[i];
+    if (!slot.is_used_as(Slot::Kind::Temporary)) continue;
+    slots.push_back(i);
+    buffers.push_back(
+        {slot.bytes, static_cast<size_t>(slot.first_step), static_cast<size_t>(slot.last_step)});
   }
-  std::vector<Tenants> blocks;
-  for (const auto& [bytes, index] : by_size) {
-    const Slot& slot = program.slots[index];
-    MemoryPlan::Place& place = plan.places[index];
-    for (;; ++place.block) {
-      if (place.block == blocks.size()) blocks.emplace_back();
-      place.offset = lowest_free_offset(blocks[place.block], slot, limits.binding_alignment);
-      if (place.offset == 0 || place.offset + bytes <= limits.max_allocation_bytes) break;
-    }
-    blocks[place.block].emplace(place.offset, &slot);
-    plan.block_bytes.resize(blocks.size());
-    plan.block_bytes[place.block] = std::max(plan.block_bytes[place.block], place.offset + bytes);
+  plan.block_bytes.resize(
+      kit::plan_arenas(buffers, limits.binding_alignment, limits.max_allocation_bytes).size());
+  for (size_t i = 0; i < slots.size(); ++i) {
+    const kit::ArenaBuffer& buffer = buffers[i];
+    plan.places[slots[i]] = {buffer.arena, buffer.offset};
+    uint64_t& bytes = plan.block_bytes[buffer.arena];
+    bytes = std::max<uint64_t>(bytes, buffer.offset + buffer.size);
   }
 }
 

@@ -11,7 +11,7 @@ namespace {
 constexpr uint64_t kWeightBlockBytes = 64 * kMiB;
 
 Dims key_of(const Slot& slot) {
-  Dims key = {static_cast<int64_t>(slot.value.constant_id()), slot.picked.offset};
+  Dims key = {static_cast<int64_t>(slot.value.constant_id()), slot.picked.place.offset};
   key.insert(key.end(), slot.picked.dims.begin(), slot.picked.dims.end());
   key.insert(key.end(), slot.picked.strides.begin(), slot.picked.strides.end());
   return key;
@@ -31,12 +31,12 @@ float* gather(const float* from, const View& view, size_t axis, float* to) {
 
 void pack(const Slot& slot, bool fp16, std::byte* to) {
   const auto count = static_cast<size_t>(slot.elements);
-  if (slot.picked.is_compact()) {
+  if (is_compact(slot.picked)) {
     encode(slot.value.data(), slot.value.dtype(), count, fp16, to);
     return;
   }
   std::vector<float> picked(count);
-  gather(slot.value.data<float>() + slot.picked.offset, slot.picked, 0, picked.data());
+  gather(slot.value.data<float>() + slot.picked.place.offset, slot.picked, 0, picked.data());
   encode(picked.data(), DType::Float32, count, fp16, to);
 }
 

@@ -97,6 +97,7 @@ vec4 combine(int operation, vec4 x, vec4 y) {
     case kMax: return keep_nan(keep_nan(max(x, y), x), y);
     case kMin: return keep_nan(keep_nan(min(x, y), x), y);
     case kPow: return power(x, y);
+    case kAddOrHide: return mix(x + y, y, lessThanEqual(y, vec4(p.alpha)));
     case kPRelu: return where_negative(x, x * y, x);
   }
   return x;

@@ -48,6 +48,7 @@ const int kAdd = 6;
 const int kMul = 7;
 const int kMax = 8;
 const int kMin = 9;
+const int kAddOrHide = 10;  // x + y, or y alone where it is at most alpha
 
 // Variant::operation of product.comp.
 const int kMatrices = 0;
