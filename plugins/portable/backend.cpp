@@ -1,4 +1,5 @@
 // The portable backend: one single-operator pattern for each kernel.
+#include <cstring>
 #include <tenon/plugin.hpp>
 
 #include "core/region.hpp"
@@ -14,14 +15,20 @@ class PortableBackend final : public plugin::Backend {
 #else
     description.text = "CPU, baseline kernels";
 #endif
+    description.dynamic_shapes = true;
+    description.check_ignores_shapes = true;
     description.reentrant = true;
+    description.strings = true;
     return description;
   }
 
   std::vector<plugin::Pattern> patterns() const override {
     std::vector<plugin::Pattern> patterns;
     patterns.reserve(all_operators().size());
-    for (const Operator& entry : all_operators()) patterns.push_back({entry.name, entry.name});
+    for (const Operator& entry : all_operators()) {
+      const char* domain_end = std::strrchr(entry.name, ':');
+      patterns.push_back({domain_end == nullptr ? entry.name : domain_end + 1, entry.name});
+    }
     return patterns;
   }
 

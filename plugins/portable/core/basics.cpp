@@ -17,15 +17,6 @@ void check_sequence_length(int64_t length, int64_t steps) {
          std::to_string(steps));
 }
 
-Dims::Dims(Shape items) {
-  for (const int64_t item : items) push_back(item);
-}
-
-void Dims::push_back(int64_t value) {
-  if (size_ == static_cast<int>(items_.size())) reject("it has too many axes");
-  items_[size_++] = value;
-}
-
 int64_t product(Shape shape, size_t first, size_t last) {
   int64_t count = 1;
   for (const int64_t dim : axes_of(shape, first, last)) count *= dim;

@@ -34,7 +34,18 @@ class Dims {
     for (int i = 0; i < count; ++i) push_back(value);
   }
   Dims(std::initializer_list<int64_t> items) : Dims(Shape(items.begin(), items.size())) {}
-  Dims(Shape items);
+  Dims(Shape items) {
+    for (const int64_t item : items) push_back(item);
+  }
+  // These copy only the items in use, which are seldom more than four.
+  Dims(const Dims& other) : size_(other.size_) {
+    std::copy_n(other.begin(), size_, items_.begin());
+  }
+  Dims& operator=(const Dims& other) {
+    size_ = other.size_;
+    for (int i = 0; i < size_; ++i) items_[i] = other[i];
+    return *this;
+  }
 
   int size() const { return size_; }
   bool empty() const { return size_ == 0; }
@@ -44,7 +55,10 @@ class Dims {
   int64_t back() const { return items_[size_ - 1]; }
   const int64_t* begin() const { return items_.data(); }
   const int64_t* end() const { return items_.data() + size_; }
-  void push_back(int64_t value);
+  void push_back(int64_t value) {
+    if (size_ == static_cast<int>(items_.size())) reject("it has too many axes");
+    items_[size_++] = value;
+  }
   operator Shape() const { return {items_.data(), static_cast<size_t>(size_)}; }
 
  private:

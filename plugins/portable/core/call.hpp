@@ -12,14 +12,23 @@ using Task = FunctionRef<void(int64_t begin, int64_t end, int worker)>;
 
 /// Kernels compute in a few wide types, and read() and write() convert around them. All memory is
 /// valid until the kernel returns, and must be asked for outside parallel tasks.
+///
+/// A float16 that write() made stays in float32 for the region's later nodes, as in ONNX Runtime:
+/// models count on sums and squares that float16 cannot hold.
 class Call {
  public:
-  Call(Run& run, Node node) : run_(run), node_(node) {}
+  /// `prepared` and `moves` are from the operator's row.
+  Call(Run& run, Node node, const void* prepared, bool moves);
 
   const Node& node() const { return node_; }
   Options options() const;
-  Value in(size_t i) const;
-  Value out(size_t i = 0) const;
+  Value in(size_t i) const { return node_.input(i); }
+  Value out(size_t i = 0) const { return node_.output(i); }
+  /// What the row's `prepare` made for this node.
+  template <class T>
+  const T& prepared() const {
+    return *static_cast<const T*>(prepared_);
+  }
   int64_t integer(const char* attribute, int64_t otherwise = 0) const;
   bool flag(const char* attribute) const { return integer(attribute) != 0; }
   float real(const char* attribute, float otherwise = 0) const;
@@ -29,6 +38,9 @@ class Call {
   /// A tensor in its own type. These, read() and write() give null for an omitted one.
   const char* in_bytes(size_t i) const;
   char* out_bytes(size_t i = 0) const;
+  /// The bytes of an element of the first output, as those two give it. For an operator that only
+  /// moves elements, that may be float32 in place of float16.
+  size_t width() const;
 
   template <class T>
   const T* read(size_t i) {
@@ -55,7 +67,9 @@ class Call {
   T* temporary(const Dims& shape) {
     return static_cast<T*>(temporary_bytes(shape, sizeof(T)));
   }
-  void* temporary_bytes(const Dims& shape, size_t element_bytes);
+  void* temporary_bytes(const Dims& shape, size_t element_bytes) const;
+  /// Uninitialised, and valid until the region's run ends: for the characters of new strings.
+  char* lasting(size_t bytes) const;
 
   int workers() const;
   /// Covers [0, items). `cost` is roughly the number of simple operations for one item.
@@ -67,7 +81,7 @@ class Call {
   void finish() const;
 
  private:
-  const void* read_as(size_t i, DType dtype);
+  const void* read_as(size_t i, DType dtype) const;
   void read_first(size_t i, DType dtype, void* element) const;
   void* write_as(size_t i, DType dtype);
 
@@ -78,7 +92,12 @@ class Call {
 
   Run& run_;
   Node node_;
+  const void* prepared_;
+  /// It moves float16 values as float32.
+  bool moves_wide_ = false;
   std::array<Staged, 4> staged_;
+  /// The first inputs, once in_bytes() has converted them.
+  mutable std::array<const void*, 4> converted_ = {};
 };
 
 using Kernel = void (*)(Call&);

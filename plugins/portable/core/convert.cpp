@@ -8,11 +8,7 @@
 namespace tenon::portable {
 namespace {
 
-uint32_t code_at(const void* data, int bits, int64_t index) {
-  if (bits == 16) return static_cast<const uint16_t*>(data)[index];
-  const int64_t bit = index * bits;
-  return (static_cast<const uint8_t*>(data)[bit / 8] >> (bit % 8)) & ((1U << bits) - 1);
-}
+using kit::code_at;
 
 /// Codes must be set in order: the first of a byte clears the rest.
 void set_code(void* data, int bits, int64_t index, uint32_t code) {
@@ -77,59 +73,12 @@ void store_numbers(const Wide* wide, DType to, void* target, int64_t first, int6
   const bool floating = is_floating(to);
   for (int64_t i = 0; i < count; ++i) {
     set_code(target, bits, first + i,
-             floating ? encode_small_float(to, static_cast<double>(wide[i]), rounding)
+             floating ? kit::encode_small_float(to, static_cast<double>(wide[i]), rounding)
                       : cast_number<uint32_t>(wide[i]));
   }
 }
 
 }  // namespace
-
-int bit_width(DType dtype) {
-  switch (dtype) {
-    case DType::Float64:
-    case DType::Int64:
-    case DType::UInt64:
-      return 64;
-    case DType::Float32:
-    case DType::Int32:
-    case DType::UInt32:
-      return 32;
-    case DType::Float16:
-    case DType::BFloat16:
-    case DType::Int16:
-    case DType::UInt16:
-      return 16;
-    case DType::Bool:
-    case DType::Int8:
-    case DType::UInt8:
-    case DType::Float8E4M3FN:
-    case DType::Float8E4M3FNUZ:
-    case DType::Float8E5M2:
-    case DType::Float8E5M2FNUZ:
-    case DType::Float8E8M0:
-      return 8;
-    case DType::Int4:
-    case DType::UInt4:
-    case DType::Float4E2M1:
-      return 4;
-    case DType::Int2:
-    case DType::UInt2:
-      return 2;
-    default:
-      return 0;
-  }
-}
-
-bool is_floating(DType dtype) {
-  return dtype == DType::Float32 || dtype == DType::Float64 || dtype == DType::Float16 ||
-         (dtype >= DType::BFloat16 && dtype <= DType::Float8E5M2FNUZ) ||
-         dtype == DType::Float4E2M1 || dtype == DType::Float8E8M0;
-}
-
-bool is_signed_integer(DType dtype) {
-  return dtype == DType::Int64 || dtype == DType::Int32 || dtype == DType::Int16 ||
-         dtype == DType::Int8 || dtype == DType::Int4 || dtype == DType::Int2;
-}
 
 void convert(DType from, const void* source, DType to, void* target, int64_t begin, int64_t end,
              Rounding rounding) {
@@ -139,6 +88,20 @@ void convert(DType from, const void* source, DType to, void* target, int64_t beg
     const int64_t first = begin * bits / 8;
     std::memcpy(static_cast<char*>(target) + first, static_cast<const char*>(source) + first,
                 ceil_div(end * bits, 8) - first);
+    return;
+  }
+  if (from == DType::Float16 && to == DType::Float32) {
+    const auto* halves = static_cast<const uint16_t*>(source);
+    auto* floats = static_cast<float*>(target);
+#pragma omp simd
+    for (int64_t i = begin; i < end; ++i) floats[i] = kit::float16_to_float(halves[i]);
+    return;
+  }
+  if (from == DType::Float32 && to == DType::Float16) {
+    const auto* floats = static_cast<const float*>(source);
+    auto* halves = static_cast<uint16_t*>(target);
+#pragma omp simd
+    for (int64_t i = begin; i < end; ++i) halves[i] = kit::float_to_float16(floats[i]);
     return;
   }
   const auto store_all = [&](auto type) {
@@ -156,7 +119,7 @@ void convert(DType from, const void* source, DType to, void* target, int64_t beg
     if (is_floating(from)) {
       std::array<float, kBlock> wide;
       for (int64_t i = 0; i < count; ++i) {
-        wide[i] = decode_small_float(from, code_at(source, bits, first + i));
+        wide[i] = kit::decode_small_float(from, code_at(source, bits, first + i));
       }
       store_numbers(wide.data(), to, target, first, count, rounding);
     } else {

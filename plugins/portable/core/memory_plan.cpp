@@ -1,135 +1,116 @@
 #include "core/memory_plan.hpp"
 
-#include <map>
-#include <set>
+#include <new>
+#include <tenon/kit/arena.hpp>
 
 namespace tenon::portable {
 namespace {
 
-/// Hands out offsets: the smallest gap that fits, else the top.
-class ArenaLayout {
- public:
-  size_t take(size_t bytes) {
-    if (bytes == 0) return 0;
-    const auto fit = by_size_.lower_bound({bytes, 0});
-    if (fit == by_size_.end()) {
-      if (top_ + bytes < top_) throw std::bad_alloc();
-      top_ += bytes;
-      peak_ = std::max(peak_, top_);
-      return top_ - bytes;
-    }
-    const auto [size, offset] = *fit;
-    close_gap(offset);
-    if (size > bytes) open_gap(offset + bytes, size - bytes);
-    return offset;
-  }
-
-  void give_back(size_t offset, size_t bytes) {
-    if (bytes == 0) return;
-    if (by_offset_.count(offset + bytes) != 0) bytes += close_gap(offset + bytes);
-    const auto after = by_offset_.lower_bound(offset);
-    if (after != by_offset_.begin()) {
-      const auto [start, size] = *std::prev(after);
-      if (start + size == offset) {
-        offset = start;
-        bytes += close_gap(start);
-      }
-    }
-    if (offset + bytes == top_) {
-      top_ = offset;
-    } else {
-      open_gap(offset, bytes);
-    }
-  }
-
-  size_t peak() const { return peak_; }
-
- private:
-  void open_gap(size_t offset, size_t bytes) {
-    by_offset_.emplace(offset, bytes);
-    by_size_.emplace(bytes, offset);
-  }
-  size_t close_gap(size_t offset) {
-    const size_t bytes = by_offset_.extract(offset).mapped();
-    by_size_.erase({bytes, offset});
-    return bytes;
-  }
-
-  std::map<size_t, size_t> by_offset_;
-  std::set<std::pair<size_t, size_t>> by_size_;
-  size_t top_ = 0;
-  size_t peak_ = 0;
-};
-
-struct Lifetime {
-  /// The value whose memory this one uses: itself, unless it is a reshape of another.
-  size_t owner = 0;
-  size_t last_node = 0;
-  bool live = false;
-};
-
 std::vector<Place> border_places(const plugin::Graph& graph) {
   std::vector<Place> places(graph.values().size());
-  for (size_t i = 0; i < places.size(); ++i) {
-    if (graph.values()[i].is_constant()) places[i] = {Place::Kind::Constant, i};
+  const auto set = [&](Value value, Place::Kind kind, size_t at) {
+    places[value.index()].kind = kind;
+    places[value.index()].at = static_cast<int32_t>(at);
+  };
+  for (const Value value : graph.values()) {
+    if (value.is_constant()) set(value, Place::Kind::Constant, value.index());
   }
-  for (size_t i = 0; i < graph.inputs().size(); ++i) {
-    places[graph.inputs()[i].index()] = {Place::Kind::Input, i};
-  }
+  for (size_t i = 0; i < graph.inputs().size(); ++i) set(graph.inputs()[i], Place::Kind::Input, i);
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
-    places[graph.outputs()[i].index()] = {Place::Kind::Output, i};
+    set(graph.outputs()[i], Place::Kind::Output, i);
   }
   return places;
 }
 
-std::vector<Lifetime> find_lifetimes(const plugin::Graph& graph,
-                                     const std::vector<const Operator*>& operators,
-                                     const std::vector<Place>& places) {
-  std::vector<Lifetime> lives(places.size());
-  for (size_t i = 0; i < lives.size(); ++i) lives[i].owner = i;
+std::vector<bool> values_read(const plugin::Graph& graph) {
+  std::vector<bool> is_read(graph.values().size());
   for (const Node node : graph.nodes()) {
-    const size_t result = node.output().index();
-    if (operators[node.index()]->kernel == copy_input && node.output() &&
-        places[result].kind == Place::Kind::Arena) {
-      lives[result].owner = lives[node.input(0).index()].owner;
-    }
-    for (const auto& values : {node.inputs(), node.outputs()}) {
-      for (const Value value : values) {
-        if (value) lives[lives[value.index()].owner].last_node = node.index();
-      }
+    for (const Value value : node.inputs()) {
+      if (value) is_read[value.index()] = true;
     }
   }
-  return lives;
+  return is_read;
 }
 
 }  // namespace
 
-MemoryPlan plan_memory(const plugin::Graph& graph, const std::vector<const Operator*>& operators) {
-  std::vector<Place> places = border_places(graph);
-  std::vector<Lifetime> lives = find_lifetimes(graph, operators, places);
-  ArenaLayout arena;
-  for (const Node node : graph.nodes()) {
-    for (const Value value : node.outputs()) {
-      if (!value || places[value.index()].kind != Place::Kind::Arena) continue;
-      Lifetime& life = lives[value.index()];
-      life.live = life.owner == static_cast<size_t>(value.index());
-      places[value.index()] =
-          life.live ? Place{Place::Kind::Arena, arena.take(aligned_size(value.byte_size()))}
-                    : places[life.owner];
-      places[value.index()].is_alias = !life.live;
-    }
+MemoryPlan::MemoryPlan(const plugin::Graph& graph, const std::vector<const Operator*>& operators)
+    : places_(border_places(graph)) {
+  const std::vector<bool> is_read = values_read(graph);
+  std::vector<int32_t> last_node;
+  const auto for_each_buffer = [&](const Node& node, const auto& body) {
     for (const auto& values : {node.inputs(), node.outputs()}) {
       for (const Value value : values) {
-        if (!value) continue;
-        const size_t owner = lives[value.index()].owner;
-        Lifetime& life = lives[owner];
-        if (!life.live || life.last_node != static_cast<size_t>(node.index())) continue;
-        life.live = false;
-        arena.give_back(places[owner].at, aligned_size(graph.values()[owner].byte_size()));
+        if (value && place(value).buffer >= 0) body(place(value).buffer);
       }
     }
+  };
+  for (const Node node : graph.nodes()) {
+    const Operator& entry = *operators[node.index()];
+    for (const Value value : node.outputs()) {
+      if (!value) continue;
+      Place& own = places_[value.index()];
+      const bool inside = own.kind == Place::Kind::Arena;
+      // BitCast needs a float16's own bits, and gives bits that must not be read as wide.
+      if (inside && entry.kernel == copy_input &&
+          (entry.moves || !place(node.input(0)).may_be_wide)) {
+        own = place(node.input(0));
+        own.is_alias = true;
+        continue;
+      }
+      own.may_be_wide = value.dtype() == DType::Float16 && is_read[value.index()];
+      has_wide_buffers_ = has_wide_buffers_ || own.may_be_wide;
+      if (!inside && !own.may_be_wide) continue;
+      own.buffer = static_cast<int32_t>(owners_.size());
+      owners_.push_back(value.index());
+      last_node.push_back(0);
+    }
+    for_each_buffer(node, [&](int32_t buffer) { last_node[buffer] = node.index(); });
   }
-  return {std::move(places), arena.peak()};
+
+  int32_t taken = 0;
+  events_.reserve(2 * owners_.size());
+  for (const Node node : graph.nodes()) {
+    for_each_buffer(node, [&](int32_t buffer) {
+      if (buffer == taken) events_.push_back(taken++);
+    });
+    for_each_buffer(node, [&](int32_t buffer) {
+      if (last_node[buffer] != node.index()) return;
+      last_node[buffer] = -1;
+      events_.push_back(~buffer);
+    });
+  }
+}
+
+size_t MemoryPlan::kept_bytes() const {
+  return places_.size() * sizeof(Place) + (owners_.size() + events_.size()) * sizeof(int32_t);
+}
+
+size_t MemoryPlan::bytes_of(const plugin::Graph& graph, size_t buffer) const {
+  const Value owner = graph.values()[owners_[buffer]];
+  if (owner.byte_size() > kit::Arena::kMaxSize / 16) throw std::bad_alloc();
+  return owner.byte_size() * (place(owner).may_be_wide ? 2 : 1);
+}
+
+size_t MemoryPlan::lay_out(const plugin::Graph& graph, size_t* offsets) const {
+  kit::Arena arena;
+  for (const int32_t event : events_) {
+    if (event >= 0) {
+      offsets[event] = arena.take(bytes_of(graph, event));
+    } else {
+      arena.give_back(offsets[~event], bytes_of(graph, ~event));
+    }
+  }
+  return arena.size();
+}
+
+size_t MemoryPlan::line_up(const plugin::Graph& graph, size_t* offsets) const {
+  size_t end = 0;
+  for (size_t buffer = 0; buffer < owners_.size(); ++buffer) {
+    offsets[buffer] = end;
+    end += aligned_size(bytes_of(graph, buffer));
+  }
+  return end;
 }
 
 }  // namespace tenon::portable

@@ -3,10 +3,17 @@
 #include <cstring>
 
 namespace tenon::portable {
+
+#define TENON_FAMILY(function) Operators function();
+#include "kernel_families.inc"
+#undef TENON_FAMILY
+
 namespace {
 
-Verdict check_operand(Value value) {
+Verdict check_operand(const Operator& entry, Value value) {
   if (!value) return accept();
+  if (value.dtype() == DType::String && !entry.strings)
+    return decline("it has no kernel for strings");
   if (bit_width(value.dtype()) == 0) {
     return decline("element type " + std::to_string(static_cast<int>(value.dtype())) +
                    " is not supported");
@@ -19,14 +26,10 @@ Verdict check_operand(Value value) {
 
 Operators collect_operators() {
   Operators all;
-  for (const auto family :
-       {algebra_operators, attention_operators, binary_operators, convolution_operators,
-        gather_operators, generator_operators, layout_operators, loss_operators, matmul_operators,
-        normalization_operators, pooling_operators, quantize_operators, recurrent_operators,
-        reduce_operators, resize_operators, sampling_operators, selection_operators,
-        signal_operators, unary_operators}) {
-    for (const Operator& entry : family()) all.push_back(entry);
-  }
+#define TENON_FAMILY(function) \
+  for (const Operator& entry : function()) all.push_back(entry);
+#include "kernel_families.inc"
+#undef TENON_FAMILY
   std::sort(all.begin(), all.end(),
             [](const Operator& a, const Operator& b) { return std::strcmp(a.name, b.name) < 0; });
   return all;
@@ -42,7 +45,7 @@ const Operators& all_operators() {
 Verdict check_node(const Operator& entry, const Node& node, const Options& options) {
   for (const auto& values : {node.inputs(), node.outputs()}) {
     for (const Value value : values) {
-      if (Verdict verdict = check_operand(value); !verdict) return verdict;
+      if (Verdict verdict = check_operand(entry, value); !verdict) return verdict;
     }
   }
   for (const Value value : node.inputs()) {
@@ -59,8 +62,10 @@ Verdict whole_bytes(const Node& node, const Options& /*options*/) {
 }
 
 void copy_input(Call& call) {
+  const Value y = call.out();
+  const size_t bytes = bit_width(y.dtype()) < 8 ? y.byte_size() : y.size() * call.width();
   call.convert_all(DType::UInt8, call.in_bytes(0), DType::UInt8, call.out_bytes(),
-                   static_cast<int64_t>(call.out().byte_size()));
+                   static_cast<int64_t>(bytes));
 }
 
 }  // namespace tenon::portable

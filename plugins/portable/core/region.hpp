@@ -2,13 +2,16 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
+#include <tenon/kit/shape_cache.hpp>
 #include <tenon/plugin/backend.hpp>
+#include <vector>
 
 #include "core/memory_plan.hpp"
 
 namespace tenon::portable {
 
-/// Reentrant: all that a run changes lives in its scratch memory.
+/// Serves every shape, and is reentrant: all that a run changes lives in its scratch memory.
 class Region final : public plugin::Delegate {
  public:
   explicit Region(plugin::Graph graph);
@@ -17,9 +20,20 @@ class Region final : public plugin::Delegate {
   size_t kept_bytes() const override;
 
  private:
-  plugin::Graph graph_;
+  /// The arena at one shape.
+  struct Layout {
+    std::vector<size_t> offsets;
+    size_t bytes = 0;
+  };
+
+  plugin::Status run_nodes(const plugin::ExecuteContext& context, const size_t* offsets,
+                           size_t arena_bytes);
+
+  /// By node.
   std::vector<const Operator*> operators_;
+  std::vector<std::shared_ptr<const void>> prepared_;
   MemoryPlan plan_;
+  kit::ShapeCache<Layout> layouts_;
   /// Learnt from a run, so that later ones take their temporaries in one piece.
   std::atomic<size_t> temporary_bytes_ = 0;
 };

@@ -1,5 +1,6 @@
 #include "core/run.hpp"
 
+#include <algorithm>
 #include <atomic>
 
 namespace tenon::portable {
@@ -18,35 +19,50 @@ int allowed_workers(const plugin::ExecuteContext& context) {
 
 }  // namespace
 
-Run::Run(const plugin::ExecuteContext& context, plugin::Graph graph, const MemoryPlan& plan,
-         size_t temporary_bytes)
-    : context_(context),
-      graph_(graph),
-      plan_(plan),
-      workers_(allowed_workers(context)),
-      block_size_(temporary_bytes) {
-  if (plan.arena_bytes > 0) arena_ = context.scratch(plan.arena_bytes);
-  if (block_size_ > 0) block_ = context.scratch(block_size_);
+Run::Run(const plugin::ExecuteContext& context, const MemoryPlan& plan, const size_t* offsets,
+         size_t arena_bytes, size_t temporary_bytes)
+    : context_(context), plan_(plan), offsets_(offsets), block_size_(temporary_bytes) {
+  const size_t flags = plan.has_wide_buffers() ? plan.buffer_count() : 0;
+  if (arena_bytes + block_size_ + flags == 0) return;
+  arena_ = context.scratch(arena_bytes + block_size_ + flags);
+  block_ = arena_ + arena_bytes;
+  wide_ = block_ + block_size_;
+  std::fill_n(wide_, flags, 0);
 }
 
 const void* Run::input(Value value) const {
-  const Place place = plan_.places[value.index()];
-  if (place.kind == Place::Kind::Constant) return graph_.values()[place.at].data();
+  const Place& place = plan_.place(value);
+  if (place.kind == Place::Kind::Constant) return context_.graph().values()[place.at].data();
   if (place.kind == Place::Kind::Input) return context_.input(place.at).data();
-  return output(value);
+  return is_wide(place) ? arena_ + offsets_[place.buffer] : output(value);
 }
 
 void* Run::output(Value value) const {
-  const Place place = plan_.places[value.index()];
-  return place.kind == Place::Kind::Output ? context_.output(place.at).data() : arena_ + place.at;
+  const Place& place = plan_.place(value);
+  if (place.kind == Place::Kind::Output) return context_.output(place.at).data();
+  return arena_ + offsets_[place.buffer];
+}
+
+void* Run::wide_output(Value value) {
+  const int32_t buffer = plan_.place(value).buffer;
+  wide_[buffer] = 1;
+  return arena_ + offsets_[buffer];
 }
 
 void* Run::allocate(Value value, Shape shape, size_t bytes) {
-  const Place place = plan_.places[value.index()];
+  if (value.is_static()) {
+    if (value.shape() != shape) reject("its output does not have the shape that was planned");
+    return output(value);
+  }
+  // Inside a region, no node reads a value of unknown shape.
+  const Place& place = plan_.place(value);
   if (place.kind != Place::Kind::Output) return temporary(bytes);
-  if (!value.is_static()) return context_.allocate_output(place.at, shape).get();
-  if (value.shape() != shape) reject("its output does not have the shape that was planned");
-  return output(value);
+  return context_.allocate_output(place.at, shape).get();
+}
+
+int Run::workers() const {
+  if (workers_ == 0) workers_ = allowed_workers(context_);
+  return workers_;
 }
 
 void* Run::temporary(size_t bytes) {
@@ -69,8 +85,11 @@ void Run::release_temporaries() {
 
 void Run::parallel(int64_t items, int64_t cost, Task task) const {
   if (items <= 0) return;
+  const bool is_small =
+      items < kSmallestShare && cost < kSmallestShare && items * cost < kSmallestShare;
+  if (is_small) return task(0, items, 0);
   const int64_t grain = ceil_div(kSmallestShare, std::max<int64_t>(cost, 1));
-  const int64_t shares = std::min<int64_t>(workers_, items / grain);
+  const int64_t shares = std::min<int64_t>(workers(), items / grain);
   if (shares <= 1) return task(0, items, 0);
 
   const int64_t step = std::max(grain, items / (shares * kRangesPerWorker));

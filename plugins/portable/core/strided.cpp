@@ -102,7 +102,7 @@ const void* transposed(Call& call, Shape shape, Shape order, size_t element_byte
 
 void fill_elements(const Call& call, void* target, int64_t count, size_t element_bytes,
                    const void* element) {
-  const uint64_t zero = 0;
+  const TenonString zero = {};  // the widest element
   copy_strided(call, Dims{count}, element_bytes, element == nullptr ? &zero : element, Dims{0},
                target);
 }

@@ -41,13 +41,14 @@ void copy_bytes(void* target, const void* source, size_t bytes);
 void take(const Call& call, const Around& around, Shape indices, size_t element_bytes,
           const void* source, void* target);
 
-/// Calls `body` with a zero of the unsigned type that has this size.
+/// Calls `body` with a zero of a type that has this size.
 template <class Body>
 void with_size(size_t element_bytes, const Body& body) {
   if (element_bytes == 1) return body(uint8_t());
   if (element_bytes == 2) return body(uint16_t());
   if (element_bytes == 4) return body(uint32_t());
-  body(uint64_t());
+  if (element_bytes == 8) return body(uint64_t());
+  body(TenonString());
 }
 
 /// An input broadcast to `shape`: the input itself if it already has as many elements.

@@ -1,30 +1,20 @@
 #include "core/window.hpp"
 
 namespace tenon::portable {
-namespace {
-
-Dims list_or(const Call& call, const char* attribute, int count, int64_t otherwise) {
-  const Shape list = call.integers(attribute);
-  return list.empty() ? Dims(count, otherwise) : Dims(list);
-}
-
-}  // namespace
 
 Window::Window(const Call& call, Shape image_shape, Shape positions_shape, Shape kernel_shape)
-    : image(image_shape),
+    : kit::Window<Dims>(kit::read_window<Dims>(call.node(), kernel_shape)),
+      image(image_shape),
       positions(positions_shape),
-      kernel(kernel_shape),
-      strides(list_or(call, "strides", image.size(), 1)),
-      dilations(list_or(call, "dilations", image.size(), 1)),
-      pads(list_or(call, "pads", 2 * image.size(), 0)),
       pixel_count(product(image)),
       position_count(product(positions)),
       tap_count(checked_product(kernel)) {}
 
 std::pair<int64_t, int64_t> Window::useful_taps(int axis) const {
   const int64_t travel = (positions[axis] - 1) * strides[axis];
-  const int64_t first = std::max<int64_t>(0, ceil_div(pads[axis] - travel, dilations[axis]));
-  const int64_t last = std::min(kernel[axis], ceil_div(pads[axis] + image[axis], dilations[axis]));
+  const int64_t first = std::max<int64_t>(0, ceil_div(before[axis] - travel, dilations[axis]));
+  const int64_t last =
+      std::min(kernel[axis], ceil_div(before[axis] + image[axis], dilations[axis]));
   return {first, std::max<int64_t>(last - first, 0)};
 }
 
@@ -53,7 +43,7 @@ plugin::Span<TapRun> Window::find_runs(int64_t begin, int64_t end, TapRun* buffe
     Dims taps = unravel(i, useful);
     for (int axis = 0; axis <= last; ++axis) taps[axis] += first_taps[axis];
     const int64_t tap = offset_of(taps, tap_strides);
-    const int64_t shift = taps[last] * dilations[last] - pads[last];
+    const int64_t shift = taps[last] * dilations[last] - before[last];
     const int64_t lowest = std::max<int64_t>(0, ceil_div(-shift, step()));
     const int64_t highest = std::min(width, ceil_div(image[last] - shift, step()));
     if (lowest >= highest) continue;
@@ -64,7 +54,7 @@ plugin::Span<TapRun> Window::find_runs(int64_t begin, int64_t end, TapRun* buffe
       bool inside = count > 0;
       int64_t line = 0;
       for (int axis = 0; axis < last; ++axis) {
-        const int64_t at = row[axis] * strides[axis] + taps[axis] * dilations[axis] - pads[axis];
+        const int64_t at = row[axis] * strides[axis] + taps[axis] * dilations[axis] - before[axis];
         inside = inside && at >= 0 && at < image[axis];
         line = line * image[axis] + at;
       }

@@ -1,6 +1,8 @@
 // The geometry of a sliding window over any number of axes, for convolutions and pools.
 #pragma once
 
+#include <tenon/kit/window.hpp>
+
 #include "core/call.hpp"
 
 namespace tenon::portable {
@@ -15,10 +17,13 @@ struct TapRun {
 };
 
 /// Taps, positions and pixels are all numbered in row-major order.
-struct Window {
+struct Window : kit::Window<Dims> {
   /// Takes strides, dilations and pads from the node. The shapes are of the spatial axes only.
   Window(const Call& call, Shape image_shape, Shape positions_shape, Shape kernel_shape);
 
+  int64_t position_count_along(size_t axis, int64_t size) const {
+    return kit::Window<Dims>::positions(axis, size);
+  }
   int64_t step() const { return strides.back(); }
   /// The most runs that `count` consecutive positions can have.
   int64_t max_runs(int64_t count) const;
@@ -28,11 +33,6 @@ struct Window {
 
   Dims image;
   Dims positions;
-  Dims kernel;
-  Dims strides;
-  Dims dilations;
-  /// Before each axis, then after each.
-  Dims pads;
   int64_t pixel_count;
   int64_t position_count;
   int64_t tap_count;

@@ -50,39 +50,55 @@ Verdict check_attention(const Node& node, const Options& /*options*/) {
     if (mask.dtype() != DType::Float32 && mask.dtype() != DType::Bool) {
       return decline("the mask is neither float32 nor bool");
     }
-    if (mask.rank() == 0 || mask.dim(-1) != node.input(1).dim(-2)) {
-      return decline("the mask is shorter than the keys");
-    }
   }
   return accept();
 }
 
 struct AttentionMask {
-  explicit AttentionMask(const Call& call) : causal(call.flag("is_causal")) {
-    if (!call.in(3)) return;
+  /// With mask_hides, a mask at or below this replaces the score, even a NaN.
+  static constexpr float kHiding = -1e20F;
+
+  explicit AttentionMask(const Call& call)
+      : causal(call.flag("is_causal")), hides(call.flag("mask_hides")) {
+    const Value mask = call.in(3);
+    if (!mask) return;
+    given = true;
     data = call.in_bytes(3);
-    is_bool = call.in(3).dtype() == DType::Bool;
-    strides = broadcast_strides(call.in(3).shape(), 4);
+    is_bool = mask.dtype() == DType::Bool;
+    strides = broadcast_strides(mask.shape(), 4);
+    length = mask.rank() == 0 || mask.dim(-1) == 1 ? INT64_MAX : mask.dim(-1);
   }
 
   void apply(int64_t batch, int64_t head, int64_t query, float* scores, int64_t keys) const {
-    if (data != nullptr) {
+    // A mask that is short, and does not broadcast, hides the keys that it lacks.
+    const int64_t covered = std::min(keys, length);
+    if (given) {
       const int64_t start = batch * strides[0] + head * strides[1] + query * strides[2];
+      const int64_t step = strides[3];
+      const float* bias = is_bool ? nullptr : reinterpret_cast<const float*>(data) + start;
+      const float limit = hides ? kHiding : NAN;
+      const auto masked = [limit](float score, float by) { return by <= limit ? by : score + by; };
       if (is_bool) {
-        for (int64_t i = 0; i < keys; ++i) scores[i] += data[start + i] != 0 ? 0 : -INFINITY;
+        for (int64_t i = 0; i < covered; ++i) {
+          scores[i] = masked(scores[i], data[start + i * step] != 0 ? 0 : -INFINITY);
+        }
+      } else if (step == 0) {
+        for (int64_t i = 0; i < covered; ++i) scores[i] = masked(scores[i], *bias);
       } else {
-        const float* bias = reinterpret_cast<const float*>(data) + start;
 #pragma omp simd
-        for (int64_t i = 0; i < keys; ++i) scores[i] += bias[i];
+        for (int64_t i = 0; i < covered; ++i) scores[i] = masked(scores[i], bias[i]);
       }
     }
-    for (int64_t i = query + 1; causal && i < keys; ++i) scores[i] = -INFINITY;
+    std::fill(scores + (causal ? std::min(covered, query + 1) : covered), scores + keys, -INFINITY);
   }
 
   bool causal;
+  bool hides;
+  bool given = false;
   bool is_bool = false;
   const char* data = nullptr;
   Dims strides;
+  int64_t length = INT64_MAX;
 };
 
 void attention(Call& call) {

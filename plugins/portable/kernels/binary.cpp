@@ -44,18 +44,29 @@ void apply_to_row(const T* a, int64_t a_step, const T* b, int64_t b_step, R* y, 
 template <class T, class R>
 R* fold_inputs(Call& call, RowFunction<T, R> function) {
   const Shape shape = call.out().shape();
+  const int64_t count = product(shape);
   R* y = call.write<R>();
   const T* a = call.read<T>(0);
   Shape a_shape = call.in(0).shape();
   for (size_t i = 1; i < call.node().inputs().size(); ++i) {
     const T* b = call.read<T>(i);
-    for_each_row(call, shape,
-                 {broadcast_strides(a_shape, shape.size()),
-                  broadcast_strides(call.in(i).shape(), shape.size())},
-                 [&](const Row& row) {
-                   function(a + row.offset[0], row.step[0], b + row.offset[1], row.step[1],
-                            y + row.at, row.count);
-                 });
+    const int64_t a_count = product(a_shape);
+    const int64_t b_count = size_of(call.in(i));
+    if ((a_count == count || a_count == 1) && (b_count == count || b_count == 1)) {
+      const int64_t a_step = a_count == count ? 1 : 0;
+      const int64_t b_step = b_count == count ? 1 : 0;
+      call.parallel(count, 1, [&](int64_t begin, int64_t end, int) {
+        function(a + begin * a_step, a_step, b + begin * b_step, b_step, y + begin, end - begin);
+      });
+    } else {
+      for_each_row(call, shape,
+                   {broadcast_strides(a_shape, shape.size()),
+                    broadcast_strides(call.in(i).shape(), shape.size())},
+                   [&](const Row& row) {
+                     function(a + row.offset[0], row.step[0], b + row.offset[1], row.step[1],
+                              y + row.at, row.count);
+                   });
+    }
     if constexpr (std::is_same_v<T, R>) a = y;
     a_shape = shape;
   }
@@ -181,7 +192,7 @@ void where(Call& call) {
   const char* condition = call.in_bytes(0);
   const std::array<const char*, 3> operands = {condition, call.in_bytes(1), call.in_bytes(2)};
   char* y = call.out_bytes();
-  with_size(element_size(call.out().dtype()), [&](auto word) {
+  with_size(call.width(), [&](auto word) {
     constexpr int64_t kSize = sizeof(word);
     for_each_row(call, shape, {strides(0), strides(1), strides(2)}, [&](const Row& row) {
       for (int64_t i = 0; i < row.count; ++i) {
@@ -219,7 +230,7 @@ Operators binary_operators() {
       {"Pow", power},
       {"Sub", arithmetic<std::minus<>>},
       {"Sum", arithmetic<std::plus<>>},
-      {"Where", where, whole_bytes},
+      moving("Where", where),
       {"Xor", combine<std::not_equal_to<>, int64_t, bool>},
   };
 }

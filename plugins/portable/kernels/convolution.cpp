@@ -75,7 +75,7 @@ void unfold(const Window& window, plugin::Span<TapRun> runs, int64_t first, int6
 
 bool is_pointwise(const Window& window) {
   return window.tap_count == 1 && product(window.strides) == 1 &&
-         std::all_of(window.pads.begin(), window.pads.end(), [](int64_t pad) { return pad == 0; });
+         Shape(window.image) == Shape(window.positions);
 }
 
 template <class T>
@@ -185,9 +185,7 @@ void col2im(Call& call) {
   Window window(call, spatial(call.out()), spatial(call.out()), call.list(2));
   const int rank = window.image.size();
   for (int axis = 0; axis < rank; ++axis) {
-    const int64_t padded = window.image[axis] + window.pads[axis] + window.pads[rank + axis];
-    const int64_t reach = window.dilations[axis] * (window.kernel[axis] - 1) + 1;
-    window.positions[axis] = (padded - reach) / window.strides[axis] + 1;
+    window.positions[axis] = window.position_count_along(axis, window.image[axis]);
   }
   window.position_count = product(window.positions);
   const plugin::Span<TapRun> runs = window.all_runs(call);

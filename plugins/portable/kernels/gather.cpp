@@ -57,14 +57,14 @@ void gather(Call& call) {
   const Shape indices = call.list(1);
   auto* picks = call.temporary<int64_t>(call.in(1).shape());
   for (size_t i = 0; i < indices.size(); ++i) picks[i] = checked_index(indices[i], around.length);
-  take(call, around, Shape(picks, indices.size()), element_size(call.out().dtype()),
-       call.in_bytes(0), call.out_bytes());
+  take(call, around, Shape(picks, indices.size()), call.width(), call.in_bytes(0),
+       call.out_bytes());
 }
 
 template <Blocks (*Find)(Call&)>
 void gather_blocks(Call& call) {
   const Blocks blocks = Find(call);
-  const size_t width = element_size(call.out().dtype());
+  const size_t width = call.width();
   const char* data = call.in_bytes(0);
   char* target = call.out_bytes();
   for (const int64_t start : blocks.starts) {
@@ -95,13 +95,20 @@ void scatter_to(Call& call, const Blocks& blocks) {
     });
   }
   copy_input(call);
-  const size_t width = element_size(call.out().dtype());
+  const size_t width = call.width();
   const char* update = call.in_bytes(2);
   char* target = call.out_bytes();
   for (const int64_t start : blocks.starts) {
     copy_bytes(target + start * width, update, blocks.block * width);
     update += blocks.block * width;
   }
+}
+
+Verdict check_scatter(const Node& node, const Options& options) {
+  if (node.input(0).dtype() == DType::String && node.get_string("reduction", "none") != "none") {
+    return decline("strings cannot be reduced");
+  }
+  return whole_bytes(node, options);
 }
 
 void tensor_scatter(Call& call) {
@@ -111,7 +118,7 @@ void tensor_scatter(Call& call) {
   const int64_t count = call.in(1).dim(axis);
   const bool circular = call.text("mode") == "circular";
   const Shape starts = call.list(2);
-  const size_t bytes = around.inner * element_size(cache.dtype());
+  const size_t bytes = around.inner * call.width();
   copy_input(call);
   const char* update = call.in_bytes(1);
   for (int64_t outer = 0; outer < around.outer; ++outer) {
@@ -134,7 +141,7 @@ void reverse_sequence(Call& call) {
   const int64_t time_axis = call.integer("time_axis");
   const int64_t batch_axis = 1 - time_axis;
   const Dims strides = dense_strides(axes_of(x.shape(), 0, 2));
-  const size_t bytes = product(x.shape(), 2) * element_size(x.dtype());
+  const size_t bytes = product(x.shape(), 2) * call.width();
   const Shape lengths = call.list(1);
   copy_input(call);
   for (int64_t batch = 0; batch < x.dim(batch_axis); ++batch) {
@@ -153,13 +160,16 @@ void reverse_sequence(Call& call) {
 
 Operators gather_operators() {
   return {
-      {"Gather", gather, whole_bytes},
-      {"GatherElements", gather_blocks<element_blocks>, whole_bytes},
-      {"GatherND", gather_blocks<tuple_blocks>, whole_bytes},
-      {"ReverseSequence", reverse_sequence, whole_bytes},
-      {"ScatterElements", [](Call& call) { scatter_to(call, element_blocks(call)); }, whole_bytes},
-      {"ScatterND", [](Call& call) { scatter_to(call, tuple_blocks(call)); }, whole_bytes},
-      {"TensorScatter", tensor_scatter, whole_bytes},
+      moving("Gather", gather),
+      moving("GatherElements", gather_blocks<element_blocks>),
+      moving("GatherND", gather_blocks<tuple_blocks>),
+      moving("ReverseSequence", reverse_sequence),
+      moving(
+          "ScatterElements", [](Call& call) { scatter_to(call, element_blocks(call)); },
+          check_scatter),
+      moving(
+          "ScatterND", [](Call& call) { scatter_to(call, tuple_blocks(call)); }, check_scatter),
+      moving("TensorScatter", tensor_scatter),
   };
 }
 

@@ -31,7 +31,7 @@ void eye_like(Call& call) {
 void one_hot(Call& call) {
   const Value y = call.out();
   const Around around(y.shape(), checked_index(call.integer("axis"), y.rank()));
-  const size_t width = element_size(y.dtype());
+  const size_t width = call.width();
   const char* off = call.in_bytes(2);
   char* target = call.out_bytes();
   fill_elements(call, target, size_of(y), width, off);
@@ -49,7 +49,7 @@ Operators generator_operators() {
   return {
       {"ConstantOfShape", constant_of_shape, whole_bytes},
       {"EyeLike", eye_like},
-      {"OneHot", one_hot, whole_bytes},
+      {"OneHot", one_hot, whole_bytes, true},
       {"Range", by_type<range<double>, range<double>, range<int64_t>>},
   };
 }

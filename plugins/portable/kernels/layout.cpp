@@ -1,20 +1,21 @@
 // Operators that move elements to places that no data decides.
+#include <array>
+#include <tenon/kit/slice.hpp>
+
 #include "core/operators.hpp"
 #include "core/strided.hpp"
 
 namespace tenon::portable {
 namespace {
 
-size_t width_of(const Call& call) { return element_size(call.in(0).dtype()); }
-
 void transpose_axes(Call& call) {
-  transpose(call, call.in(0).shape(), call.integers("perm"), width_of(call), call.in_bytes(0),
+  transpose(call, call.in(0).shape(), call.integers("perm"), call.width(), call.in_bytes(0),
             call.out_bytes());
 }
 
 void expand(Call& call) {
   const Shape shape = call.out().shape();
-  copy_strided(call, shape, width_of(call), call.in_bytes(0),
+  copy_strided(call, shape, call.width(), call.in_bytes(0),
                broadcast_strides(call.in(0).shape(), shape.size()), call.out_bytes());
 }
 
@@ -29,7 +30,7 @@ void tile(Call& call) {
     shape.push_back(x.dim(axis));
     strides.push_back(dense[axis]);
   }
-  copy_strided(call, shape, width_of(call), call.in_bytes(0), strides, call.out_bytes());
+  copy_strided(call, shape, call.width(), call.in_bytes(0), strides, call.out_bytes());
 }
 
 /// The i-th axis that an optional list names.
@@ -39,18 +40,19 @@ int64_t listed_axis(Shape axes, size_t i, int rank) {
 
 void slice(Call& call) {
   const Value x = call.in(0);
-  const Shape starts = call.list(1);
-  const Shape axes = call.list(3);
-  const Shape steps = call.list(4);
+  std::array<kit::SliceRange, kMaxRank> ranges;
+  kit::decode_slice(x.shape(), call.list(1), call.list(2), call.list(3), call.list(4),
+                    ranges.data());
   Dims strides = dense_strides(x.shape());
   int64_t first = 0;
-  for (size_t i = 0; i < starts.size(); ++i) {
-    const int64_t axis = listed_axis(axes, i, x.rank());
-    const int64_t start = starts[i] < 0 ? starts[i] + x.dim(axis) : starts[i];
-    first += std::clamp<int64_t>(start, 0, x.dim(axis) - 1) * strides[axis];
-    if (!steps.empty()) strides[axis] *= steps[i];
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (ranges[axis].count != call.out().dim(axis)) {
+      reject("its output does not have the shape that was planned");
+    }
+    first += ranges[axis].first * strides[axis];
+    strides[axis] *= ranges[axis].step;
   }
-  copy_strided(call, call.out().shape(), width_of(call), call.in_bytes(0) + first * width_of(call),
+  copy_strided(call, call.out().shape(), call.width(), call.in_bytes(0) + first * call.width(),
                strides, call.out_bytes());
 }
 
@@ -61,9 +63,9 @@ void concat(Call& call) {
   for (size_t i = 0; i < call.node().inputs().size(); ++i) {
     const Shape shape = call.in(i).shape();
     if (product(shape) == 0) continue;
-    copy_strided(call, shape, width_of(call), call.in_bytes(i), dense_strides(shape), target,
+    copy_strided(call, shape, call.width(), call.in_bytes(i), dense_strides(shape), target,
                  strides);
-    target += shape[axis] * strides[axis] * width_of(call);
+    target += shape[axis] * strides[axis] * call.width();
   }
 }
 
@@ -76,8 +78,8 @@ void split(Call& call) {
   int64_t start = 0;
   for (size_t i = 0; i < parts; ++i) {
     if (call.out(i) && size_of(call.out(i)) > 0) {
-      copy_strided(call, call.out(i).shape(), width_of(call),
-                   call.in_bytes(0) + start * strides[axis] * width_of(call), strides,
+      copy_strided(call, call.out(i).shape(), call.width(),
+                   call.in_bytes(0) + start * strides[axis] * call.width(), strides,
                    call.out_bytes(i));
     }
     start += sizes.empty() ? even : sizes[i];
@@ -107,7 +109,7 @@ int64_t padding_source(std::string_view mode, int64_t at, int64_t count) {
 
 void pad_with_constant(Call& call, const Dims& before) {
   const Value x = call.in(0);
-  const size_t width = width_of(call);
+  const size_t width = call.width();
   const bool given = call.in(2) && size_of(call.in(2)) > 0;
   fill_elements(call, call.out_bytes(), size_of(call.out()), width,
                 given ? call.in_bytes(2) : nullptr);
@@ -141,11 +143,11 @@ void pad_from_data(Call& call, const Dims& before, std::string_view mode) {
     }
     const Around around(shape, axis);
     shape[axis] = size;
-    void* padded = call.temporary_bytes(shape, width_of(call));
-    take(call, around, Shape(picks, size), width_of(call), data, padded);
+    void* padded = call.temporary_bytes(shape, call.width());
+    take(call, around, Shape(picks, size), call.width(), data, padded);
     data = padded;
   }
-  copy_bytes(call.out_bytes(), data, call.out().byte_size());
+  copy_bytes(call.out_bytes(), data, call.out().size() * call.width());
 }
 
 void pad(Call& call) {
@@ -164,7 +166,7 @@ void trilu(Call& call) {
   const int64_t columns = call.out().dim(-1);
   const int64_t diagonal = std::clamp(call.scalar<int64_t>(1), -rows, columns);
   const bool upper = call.flag("upper");
-  const size_t width = width_of(call);
+  const size_t width = call.width();
   copy_input(call);
   char* line = call.out_bytes();
   const int64_t lines = size_of(call.out()) / columns;
@@ -178,13 +180,20 @@ void trilu(Call& call) {
 
 Operators layout_operators() {
   return {
-      {"BitCast", copy_input},         {"Concat", concat, whole_bytes},
-      {"Expand", expand, whole_bytes}, {"Flatten", copy_input},
-      {"Identity", copy_input},        {"Pad", pad, whole_bytes},
-      {"Reshape", copy_input},         {"Slice", slice, whole_bytes},
-      {"Split", split, whole_bytes},   {"Squeeze", copy_input},
-      {"Tile", tile, whole_bytes},     {"Transpose", transpose_axes, whole_bytes},
-      {"Trilu", trilu, whole_bytes},   {"Unsqueeze", copy_input},
+      {"BitCast", copy_input},
+      moving("Concat", concat),
+      moving("Expand", expand),
+      moving("Flatten", copy_input, nullptr),
+      moving("Identity", copy_input, nullptr),
+      moving("Pad", pad),
+      moving("Reshape", copy_input, nullptr),
+      moving("Slice", slice),
+      moving("Split", split),
+      moving("Squeeze", copy_input, nullptr),
+      moving("Tile", tile),
+      moving("Transpose", transpose_axes),
+      moving("Trilu", trilu),
+      moving("Unsqueeze", copy_input, nullptr),
   };
 }
 

@@ -89,8 +89,8 @@ const T* window_sizes(Call& call, const Window& window) {
   for (int64_t i = 0; i < window.position_count; ++i, next_index(index, window.positions)) {
     sizes[i] = 1;
     for (int axis = 0; axis < rank; ++axis) {
-      const int64_t start = index[axis] * window.strides[axis] - window.pads[axis];
-      const int64_t end = window.image[axis] + (with_pads ? window.pads[rank + axis] : 0);
+      const int64_t start = index[axis] * window.strides[axis] - window.before[axis];
+      const int64_t end = window.image[axis] + (with_pads ? window.after[axis] : 0);
       const int64_t gap = window.dilations[axis];
       const int64_t first = with_pads ? 0 : std::max<int64_t>(0, ceil_div(-start, gap));
       const int64_t last = std::min(window.kernel[axis], ceil_div(end - start, gap));
@@ -131,7 +131,7 @@ bool pooled_from(Shape image, Shape pooled, Shape indices, const Window& window)
     if (at[0] != position[0] || at[1] != position[1]) return false;
     for (int axis = 0; axis < window.image.size(); ++axis) {
       const int64_t tap =
-          at[axis + 2] + window.pads[axis] - position[axis + 2] * window.strides[axis];
+          at[axis + 2] + window.before[axis] - position[axis + 2] * window.strides[axis];
       if (tap < 0 || tap >= window.kernel[axis]) return false;
     }
     next_index(position, pooled);
@@ -149,7 +149,7 @@ Dims shape_of_indices(Call& call, Shape indices) {
   Dims smaller = shape;
   for (int axis = 0; axis < rank; ++axis) {
     smaller[axis + 2] = (x.dim(axis + 2) - 1) * window.strides[axis] + window.kernel[axis] -
-                        window.pads[axis] - window.pads[rank + axis];
+                        window.before[axis] - window.after[axis];
     if (smaller[axis + 2] < 1 || smaller[axis + 2] > shape[axis + 2]) return shape;
   }
   const bool is_padded = Shape(smaller) != shape &&

@@ -82,7 +82,8 @@ void quantize_all(Call& call, const T* x, const Quantization<T>& by,
   const bool narrow = bit_width(precision) == 16;
   const std::pair<T, T> range = integer_range<T>(output.dtype());
   const auto narrowed = [&](T value) -> T {
-    return narrow ? decode_small_float(precision, encode_small_float(precision, value, {})) : value;
+    return narrow ? kit::decode_small_float(precision, kit::encode_small_float(precision, value))
+                  : value;
   };
   T* y = call.temporary<T>(output.shape());
   for_each_row(call, output.shape(), {by.scale.strides, by.zero.strides}, [&](const Row& row) {

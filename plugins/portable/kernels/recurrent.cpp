@@ -53,7 +53,8 @@ size_t activation_count(Cell cell) { return static_cast<size_t>(cell) + 1; }
 
 Verdict check_recurrent(const Node& node, const Options& /*options*/) {
   const std::vector<std::string_view> names = node.get_strings("activations");
-  if (names.size() < node.input(1).dim(0) * activation_count(cell_of(node))) {
+  const size_t directions = node.get_string("direction") == "bidirectional" ? 2 : 1;
+  if (names.size() < directions * activation_count(cell_of(node))) {
     return decline("it names too few activations");
   }
   for (const std::string_view name : names) {

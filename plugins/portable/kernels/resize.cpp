@@ -25,23 +25,13 @@ bool is_fractional(double length, int64_t whole) {
 }
 
 // ONNX's tests and the runtimes disagree on this case, and a guess would be silently wrong for one.
-Verdict check_resize(const Node& node, const Options& options) {
-  const Value scales = node.input(2);
-  if (node.get_string("coordinate_transformation_mode") == "align_corners" &&
-      scales.is_constant() &&
-      options.get_string("fractional_corners").value_or("refuse") == "refuse") {
-    for (size_t i = 0; i < scales.size(); ++i) {
-      const int64_t axis = resized_axis(node, i);
-      const int64_t length = node.output().dim(axis);
-      const double exact = scales.data<float>()[i] * static_cast<double>(node.input(0).dim(axis));
-      if (length <= 1 || !is_fractional(exact, length)) continue;
-      return decline(
-          "align_corners has two meanings when a scale gives a fractional length; set "
-          "portable.fractional_corners to \"whole\" (as ONNX Runtime and PyTorch) or \"exact\" (as "
-          "ONNX's tests)");
-    }
-  }
-  return whole_bytes(node, options);
+void refuse_doubtful_corners(const Call& call, const ResizedAxis& axis) {
+  if (axis.to <= 1 || !is_fractional(axis.scale * static_cast<double>(axis.from), axis.to)) return;
+  if (call.options().get_string("fractional_corners").value_or("refuse") != "refuse") return;
+  throw plugin::Failure(decline(
+      "align_corners has two meanings when a scale gives a fractional length; set "
+      "portable.fractional_corners to \"whole\" (as ONNX Runtime and PyTorch) or \"exact\" (as "
+      "ONNX's tests)"));
 }
 
 class Resizing {
@@ -61,6 +51,7 @@ class Resizing {
     for (size_t i = 0; i < count; ++i) {
       ResizedAxis& axis = axes_[resized_axis(call.node(), i)];
       axis.scale = scaled ? given[i] : given[i] / static_cast<double>(axis.from);
+      if (scaled && transform_ == "align_corners") refuse_doubtful_corners(call, axis);
       smallest = std::min(smallest, axis.scale);
       largest = std::max(largest, axis.scale);
       if (roi == nullptr) continue;
@@ -160,18 +151,22 @@ int64_t clamped_index(double at, int64_t length) {
 double round_by_mode(double at, std::string_view mode) {
   if (mode == "floor") return std::floor(at);
   if (mode == "ceil") return std::ceil(at);
-  return mode == "round_prefer_ceil" ? std::floor(at + 0.5) : std::ceil(at - 0.5);
+  constexpr double kTie = 1e-6;  // what rounding may have moved a tie by
+  return mode == "round_prefer_ceil" ? std::floor(at + 0.5 + kTie) : std::ceil(at - 0.5 - kTie);
 }
 
 void resize_nearest(Call& call, const Resizing& resizing) {
   const std::string_view mode = call.text("nearest_mode");
   const DType dtype = call.out().dtype();
+  // Ties between sizes are found exactly. All else is in float32, the type of the scales, as in
+  // ONNX Runtime and PyTorch: in double, 3 / 0.6f falls just short of 5.
+  const bool exact = call.in(3) && mode != "floor" && mode != "ceil";
   const auto step = [&](int axis, const Around& around, const void* x, void* y) {
     const int64_t count = resizing.axis(axis).to;
     auto* picks = call.temporary<int64_t>({count});
     for (int64_t i = 0; i < count; ++i) {
-      // In float32, the type of the scales: in double, 3 / 0.6f falls just short of 5.
-      picks[i] = clamped_index(round_by_mode(resizing.source<float>(axis, i), mode), around.length);
+      const double at = exact ? resizing.source<double>(axis, i) : resizing.source<float>(axis, i);
+      picks[i] = clamped_index(round_by_mode(at, mode), around.length);
     }
     take(call, around, Shape(picks, count), element_size(dtype), x, y);
   };
@@ -251,6 +246,6 @@ void resize(Call& call) {
 
 }  // namespace
 
-Operators resize_operators() { return {{"Resize", resize, check_resize}}; }
+Operators resize_operators() { return {{"Resize", resize, whole_bytes}}; }
 
 }  // namespace tenon::portable

@@ -238,7 +238,7 @@ void unfold_deformed(const Call& call, const Window& window, const DeformedImage
         sample.start();
         for (int axis = 0; axis < rank; ++axis) {
           const int64_t regular = index[axis] * window.strides[axis] +
-                                  tap[axis] * window.dilations[axis] - window.pads[axis];
+                                  tap[axis] * window.dilations[axis] - window.before[axis];
           sample.add_axis(
               static_cast<double>(regular) + image.offsets[(row * rank + axis) * positions + at],
               window.image[axis]);

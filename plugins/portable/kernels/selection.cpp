@@ -237,7 +237,7 @@ void non_max_suppression(Call& call) {
 
 Operators selection_operators() {
   return {
-      {"Compress", compress, whole_bytes},
+      {"Compress", compress, whole_bytes, true},
       {"NonMaxSuppression", non_max_suppression},
       {"NonZero", non_zero},
       {"TopK", top_k, whole_bytes},

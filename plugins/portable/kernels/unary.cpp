@@ -219,8 +219,14 @@ void cast(Call& call) {
   rounding.saturate = call.integer("saturate", 1) != 0;
   if (call.text("round_mode") == "down") rounding.exponent_mode = Rounding::Mode::Down;
   if (call.text("round_mode") == "nearest") rounding.exponent_mode = Rounding::Mode::Nearest;
-  call.convert_all(call.in(0).dtype(), call.in_bytes(0), call.out().dtype(), call.out_bytes(),
-                   size_of(call.out()), rounding);
+  // A float16 may be held in float32, and a cast to a wider float does not round it first.
+  const DType to = call.out().dtype();
+  if (call.in(0).dtype() == DType::Float16 && (to == DType::Float32 || to == DType::Float64)) {
+    return call.convert_all(DType::Float32, call.read<float>(0), to, call.out_bytes(),
+                            size_of(call.out()));
+  }
+  call.convert_all(call.in(0).dtype(), call.in_bytes(0), to, call.out_bytes(), size_of(call.out()),
+                   rounding);
 }
 
 }  // namespace
