@@ -1,6 +1,5 @@
 find_package(Boost 1.81 REQUIRED)
 find_path(TENON_FMT_DIR fmt/core.h REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(Threads REQUIRED)
 find_path(TENON_PROTOZERO_DIR protozero/pbf_reader.hpp REQUIRED)
@@ -21,7 +20,7 @@ target_compile_features(tenon_internal_headers INTERFACE cxx_std_20)
 target_compile_definitions(tenon_internal_headers INTERFACE
   BOOST_DLL_USE_STD_FS TENON_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tenon_internal_headers INTERFACE Tenon::PluginSDK Boost::headers)
-set(system_libraries OpenMP::OpenMP_CXX OpenSSL::Crypto Threads::Threads ${CMAKE_DL_LIBS})
+set(system_libraries OpenSSL::Crypto Threads::Threads ${CMAKE_DL_LIBS})
 
 set(program_index "${CMAKE_CURRENT_BINARY_DIR}/generated/program_generated.h")
 add_custom_command(OUTPUT "${program_index}" DEPENDS src/store/program.fbs VERBATIM
@@ -53,6 +52,8 @@ target_include_directories(tenon PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURC
 target_compile_features(tenon PUBLIC cxx_std_20)
 target_link_libraries(tenon PRIVATE ${system_libraries})
 target_link_options(tenon PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+# Helper threads outlive dlclose.
+target_link_options(tenon PRIVATE LINKER:-z,nodelete)
 set_target_properties(tenon PROPERTIES VERSION "${PROJECT_VERSION}" SOVERSION 0)
 
 add_subdirectory(worker)

@@ -11,10 +11,8 @@ namespace {
 
 std::atomic<int> calls_in_flight = 0;
 std::atomic<int> torn_fork_count = 0;
-std::atomic<bool> was_forked = false;
 
 void note_fork_in_child() {
-  was_forked = true;
   if (calls_in_flight.exchange(0) > 0) ++torn_fork_count;
 }
 
@@ -25,8 +23,6 @@ ForkWatch::ForkWatch() : torn_forks_(torn_fork_count) {
 }
 
 bool ForkWatch::intact() const { return torn_forks_ == torn_fork_count; }
-
-bool ForkWatch::in_forked_child() { return was_forked; }
 
 ForkWatch::Call::Call(const ForkWatch& watch) {
   if (!watch.intact()) {

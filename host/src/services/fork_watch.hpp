@@ -22,8 +22,6 @@ class ForkWatch {
 
   /// False in a child that was forked, since this watch was made, during a Call.
   bool intact() const;
-  /// Whether this process was forked from one that had made a watch.
-  static bool in_forked_child();
 
  private:
   int torn_forks_;

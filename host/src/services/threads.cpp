@@ -1,14 +1,8 @@
 #include "services/threads.hpp"
 
-#include <omp.h>
-
 #include <algorithm>
 
-#ifdef __SANITIZE_THREAD__
-#include <sanitizer/tsan_interface.h>
-#endif
-
-#include "services/fork_watch.hpp"
+#include "services/thread_pool.hpp"
 
 namespace tenon {
 namespace {
@@ -21,65 +15,47 @@ struct ParallelLoop {
   std::atomic<size_t> next = 0;
 };
 
-// ThreadSanitizer cannot see libgomp's barriers, so these show it the order that they give.
-#ifdef __SANITIZE_THREAD__
-void before_barrier(ParallelLoop& loop) { __tsan_release(&loop); }
-void after_barrier(ParallelLoop& loop) { __tsan_acquire(&loop); }
-#else
-void before_barrier(ParallelLoop& /*loop*/) {}
-void after_barrier(ParallelLoop& /*loop*/) {}
-#endif
+thread_local bool inside_loop = false;
 
-void work_on(ParallelLoop& loop) {
-  after_barrier(loop);
-  const auto worker = static_cast<size_t>(omp_get_thread_num());
+void work_on(void* shared, size_t worker) {
+  ParallelLoop& loop = *static_cast<ParallelLoop*>(shared);
+  const size_t each = loop.items / loop.ranges;
+  const size_t longer = loop.items % loop.ranges;
+  inside_loop = true;
   for (size_t i = loop.next++; i < loop.ranges; i = loop.next++) {
-    const size_t each = loop.items / loop.ranges;
-    const size_t longer = loop.items % loop.ranges;
     const size_t begin = (i * each) + std::min(i, longer);
     loop.task(loop.user, begin, begin + each + (i < longer ? 1 : 0), worker);
   }
-  before_barrier(loop);
-}
-
-// On OpenMP, as oneDNN is: two pools that each spin while idle would halve each other's speed.
-__attribute__((no_sanitize("thread"))) void run_on_team(ParallelLoop& loop, int threads) {
-#pragma omp parallel num_threads(threads)
-  work_on(loop);
+  inside_loop = false;
 }
 
 void run_loop(size_t threads, size_t items, size_t grain, TenonTask task, void* user) {
   constexpr size_t kRangesPerThread = 4;  // evens out a thread that starts late
   const size_t ranges = std::min(items / std::max<size_t>(grain, 1), threads * kRangesPerThread);
-  if (threads < 2 || ranges < 2 || omp_in_parallel() != 0) {
+  if (threads < 2 || ranges < 2 || inside_loop) {
     if (items > 0) task(user, 0, items, 0);
     return;
   }
   ParallelLoop loop{.items = items, .ranges = ranges, .task = task, .user = user};
-  before_barrier(loop);
-  // Always the whole team: libgomp ends the threads that a smaller one leaves out.
-  run_on_team(loop, static_cast<int>(threads));
-  after_barrier(loop);
+  share_work(std::min(threads, ranges) - 1, work_on, &loop);
 }
+
+constexpr int64_t kOneCaller = int64_t{1} << 32;
 
 }  // namespace
 
-int ThreadBudget::total() const { return ForkWatch::in_forked_child() ? 1 : total_.load(); }
-
 ThreadBudget::Lease::Lease(ThreadBudget& budget) : budget_(budget) {
   const int total = budget.total();
-  const int callers = ++budget.callers_;
-  const int share = ((total + callers - 1) / callers) - 1;
-  int taken = budget.helpers_;
+  int64_t in_use = budget.in_use_.load(std::memory_order_relaxed);
   do {
-    helpers_ = std::max(0, std::min(share, total - callers - taken));
-  } while (!budget.helpers_.compare_exchange_weak(taken, taken + helpers_));
+    const auto callers = static_cast<int>(in_use / kOneCaller) + 1;
+    const auto taken = static_cast<int>(in_use % kOneCaller);
+    const int share = callers == 1 ? total : (total + callers - 1) / callers;
+    helpers_ = std::max(0, std::min(share - 1, total - callers - taken));
+  } while (!budget.in_use_.compare_exchange_weak(in_use, in_use + kOneCaller + helpers_));
 }
 
-ThreadBudget::Lease::~Lease() {
-  budget_.helpers_ -= helpers_;
-  --budget_.callers_;
-}
+ThreadBudget::Lease::~Lease() { budget_.in_use_ -= kOneCaller + helpers_; }
 
 ThreadTeam::ThreadTeam(size_t count, ThreadBudget* budget)
     : raw_{sizeof(TenonThreads), this, count, nullptr}, budget_(budget) {

@@ -4,6 +4,7 @@
 #include <tenon/plugin_abi.h>
 
 #include <atomic>
+#include <cstdint>
 
 namespace tenon {
 
@@ -27,13 +28,12 @@ class ThreadBudget {
   };
 
   void set_total(int total) { total_ = total; }
-  /// 1 in a forked child, where OpenMP would wait for threads that did not come along.
-  int total() const;
+  int total() const { return total_; }
 
  private:
   std::atomic<int> total_ = 1;
-  std::atomic<int> callers_ = 0;
-  std::atomic<int> helpers_ = 0;
+  /// Callers in the high half and their helpers in the low, so that a lease is one exchange.
+  std::atomic<int64_t> in_use_ = 0;
 };
 
 /// The ABI's parallel_for over `count` threads. It must not move while a backend holds it.
