@@ -90,6 +90,8 @@ json::object backend_settings_report(const Config& config, const Manifest& manif
   add("enabled", settings.enabled);
   add("isolation", settings.isolated ? "process" : "none");
   add("timeout_ms", settings.timeout_ms);
+  add("retry_ms", settings.retry_ms);
+  add("probe", settings.probe_opens ? "open" : "is_available");
   add("compile", settings.never_compile ? "never" : "auto");
   if (!settings.trust_sha256.empty()) add("trust_sha256", config_string(settings.trust_sha256));
   return report;

@@ -1,5 +1,6 @@
 // Parses the command line and turns failures into exit statuses.
 #include <CLI/CLI.hpp>
+#include <csignal>
 #include <cstdio>
 
 #include "base/error.hpp"
@@ -82,6 +83,7 @@ int parse_and_run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   using namespace tenon;
+  std::signal(SIGXFSZ, SIG_IGN);  // a write past `ulimit -f` then fails, and is reported
   if (argc == 2 && argv[1] == check::kChildArgument) check::serve_plugin_check();
   try {
     const int status = cli::parse_and_run(argc, argv);

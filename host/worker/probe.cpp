@@ -123,12 +123,13 @@ class Probe {
         return refuse(BackendStatus::Unavailable, std::move(*refusal));
       }
     }
-    if (!request_.describe) return;
+    if (!request_.opens) return;
     announce(ProbeStep::Open);
     // The device may be busy with the very application that asks, so this is no refusal.
     const auto backend = open_local_backend(api, open);
     if (backend) verdict_.device = backend.get()->traits().description;
     if (!backend) verdict_.note = "it could not be opened just now: " + backend.error().message;
+    announce(ProbeStep::Close);
   }
 
   static inline Probe* loading_ = nullptr;

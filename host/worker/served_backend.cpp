@@ -43,33 +43,35 @@ FileDescriptor Reporter::ask(const WireWriter& question) {
   Message answer;
   channel_.receive(answer, kMaxOrderBytes).get();
   WireReader in(answer.bytes);
-  if (!in.flag()) throw Exception({in.choice(ErrorCode::OutOfMemory), in.text()});
+  if (!in.flag()) throw Exception({in.choice(ErrorCode::Cancelled), in.text()});
   return answer.files.empty() ? FileDescriptor() : std::move(answer.files[0]);
 }
 
-LogOutbox::Listening::Listening(LogOutbox& outbox, Reporter& lane) : outbox_(outbox), lane_(lane) {
-  const std::lock_guard lock(outbox.mutex_);
-  outbox.lanes_.push_back(&lane);
-  outbox.deliver();
+BusyLanes::Entry::Entry(BusyLanes& lanes, Reporter& lane) : lanes_(lanes), lane_(lane) {
+  const std::lock_guard lock(lanes.mutex_);
+  lanes.lanes_.push_back(&lane);
 }
 
-LogOutbox::Listening::~Listening() {
-  const std::lock_guard lock(outbox_.mutex_);
-  std::erase(outbox_.lanes_, &lane_);
+BusyLanes::Entry::~Entry() {
+  const std::lock_guard lock(lanes_.mutex_);
+  std::erase(lanes_.lanes_, &lane_);
 }
 
 void LogOutbox::post(LogLevel level, std::string_view message) {
   constexpr size_t kMostWaiting = 1000;
-  const std::lock_guard lock(mutex_);
-  if (waiting_.size() == kMostWaiting) waiting_.pop_front();
-  waiting_.emplace_back().put(Report::Log).put(level).text(message.substr(0, kMaxTextBytes));
+  {
+    const std::lock_guard lock(mutex_);
+    if (waiting_.size() == kMostWaiting) waiting_.pop_front();
+    waiting_.emplace_back().put(Report::Log).put(level).text(message.substr(0, kMaxTextBytes));
+  }
   deliver();
 }
 
 void LogOutbox::deliver() {
-  while (!lanes_.empty() && !waiting_.empty() && lanes_.back()->send(waiting_.front())) {
-    waiting_.pop_front();
-  }
+  const std::lock_guard lock(mutex_);
+  lanes.with_any([&](Reporter& lane) {
+    while (!waiting_.empty() && lane.send(waiting_.front())) waiting_.pop_front();
+  });
 }
 
 void ObjectTable::remove(RemoteHandle handle) {

@@ -28,30 +28,52 @@ class Reporter {
   std::mutex ask_mutex_;
 };
 
-/// Sends log lines at once, so that those before a crash arrive. The host listens only to lanes
-/// that are in a call; while there is none, lines wait for the next.
-class LogOutbox {
+/// The lanes that are in a call, and so have the host listening. Thread-safe.
+class BusyLanes {
  public:
-  class Listening {
+  class Entry {
    public:
-    Listening(LogOutbox& outbox, Reporter& lane);
-    Listening(const Listening&) = delete;
-    Listening& operator=(const Listening&) = delete;
-    ~Listening();
+    Entry(BusyLanes& lanes, Reporter& lane);
+    Entry(const Entry&) = delete;
+    Entry& operator=(const Entry&) = delete;
+    ~Entry();
 
    private:
-    LogOutbox& outbox_;
+    BusyLanes& lanes_;
     Reporter& lane_;
   };
 
-  void post(LogLevel level, std::string_view message);
+  /// Calls `use(Reporter&)` with one of them, whose call cannot end meanwhile, if there is any.
+  template <class Use>
+  void with_any(const Use& use) {
+    const std::lock_guard lock(mutex_);
+    if (!lanes_.empty()) use(*lanes_.back());
+  }
 
  private:
-  void deliver();
-
   std::mutex mutex_;
   std::vector<Reporter*> lanes_;
+};
+
+/// Sends log lines at once, so that those before a crash arrive. While no lane is in a call, lines
+/// wait for the next.
+class LogOutbox {
+ public:
+  void post(LogLevel level, std::string_view message);
+  void deliver();
+
+  BusyLanes lanes;
+
+ private:
+  std::mutex mutex_;
   std::deque<WireWriter> waiting_;
+};
+
+struct ServedDelegate {
+  std::shared_ptr<const TenonGraph> graph;
+  /// Those in its init or execute. Its constant store reaches the host through them.
+  BusyLanes lanes;
+  std::unique_ptr<Delegate> delegate;
 };
 
 /// What the host's handles name. Thread-safe.

@@ -1,7 +1,12 @@
 // Carries out the host's orders on a backend in this process.
+#include <malloc.h>
+
+#include <algorithm>
+#include <map>
 #include <thread>
 
 #include "base/error.hpp"
+#include "base/values.hpp"
 #include "bridge/remote/graph_codec.hpp"
 #include "platform/shared_memory.hpp"
 #include "served_backend.hpp"
@@ -11,7 +16,7 @@ namespace tenon {
 namespace {
 
 SharedBytes view_of_file(const FileDescriptor& file) {
-  const SharedMemory memory = map_shared_memory(file, Sharing::ReadOnly).get();
+  const SharedMemory memory = map_shared_memory(file, Sharing::ReadOnly);
   if (memory.size == 0) return copy_bytes(nullptr, 0);  // empty, but not null
   return {{memory.bytes.get(), memory.size}, memory.bytes};
 }
@@ -24,10 +29,12 @@ class TensorArea {
   /// Takes the first of `files` if the host has made new memory.
   std::span<const TenonTensor> read(WireReader& in, std::span<const FileDescriptor>& files) {
     if (in.flag()) {
-      auto mapped = map_shared_memory(files.front(), access_);
-      // The host takes it that this lane has the memory, so it cannot go on without.
-      if (!mapped) throw Exception({ErrorCode::BackendLost, mapped.error().message});
-      memory_ = std::move(*mapped);
+      try {
+        memory_ = map_shared_memory(files.front(), access_);
+      } catch (const Exception& exception) {
+        // The host assumes from now on that this lane has the memory, so the worker must restart.
+        raise(ErrorCode::BackendLost, "{}", exception.what());
+      }
       files = files.subspan(1);
     }
     tensors_.resize(in.count());
@@ -49,17 +56,35 @@ class TensorArea {
     return tensors_;
   }
 
+  /// Points the string tensors that read() gave at the characters in the order.
+  void read_strings(WireReader& in) {
+    strings_.clear();
+    for (TenonTensor& tensor : tensors_) {
+      if (tensor.dtype != TENON_STRING) continue;
+      auto& records = strings_.emplace_back(tensor.byte_size / sizeof(StringElement));
+      unpack_strings(in.view(), records);
+      tensor.data = records.data();
+    }
+  }
+
+  std::byte* start() const { return memory_.bytes.get(); }
+
  private:
   Sharing access_;
   SharedMemory memory_;
   std::vector<TenonTensor> tensors_;
   std::vector<std::vector<int64_t>> dims_;
+  std::vector<std::vector<StringElement>> strings_;
 };
 
 /// Scratch memory is kept from run to run, so that its pages are touched only once.
 class LaneMemory final : public RunMemory {
  public:
-  explicit LaneMemory(Reporter& reporter) : reporter_(reporter) {}
+  LaneMemory(Reporter& reporter, const TensorArea& inputs) : reporter_(reporter), inputs_(inputs) {}
+
+  bool should_stop() const override {
+    return stop_flag_in(inputs_.start()).load(std::memory_order_relaxed) != 0;
+  }
 
   void* scratch(size_t size) override {
     if (used_ == blocks_.size()) blocks_.emplace_back();
@@ -75,8 +100,25 @@ class LaneMemory final : public RunMemory {
   void* allocate_output(size_t index, DType dtype, std::span<const int64_t> dims) override {
     WireWriter question;
     question.put(Report::AllocateOutput).put(index).put(dtype).list(dims.data(), dims.size());
-    outputs_.push_back(map_shared_memory(reporter_.ask(question), Sharing::Writable).get());
-    return outputs_.back().bytes.get();
+    SharedMemory memory = map_shared_memory(reporter_.ask(question), Sharing::Writable);
+    const LateOutput& output = outputs_[index] = {dtype, std::move(memory)};
+    return output.memory.bytes.get();
+  }
+
+  /// The characters of the string outputs that are not empty, in their order.
+  std::string output_strings(std::span<const TenonTensor> outputs) const {
+    WireWriter out;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      auto dtype = static_cast<DType>(outputs[i].dtype);
+      auto records =
+          strings_at(outputs[i].data, outputs[i].data == nullptr ? 0 : outputs[i].byte_size);
+      if (const auto late = outputs_.find(i); late != outputs_.end()) {
+        if (dtype == DType::Undefined) dtype = late->second.dtype;
+        records = strings_at(late->second.memory.bytes.get(), late->second.memory.size);
+      }
+      if (dtype == DType::String && !records.empty()) out.text(pack_strings(records));
+    }
+    return out.bytes();
   }
 
   void end_run() {
@@ -85,22 +127,27 @@ class LaneMemory final : public RunMemory {
   }
 
  private:
+  struct LateOutput {
+    DType dtype = DType::Undefined;
+    SharedMemory memory;
+  };
+
   Reporter& reporter_;
+  const TensorArea& inputs_;
   std::vector<std::pair<std::shared_ptr<std::byte>, size_t>> blocks_;
   size_t used_ = 0;
-  std::vector<SharedMemory> outputs_;
+  std::map<size_t, LateOutput> outputs_;
 };
 
 class LaneServer {
  public:
   LaneServer(ServedBackend& served, FileDescriptor socket)
-      : served_(served), reporter_(std::move(socket)), memory_(reporter_) {}
+      : served_(served), reporter_(std::move(socket)), memory_(reporter_, inputs_) {}
 
   void serve() {
     while (reporter_.next_order(order_)) {
       result_.clear().put(Report::Done);
-      result_file_ = FileDescriptor();
-      if (const Status status = guarded([&] { return obey(); }); !status) {
+      if (const Status status = guarded([&] { return carry_out_order(); }); !status) {
         const auto backend = served_.backend();
         const bool lost = backend != nullptr && !backend->usable();
         result_.clear()
@@ -110,15 +157,16 @@ class LaneServer {
       }
       order_.files.clear();
       send_events();
-      if (!reporter_.send(result_, result_file_)) return;
+      if (!reporter_.send(result_, std::exchange(result_file_, FileDescriptor()))) return;
     }
   }
 
  private:
-  Status obey() {
+  Status carry_out_order() {
     WireReader in(order_.bytes);
     const Order order = in.choice(Order::Execute);
-    const LogOutbox::Listening listening(served_.outbox, reporter_);
+    const BusyLanes::Entry busy(served_.outbox.lanes, reporter_);
+    served_.outbox.deliver();
     Services& services = *served_.services;
     if (in.flag()) {
       services.tracer.start();
@@ -147,6 +195,8 @@ class LaneServer {
         return status_of(served_.backend()->accepts_blob(in.text()));
       case Order::Init:
         return init(in);
+      case Order::StoredKeys:
+        return give_stored_keys(in);
       case Order::StoredBytes:
         return give_stored_bytes(in);
       case Order::Execute:
@@ -168,10 +218,13 @@ class LaneServer {
     return refusal ? Error{ErrorCode::Unsupported, *refusal} : Status();
   }
 
+  FindConstant constants() {
+    return [this](RemoteHandle handle) { return *served_.objects.at<SharedBytes>(handle); };
+  }
+
   std::shared_ptr<const TenonGraph> graph_from(WireReader& in) {
     WireReader encoded(in.view());
-    return read_graph(
-        encoded, [&](RemoteHandle handle) { return *served_.objects.at<SharedBytes>(handle); });
+    return read_graph(encoded, constants());
   }
 
   Status open(WireReader& in) {
@@ -201,7 +254,7 @@ class LaneServer {
     const auto graph = graph_from(in);
     const Blob blob = served_.backend()->compile(*graph, OptionView(in.options())).get();
     result_.text(blob.tag);
-    result_file_ = sealed_copy(blob.bytes.span).get();
+    result_file_ = sealed_copy(blob.bytes.span);
     return {};
   }
 
@@ -210,43 +263,70 @@ class LaneServer {
     InitRequest request = {served_.objects.at<const TenonGraph>(in.get<RemoteHandle>()),
                            std::make_shared<OptionView>(in.options()), in.text(), in.text()};
     request.threads = in.get<size_t>();
+    const auto served = std::make_shared<ServedDelegate>();
+    served->graph = request.graph;
+    BusyLanes& lanes = served->lanes;
     if (in.flag()) {
-      request.find_saved = [this](const Digest& key) -> std::optional<SharedBytes> {
-        const FileDescriptor file = reporter_.ask(WireWriter().put(Report::FindSaved).put(key));
+      request.find_saved = [&lanes](const Digest& key) {
+        FileDescriptor file;
+        lanes.with_any(
+            [&](Reporter& lane) { file = lane.ask(WireWriter().put(Report::FindSaved).put(key)); });
         return file ? std::optional(view_of_file(file)) : std::nullopt;
       };
     }
-    request.on_filled = [this](std::span<const uint64_t> ids) {
-      reporter_.send(WireWriter().put(Report::Filled).list(ids.data(), ids.size())).get();
+    request.on_filled = [&lanes](std::span<const uint64_t> ids) {
+      lanes.with_any([&](Reporter& lane) {
+        lane.send(WireWriter().put(Report::Filled).list(ids.data(), ids.size())).get();
+      });
     };
     if (in.flag()) request.blob = Blob{view_of_file(order_.files.at(0)), in.text()};
 
-    const std::shared_ptr<Delegate> delegate = served_.backend()->init(request).get();
-    served_.objects.add(handle, delegate);
-    std::vector<Digest> keys;
-    for (const StoredConstantPtr& entry : delegate->stored_constants()) keys.push_back(entry->key);
-    result_.put(delegate->kept_bytes()).list(keys.data(), keys.size());
+    const BusyLanes::Entry busy(lanes, reporter_);
+    served->delegate = served_.backend()->init(request).get();
+    served_.objects.add(handle, served);
+    result_.put(served->delegate->kept_bytes());
+    return {};
+  }
+
+  std::vector<StoredConstantPtr> stored_constants(WireReader& in) {
+    return served_.objects.at<ServedDelegate>(in.get<RemoteHandle>())->delegate->stored_constants();
+  }
+
+  Status give_stored_keys(WireReader& in) {
+    const std::vector<StoredConstantPtr> entries = stored_constants(in);
+    std::vector<Digest> keys(entries.size());
+    std::ranges::transform(entries, keys.begin(), &StoredConstant::key);
+    result_.list(keys.data(), keys.size());
     return {};
   }
 
   Status give_stored_bytes(WireReader& in) {
-    const auto entries = served_.objects.at<Delegate>(in.get<RemoteHandle>())->stored_constants();
-    result_file_ = sealed_copy(entries.at(in.get<size_t>())->bytes.span).get();
+    const std::vector<StoredConstantPtr> entries = stored_constants(in);
+    const auto entry = std::ranges::find(entries, in.get<Digest>(), &StoredConstant::key);
+    if (entry == entries.end()) WireReader::reject();
+    result_file_ = sealed_copy((*entry)->bytes.span);
     return {};
   }
 
   Status execute(WireReader& in) {
-    const auto delegate = served_.objects.at<Delegate>(in.get<RemoteHandle>());
-    const auto graph = served_.objects.at<const TenonGraph>(in.get<RemoteHandle>());
+    const auto served = served_.objects.at<ServedDelegate>(in.get<RemoteHandle>());
     const auto shape_id = in.get<uint64_t>();
     const auto threads = in.get<size_t>();
     const OptionView options(in.options());
     std::span<const FileDescriptor> files = order_.files;
     const auto inputs = inputs_.read(in, files);
     const auto outputs = outputs_.read(in, files);
+    inputs_.read_strings(in);
+    const std::string_view encoded = in.view();
+    WireReader shapes(encoded);
+    const auto graph =
+        encoded.empty() ? served->graph : read_shapes(shapes, *served->graph, constants());
+    const BusyLanes::Entry busy(served->lanes, reporter_);
     Status status =
-        delegate->execute({inputs, outputs, *graph, shape_id, options, threads, memory_});
+        served->delegate->execute({inputs, outputs, *graph, shape_id, options, threads, memory_});
+    const std::string strings = status ? memory_.output_strings(outputs) : "";
     memory_.end_run();
+    if (!strings.empty()) result_file_ = sealed_copy(std::as_bytes(std::span(strings)));
     return status;
   }
 
@@ -270,6 +350,7 @@ void run_server(const Channel& host) {
     for (FileDescriptor& file : lanes.files) {
       std::thread([socket = std::move(file)]() mutable {
         LaneServer(*served, std::move(socket)).serve();
+        malloc_trim(0);  // its scratch memory would otherwise stay in this thread's arena
       }).detach();
     }
   }

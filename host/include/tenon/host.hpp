@@ -76,7 +76,7 @@ class TENON_API Host {
   /// Reads the config and the manifests and checks one against the other. No plugin code runs.
   static Result<Host> open(const HostOptions& options = {});
 
-  /// Every candidate, probed afresh. No plugin is mapped into this process for it.
+  /// Every installed plugin, probed afresh. No plugin is mapped into this process for it.
   std::vector<BackendInfo> backends() const;
   /// `id` may carry a version pin.
   bool is_available(std::string_view id) const;

@@ -33,7 +33,7 @@ std::string variable_prefix(std::string_view id) {
   return prefix;
 }
 
-/// Reads the environment once, for a round of keys.
+/// The environment variables that go into a verdict's key.
 class DriverEnvironment {
  public:
   DriverEnvironment() {
@@ -73,7 +73,7 @@ void side_by_side(size_t count, const std::function<void(size_t)>& work) {
   try {
     while (helpers.size() + 1 < std::min(count, kMaxThreads)) helpers.emplace_back(take_turns);
   } catch (const std::system_error&) {
-    take_turns();  // out of threads: those that there are will do
+    take_turns();  // no more threads can be made, so fewer do the work
   }
   take_turns();
 }
@@ -129,6 +129,7 @@ Digest Admission::key_of(const ConfiguredPlugin& plugin, FileSurvey& survey,
   key.text(manifest.library.native()).put(plugin.stamp).options(plugin.open_options());
   key.text(manifest.sha256).text(plugin.settings.trust_sha256).put(plugin.compile_only);
   key.put(plugin.settings.isolated).text(runtime_).put(settings_.probe_timeout_ms);
+  key.put(plugin.settings.probe_opens).put(process_restrictions());
   // A new driver changes the loader's cache; a new device, or another container, changes /dev.
   static const std::string worker = worker_program();
   key.put(survey.stamp(worker)).put(survey.stamp("/etc/ld.so.cache")).put(survey.stamp("/dev"));
@@ -140,6 +141,9 @@ Verdict Admission::examine(const ConfiguredPlugin& plugin, Depth depth) const {
   const Manifest& manifest = plugin.manifest();
   const Result<LibraryFile> file = screen_library(manifest, plugin.settings);
   if (!file) return {BackendStatus::BadLibrary, file.error().message};
+  // An isolated backend is opened in its worker, where a crash or a hang is survived anyway.
+  const bool opens =
+      plugin.settings.probe_opens && (depth == Depth::Fresh || !plugin.settings.isolated);
   Verdict verdict = probe({.library = manifest.library,
                            .backend_id = manifest.id,
                            .folder = manifest.path.parent_path(),
@@ -147,7 +151,7 @@ Verdict Admission::examine(const ConfiguredPlugin& plugin, Depth depth) const {
                            .runtime = plugin.settings.isolated ? "" : runtime_,
                            .trusted = file->trusted,
                            .compile_only = plugin.compile_only,
-                           .describe = depth == Depth::Fresh},
+                           .opens = opens},
                           settings_.probe_timeout_ms);
   verdict.build_id = file->build_id;
   if (verdict.status == BackendStatus::AbiMismatch && !file->pin_note.empty()) {

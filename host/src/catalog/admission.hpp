@@ -1,4 +1,4 @@
-// Deciding whether a scanned works here, with none of its code in this process.
+// Deciding whether a plugin works here, with none of its code in this process.
 #pragma once
 
 #include "catalog/scan.hpp"
@@ -6,7 +6,7 @@
 
 namespace tenon {
 
-/// A scanned as one job would use it, and what became of it.
+/// A plugin with the settings and options of one load or listing, and its verdict.
 struct ConfiguredPlugin {
   const ScannedPlugin* scanned = nullptr;
   BackendSettings settings = {};
@@ -27,7 +27,7 @@ class Admission {
   enum class Depth {
     /// Takes a cached verdict if there is one.
     Cached,
-    /// Probes whatever is cached, and also asks for the device's description.
+    /// Probes even if a verdict is cached, and gets the description of an isolated device too.
     Fresh,
   };
 

@@ -17,11 +17,11 @@ struct PooledBackend {
 class BackendPool {
  public:
   BackendPool(std::shared_ptr<Services> services, const HostSettings& settings)
-      : services_(std::move(services)), start_timeout_ms_(settings.probe_timeout_ms) {}
+      : services_(std::move(services)), probe_timeout_ms_(settings.probe_timeout_ms) {}
 
-  /// One that is open already in just this way. It needs no admission, whatever has since become of
-  /// its files.
-  std::optional<PooledBackend> find(const ConfiguredPlugin& plugin);
+  /// A backend that is already open with these settings. It needs no admission, even if its files
+  /// have changed. With `can_wait`, one that is set aside counts too, since it will be tried again.
+  std::optional<PooledBackend> find(const ConfiguredPlugin& plugin, bool can_wait = false);
   /// For a plugin that passed. After a failure its verdict says why.
   std::optional<PooledBackend> open(ConfiguredPlugin& plugin);
   /// Turns a pass into a refusal for what a probe cannot know: a clash with this process's
@@ -34,19 +34,19 @@ class BackendPool {
     std::string build_id;
   };
 
-  /// The reasons why isolated backends were given up on, by manifest. Backends write here, and may
-  /// outlive the pool.
+  /// Why each isolated backend is set aside, and until when. Backends write here, and may outlive
+  /// the pool.
   struct SetAside {
     std::mutex mutex;
-    std::map<const Manifest*, std::string> reasons;
+    std::map<const Manifest*, std::pair<std::string, int64_t>> backends;
   };
 
   Refusal why_set_aside(const ConfiguredPlugin& plugin) const;
-  Result<std::shared_ptr<Backend>> open_here(const ConfiguredPlugin& plugin) const;
-  Result<std::shared_ptr<Backend>> open_isolated(const ConfiguredPlugin& plugin) const;
+  std::shared_ptr<Backend> open_here(const ConfiguredPlugin& plugin) const;
+  std::shared_ptr<Backend> open_isolated(const ConfiguredPlugin& plugin) const;
 
   std::shared_ptr<Services> services_;
-  int64_t start_timeout_ms_;
+  int64_t probe_timeout_ms_;
   std::shared_ptr<SetAside> set_aside_ = std::make_shared<SetAside>();
   /// Held while one opens, so that a device is not opened twice.
   std::recursive_mutex mutex_;

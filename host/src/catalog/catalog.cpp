@@ -16,6 +16,9 @@ BackendInfo info_of(const ConfiguredPlugin& plugin) {
                       verdict.status,   verdict.reason,   manifest.description, verdict.device,
                       manifest.options, manifest.notes};
   if (!verdict.note.empty()) info.notes.push_back(verdict.note);
+  if (verdict.passed() && !plugin.settings.probe_opens) {
+    info.notes.emplace_back(R"("probe" is "is_available", so its device was not opened)");
+  }
   return info;
 }
 
@@ -102,8 +105,10 @@ class ScannedCatalog final : public Catalog {
 
   Result<MethodBackends> open_backends(const BackendRequest& request) override {
     const TraceScope trace(services_->tracer, "admit backends");
-    TENON_TRY(Config::check_options(request.options, manifests_, services_->log));
-    return select_backends(installed_, request);
+    return guarded([&]() -> Result<MethodBackends> {
+      Config::check_options(request.options, manifests_, services_->log).get();
+      return select_backends(installed_, request);
+    });
   }
 
  private:
@@ -132,11 +137,10 @@ Result<std::shared_ptr<Catalog>> Catalog::open(const HostOptions& options,
   return guarded([&]() -> Result<std::shared_ptr<Catalog>> {
     HostOptions effective = options;
     if (effective.config_file.empty()) effective.config_file = environment_variable("TENON_CONFIG");
-    const Result<Config> config = Config::read(effective);
-    TENON_TRY(config);
+    const Config config = Config::read(effective).get();
     const Logger& log = services->log;
-    auto catalog = std::make_shared<ScannedCatalog>(effective, *config, std::move(services));
-    TENON_TRY(config->check(catalog->manifests(), log));
+    auto catalog = std::make_shared<ScannedCatalog>(effective, config, std::move(services));
+    config.check(catalog->manifests(), log).get();
     return catalog;
   });
 }

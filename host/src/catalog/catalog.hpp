@@ -34,7 +34,7 @@ class Catalog {
   /// Every valid manifest, best first among those of one id.
   virtual std::span<const ManifestPtr> manifests() const = 0;
 
-  /// Every scanned, in the order that they would serve. `fresh` ignores cached verdicts.
+  /// Every plugin, in the order that they would serve. `fresh` ignores cached verdicts.
   virtual std::vector<BackendInfo> list(bool fresh) = 0;
   /// Why no version that matches is available; empty if one is.
   virtual Refusal why_unavailable(const BackendRef& backend) = 0;

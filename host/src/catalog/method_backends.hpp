@@ -33,8 +33,8 @@ struct MethodBackends {
   std::vector<std::pair<std::string, std::string>> absent;
 };
 
-/// Tells which backends are lost, or were since it was made: work may outlast a worker's
-/// back-off.
+/// Tells which backends have been lost since it was made. usable() alone would miss a worker that
+/// died and has restarted meanwhile.
 class LossWatch {
  public:
   explicit LossWatch(const MethodBackends& backends) : backends_(backends) {

@@ -8,9 +8,12 @@ namespace tenon {
 namespace {
 
 std::string_view where_in_probe(ProbeStep step) {
-  constexpr std::string_view kPlaces[] = {
-      "while the library was loading (in a static constructor)", "in tenon_plugin_abi_version",
-      "in tenon_plugin_entry", "in is_available", "while it was opened for its description"};
+  constexpr std::string_view kPlaces[] = {"while the library was loading (in a static constructor)",
+                                          "in tenon_plugin_abi_version",
+                                          "in tenon_plugin_entry",
+                                          "in is_available",
+                                          "in open, describe or patterns",
+                                          "in close"};
   return kPlaces[static_cast<size_t>(step)];
 }
 
@@ -32,7 +35,7 @@ Verdict probe(const ProbeRequest& request, int64_t timeout_ms) {
   Message answer;
   while (status && step != ProbeStep::Done) {
     status = guarded([&]() -> Status {
-      TENON_TRY(child->channel().receive(answer, kMaxAnswerBytes, deadline));
+      child->channel().receive(answer, kMaxAnswerBytes, deadline).get();
       WireReader in(answer.bytes);
       const ProbeStep next = in.choice(ProbeStep::Done);
       if (step && next <= *step) WireReader::reject();
@@ -53,9 +56,10 @@ Verdict probe(const ProbeRequest& request, int64_t timeout_ms) {
   if (!step && !late) {
     raise(ErrorCode::Failed, "{} {}", printable(worker_program().native()), cause);
   }
-  if (late && step == ProbeStep::Open) {
-    verdict.note = "its probe " + cause;  // a device may be slow to open, and still work
-    return verdict;
+  if (late && step >= ProbeStep::Open) {
+    cause += formatted(
+        R"(; if the device opens slowly or only once, raise "probe_timeout_ms" or set "probe": "is_available" for {})",
+        in_quotes(request.backend_id));
   }
   verdict.status = late ? BackendStatus::TimedOut : BackendStatus::Crashed;
   verdict.reason = "its probe " + cause;

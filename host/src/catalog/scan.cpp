@@ -1,5 +1,7 @@
 #include "catalog/scan.hpp"
 
+#include <strings.h>
+
 #include <algorithm>
 #include <set>
 
@@ -9,6 +11,11 @@
 
 namespace tenon {
 namespace {
+
+/// In any case, as a file that came through Windows or a FAT volume may have it.
+bool has_json_extension(const std::filesystem::path& path) {
+  return strcasecmp(path.extension().c_str(), ".json") == 0;
+}
 
 class Scanner {
  public:
@@ -61,7 +68,7 @@ class Scanner {
       std::error_code ignored;
       if (entry->is_directory(ignored)) {
         if (descend) read_folder(path, {}, false);
-      } else if (first_visit && path.native().ends_with(".json") && !is_config_file(path)) {
+      } else if (first_visit && has_json_extension(path) && !is_config_file(path)) {
         add_manifest(path);
       }
     }

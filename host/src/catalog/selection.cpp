@@ -35,7 +35,7 @@ class Selection {
     }
   }
 
-  Result<MethodBackends> run() && {
+  MethodBackends run() && {
     while (try_next_versions()) {
     }
     std::vector<const VersionSearch*> served;
@@ -43,7 +43,7 @@ class Selection {
       if (search.opened) served.push_back(&search);
       if (!search.opened) note_absence(search);
     }
-    if (!faults_.empty()) return Error{ErrorCode::BackendUnavailable, join(faults_, "\n")};
+    if (!faults_.empty()) raise(ErrorCode::BackendUnavailable, "{}", join(faults_, "\n"));
     if (!backends_.order.exclusive) {
       for (const ScannedPlugin& nameless : installed_.versions_of("")) {
         installed_.log.warning_once("a manifest was skipped: " + nameless.fault.value_or(""));
@@ -68,7 +68,8 @@ class Selection {
       if (search.opened || search.untried.empty()) continue;
       search.tried.push_back(installed_.configure(search.untried[0], request_));
       search.untried = search.untried.subspan(1);
-      search.opened = installed_.pool.find(search.tried.back());
+      search.opened =
+          installed_.pool.find(search.tried.back(), !search.want.required && !search.want.stored);
       if (search.opened) continue;
       trying.push_back(&search);
       plugins.push_back(&search.tried.back());
@@ -147,8 +148,8 @@ class Selection {
 
 }  // namespace
 
-Result<MethodBackends> select_backends(InstalledPlugins& installed, const BackendRequest& request) {
-  return guarded([&] { return Selection(installed, request).run(); });
+MethodBackends select_backends(InstalledPlugins& installed, const BackendRequest& request) {
+  return Selection(installed, request).run();
 }
 
 }  // namespace tenon

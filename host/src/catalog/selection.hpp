@@ -1,4 +1,4 @@
-// Which scanned a job wants, and which of them serve it.
+// Which backends a load asks for, and which installed version serves each.
 #pragma once
 
 #include "catalog/backend_pool.hpp"
@@ -6,7 +6,7 @@
 
 namespace tenon {
 
-/// One backend id that a job could use.
+/// One backend id that a load could use.
 struct WantedBackend {
   /// In the order that they are offered nodes.
   enum class Role {
@@ -31,7 +31,7 @@ struct WantedBackend {
   std::string text() const;
 };
 
-/// What a job's choices are made from.
+/// The plugins that a scan found, and the means to admit and open them.
 struct InstalledPlugins {
   Config config;
   /// As scan_plugin_folders() orders them.
@@ -42,12 +42,12 @@ struct InstalledPlugins {
 
   std::span<const ScannedPlugin> versions_of(std::string_view id) const;
   ConfiguredPlugin configure(const ScannedPlugin& found, const BackendRequest& request) const;
-  /// Why no scanned is one that `want` allows.
+  /// Why no installed version is one that `want` allows.
   std::string why_not_installed(const WantedBackend& want) const;
 };
 
-/// The named ones in their order, then the rest. `everything` adds what the job has no use for.
-/// Throws if `use` leaves out a stored backend.
+/// The named ones in their order, then the rest. `everything` adds the backends that the load would
+/// not use. Throws if `use` leaves out a stored backend.
 std::vector<WantedBackend> wanted_backends(const InstalledPlugins& installed,
                                            const BackendOrder& order,
                                            std::span<const std::string> stored, bool everything);
@@ -56,6 +56,7 @@ std::vector<WantedBackend> wanted_backends(const InstalledPlugins& installed,
 bool serves_before(const WantedBackend& a, int64_t a_priority, const WantedBackend& b,
                    int64_t b_priority);
 
-Result<MethodBackends> select_backends(InstalledPlugins& installed, const BackendRequest& request);
+/// Throws BackendUnavailable if a backend that is required or stored cannot serve.
+MethodBackends select_backends(InstalledPlugins& installed, const BackendRequest& request);
 
 }  // namespace tenon

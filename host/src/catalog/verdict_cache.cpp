@@ -20,7 +20,8 @@ std::optional<Verdict> VerdictCache::find(const Digest& key, FileSurvey& survey)
   if (!entry) entry = read(key);
   if (!entry) return std::nullopt;
   const auto age = std::chrono::steady_clock::now() - entry->made;
-  if (!entry->verdict.passed() && age >= kRefusalLifetime) return std::nullopt;
+  const bool settled = entry->verdict.passed() && entry->verdict.note.empty();
+  if (!settled && age >= kRefusalLifetime) return std::nullopt;
   for (const Dependency& dependency : entry->verdict.dependencies) {
     if (survey.stamp(dependency.path) != dependency.stamp) return std::nullopt;
   }

@@ -8,8 +8,9 @@
 
 namespace tenon {
 
-/// A pass lasts until its key or one of its dependencies changes, any other verdict a minute, and a
-/// failure to load is not kept. A folder that cannot be written is only slower. Thread-safe.
+/// A full pass lasts until its key or one of its dependencies changes. A failure to load is not
+/// kept, and any other verdict lasts a minute. If the folder cannot be written, verdicts are kept
+/// in memory only. Thread-safe.
 class VerdictCache {
  public:
   explicit VerdictCache(std::filesystem::path folder);

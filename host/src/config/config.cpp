@@ -136,9 +136,13 @@ void warn_of_idle_timeouts(const SectionList& levels, const Logger& log) {
   }
   for (const ConfigSection* level : levels) {
     for (const BackendSection& section : level->backends) {
-      if (section.timeout_ms.value_or(0) == 0 || isolated.contains(section.backend.id)) continue;
-      log.warning_once(formatted(R"({}: "timeout_ms" has no effect without "isolation": "process")",
-                                 section.source));
+      if (isolated.contains(section.backend.id)) continue;
+      for (const auto& [key, value] :
+           {std::pair("timeout_ms", section.timeout_ms), {"retry_ms", section.retry_ms}}) {
+        if (value.value_or(0) == 0) continue;
+        log.warning_once(formatted(R"({}: "{}" has no effect without "isolation": "process")",
+                                   section.source, key));
+      }
     }
   }
 }
@@ -253,10 +257,13 @@ BackendOrder Config::order(const Scope& scope) const {
 
 BackendSettings Config::backend(const Manifest& manifest, const Scope& scope) const {
   BackendSettings merged;
+  merged.probe_opens = manifest.probe_opens;
   for (const auto* section : backend_sections(sections_in_scope(*data_, scope), manifest)) {
     merged.enabled = section->enabled.value_or(merged.enabled);
     merged.isolated = section->isolated.value_or(merged.isolated);
     merged.timeout_ms = section->timeout_ms.value_or(merged.timeout_ms);
+    merged.retry_ms = section->retry_ms.value_or(merged.retry_ms);
+    merged.probe_opens = section->probe_opens.value_or(merged.probe_opens);
     merged.never_compile = section->never_compile.value_or(merged.never_compile);
     merged.trust_sha256 = section->trust_sha256.value_or(merged.trust_sha256);
   }

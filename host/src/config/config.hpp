@@ -56,6 +56,10 @@ struct BackendSettings {
   bool never_compile = false;
   /// Lower-case hex, or empty.
   std::string trust_sha256;
+  /// As in the manifest, unless the config says otherwise.
+  bool probe_opens = true;
+  /// How long an isolated backend that keeps failing is first set aside.
+  int64_t retry_ms = 30'000;
 };
 
 /// What holds for the whole host. Paths are absolute.

@@ -29,6 +29,8 @@ struct BackendSection {
   std::optional<int64_t> timeout_ms = {};
   std::optional<bool> never_compile = {};
   std::optional<std::string> trust_sha256 = {};
+  std::optional<bool> probe_opens = {};
+  std::optional<int64_t> retry_ms = {};
   KeySources sources = {};
 };
 

@@ -127,6 +127,10 @@ class ConfigFileReader {
       section.isolated = *mode == 1;
     }
     section.timeout_ms = fields.integer("timeout_ms", 0, kLongestWaitMs);
+    section.retry_ms = fields.integer("retry_ms", 1, kLongestWaitMs);
+    if (const auto last_call = fields.choice("probe", {"open", "is_available"})) {
+      section.probe_opens = *last_call == 0;
+    }
     if (const auto mode = fields.choice("compile", {"auto", "never"})) {
       section.never_compile = *mode == 1;
     }
@@ -199,16 +203,14 @@ void read_overrides(const HostOptions& options, ConfigData& data) {
   data.overrides.order = std::move(order);
 }
 
-Result<std::shared_ptr<ConfigData>> config_data_from(Result<JsonDocument> document,
-                                                     const HostOptions& options) {
-  TENON_TRY(document);
+std::shared_ptr<ConfigData> config_data_from(JsonDocument document, const HostOptions& options) {
   auto data = std::make_shared<ConfigData>();
-  data->faults = std::move(document->faults);
+  data->faults = std::move(document.faults);
   if (!options.config_file.empty()) {
     std::error_code no_working_directory;
     data->settings.file = std::filesystem::absolute(options.config_file, no_working_directory);
   }
-  ConfigFileReader(*data).read(document->root);
+  ConfigFileReader(*data).read(document.root);
   read_overrides(options, *data);
   return data;
 }
@@ -217,15 +219,15 @@ Result<std::shared_ptr<ConfigData>> config_data_from(Result<JsonDocument> docume
 
 Result<Config> Config::read(const HostOptions& options) {
   if (options.config_file.empty()) return parse("{}", options);
-  auto data = config_data_from(read_json_document(options.config_file), options);
-  TENON_TRY(data);
-  return Config(std::move(data).get());
+  return guarded([&]() -> Result<Config> {
+    return Config(config_data_from(read_json_document(options.config_file).get(), options));
+  });
 }
 
 Result<Config> Config::parse(std::string_view bytes, const HostOptions& options) {
-  auto data = config_data_from(parse_json_document(bytes, options.config_file), options);
-  TENON_TRY(data);
-  return Config(std::move(data).get());
+  return guarded([&]() -> Result<Config> {
+    return Config(config_data_from(parse_json_document(bytes, options.config_file).get(), options));
+  });
 }
 
 }  // namespace tenon

@@ -37,6 +37,7 @@ class ManifestReader {
         fields.integer("priority", INT32_MIN, INT32_MAX).value_or(manifest_.priority);
     manifest_.sha256 = fields.sha256("sha256").value_or("");
     manifest_.offline_compile = fields.boolean("offline_compile").value_or(false);
+    manifest_.probe_opens = fields.choice("probe", {"open", "is_available"}).value_or(0) == 0;
     if (const JsonNode* needs = fields.find("requires")) read_requirements(*needs);
     for (const JsonNode& option : fields.members("options")) read_option(option);
     std::ranges::sort(manifest_.options, {}, &OptionSpec::key);

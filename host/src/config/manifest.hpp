@@ -38,6 +38,8 @@ struct Manifest {
   /// Lower-case hex, or empty.
   std::string sha256;
   bool offline_compile = false;
+  /// False if the device opens slowly or only once, so that a probe must stop before `open`.
+  bool probe_opens = true;
   Requirements requirements;
   /// Sorted by key.
   std::vector<OptionSpec> options;

@@ -54,10 +54,15 @@ Deadline deadline_after(int64_t milliseconds) {
 }
 
 Status Channel::wait(short event, Deadline deadline) const {
-  std::array<pollfd, 2> watched = {{{socket_.get(), event, 0}, {alarm_, POLLIN, 0}}};
+  std::array<pollfd, 2> watched = {{{socket_.get(), event, 0}, {lifeline_, POLLIN, 0}}};
   if (!poll_until(watched, deadline)) return Error{ErrorCode::TimedOut, "no answer in time"};
   if (watched[0].revents == 0) return connection_lost();
   return {};
+}
+
+bool Channel::wait_for_message(Deadline deadline) const {
+  std::array<pollfd, 2> watched = {{{socket_.get(), POLLIN, 0}, {lifeline_, POLLIN, 0}}};
+  return poll_until(watched, deadline);
 }
 
 Status Channel::send(std::string_view bytes, std::span<const int> files, Deadline deadline) const {
@@ -82,7 +87,7 @@ Status Channel::send(std::string_view bytes, std::span<const int> files, Deadlin
     const ssize_t sent = sendmsg(socket_.get(), &header, MSG_NOSIGNAL | MSG_DONTWAIT);
     if (sent < 0) {
       if (errno != EAGAIN && errno != EINTR) return connection_lost();
-      TENON_TRY(wait(POLLOUT, deadline));
+      if (Status ready = wait(POLLOUT, deadline); !ready) return ready;
       continue;
     }
     header.msg_control = nullptr;
@@ -108,7 +113,7 @@ Status Channel::read(void* data, size_t size, Message& message, Deadline deadlin
     header.msg_controllen = control.bytes.size();
     const ssize_t got = recvmsg(socket_.get(), &header, MSG_CMSG_CLOEXEC | MSG_DONTWAIT);
     if (got < 0 && (errno == EAGAIN || errno == EINTR)) {
-      TENON_TRY(wait(POLLIN, deadline));
+      if (Status ready = wait(POLLIN, deadline); !ready) return ready;
       continue;
     }
     if (got <= 0) return connection_lost();
@@ -124,16 +129,16 @@ Status Channel::read(void* data, size_t size, Message& message, Deadline deadlin
 Status Channel::receive(Message& message, size_t limit, Deadline deadline) const {
   message.files.clear();
   uint64_t size = 0;
-  TENON_TRY(read(&size, sizeof(size), message, deadline));
+  if (Status header = read(&size, sizeof(size), message, deadline); !header) return header;
   if (size > limit) return make_error(ErrorCode::Failed, "a message claims {} bytes", size);
   message.bytes.resize(size);
   return read(message.bytes.data(), size, message, deadline);
 }
 
-Result<std::pair<FileDescriptor, FileDescriptor>> socket_pair() {
+std::pair<FileDescriptor, FileDescriptor> socket_pair() {
   std::array<int, 2> ends = {};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    return system_failure("a socket", "open");
+    throw Exception(system_failure("a socket", "open"));
   }
   return std::pair{FileDescriptor(ends[0]), FileDescriptor(ends[1])};
 }

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
+#include <optional>
 
 #include "base/error.hpp"
 #include "platform/machine.hpp"
@@ -70,7 +72,69 @@ class ElfReader {
     return gather(origin);
   }
 
+  /// After read().
+  ElfSymbols symbols() const {
+    ElfSymbols symbols;
+    const std::optional<uint64_t> table = number(DT_SYMTAB);
+    if (!table) return symbols;
+    const auto symbol_at = [&, start = offset_of(*table)](uint64_t index) {
+      return at<Elf64_Sym>(start + (index * sizeof(Elf64_Sym)));
+    };
+    // The relative relocations come first, are most of them, and name no symbol.
+    for (const auto& [list, size, skipped] :
+         {std::tuple(number(DT_RELA), number(DT_RELASZ), number(DT_RELACOUNT)),
+          {number(DT_JMPREL), number(DT_PLTRELSZ), std::nullopt}}) {
+      for (uint64_t i = skipped.value_or(0); list && i < size.value_or(0) / sizeof(Elf64_Rela);
+           ++i) {
+        const auto relocation = at<Elf64_Rela>(offset_of(*list) + (i * sizeof(Elf64_Rela)));
+        const uint64_t index = ELF64_R_SYM(relocation.r_info);
+        if (index != 0) symbols.looked_up.push_back(text(symbol_at(index).st_name));
+      }
+    }
+    const std::map<uint16_t, std::string> versions = defined_versions();
+    const std::optional<uint64_t> version_table = number(DT_VERSYM);
+    for (uint64_t i = 0, count = symbol_count(); i < count; ++i) {
+      const Elf64_Sym symbol = symbol_at(i);
+      if (symbol.st_shndx == SHN_UNDEF || symbol.st_shndx == SHN_ABS ||
+          ELF64_ST_BIND(symbol.st_info) != STB_GLOBAL ||
+          ELF64_ST_TYPE(symbol.st_info) == STT_NOTYPE ||
+          ELF64_ST_VISIBILITY(symbol.st_other) != STV_DEFAULT) {
+        continue;
+      }
+      const uint16_t index =
+          version_table ? at<uint16_t>(offset_of(*version_table) + (2 * i)) & 0x7fffU : 0;
+      // Version 1 is the library's own name, and stands for none.
+      const auto version = index > 1 ? versions.find(index) : versions.end();
+      symbols.exported.push_back(
+          {text(symbol.st_name), version == versions.end() ? "" : version->second});
+    }
+    return symbols;
+  }
+
  private:
+  std::optional<uint64_t> number(Elf64_Sxword tag) const {
+    const auto entry = std::ranges::find(entries_, tag, &Elf64_Dyn::d_tag);
+    return entry == entries_.end() ? std::nullopt : std::optional(entry->d_un.d_val);
+  }
+
+  /// Only the hash tables tell it. In GNU's, it is where the last chain ends.
+  uint64_t symbol_count() const {
+    if (const auto hash = number(DT_HASH)) return at<uint32_t>(offset_of(*hash) + 4);
+    const auto hash = number(DT_GNU_HASH);
+    if (!hash) return 0;
+    const auto word = [&, start = offset_of(*hash)](uint64_t i) -> uint64_t {
+      return at<uint32_t>(start + (4 * i));
+    };
+    const uint64_t first_symbol = word(1);
+    const uint64_t buckets = 4 + (2 * word(2));
+    const uint64_t chains = buckets + word(0);
+    uint64_t last = 0;
+    for (uint64_t i = buckets; i < chains; ++i) last = std::max(last, word(i));
+    if (last < first_symbol) return 0;
+    while ((word(chains + last - first_symbol) & 1U) == 0) ++last;
+    return last + 1;
+  }
+
   void require(uint64_t offset, uint64_t size) const {
     if (offset <= bytes_.size() && size <= bytes_.size() - offset) return;
     raise(ErrorCode::Failed, "is truncated: it has {} bytes, and its headers need {}",
@@ -120,21 +184,25 @@ class ElfReader {
     }
   }
 
-  void add_versions(uint64_t offset, ElfFacts& facts) const {
+  /// By their index.
+  std::map<uint16_t, std::string> defined_versions() const {
     constexpr size_t kMaxVersions = 4096;
-    while (facts.versions.size() < kMaxVersions) {
+    std::map<uint16_t, std::string> versions;
+    const std::optional<uint64_t> list = number(DT_VERDEF);
+    for (uint64_t i = 0, offset = list ? offset_of(*list) : 0; list && i < kMaxVersions; ++i) {
       const auto definition = at<Elf64_Verdef>(offset);
-      facts.versions.push_back(text(at<Elf64_Verdaux>(offset + definition.vd_aux).vda_name));
-      if (definition.vd_next == 0) return;
+      versions[definition.vd_ndx] = text(at<Elf64_Verdaux>(offset + definition.vd_aux).vda_name);
+      if (definition.vd_next == 0) break;
       offset += definition.vd_next;
     }
+    return versions;
   }
 
   ElfFacts gather(const std::string& origin) const {
     ElfFacts facts;
+    for (auto& [index, version] : defined_versions()) facts.versions.push_back(std::move(version));
     for (const Elf64_Dyn& entry : entries_) {
       if (entry.d_tag == DT_NEEDED) facts.needed.push_back(text(entry.d_un.d_val));
-      if (entry.d_tag == DT_VERDEF) add_versions(offset_of(entry.d_un.d_ptr), facts);
       if (entry.d_tag == DT_RUNPATH || entry.d_tag == DT_RPATH) {
         add_run_paths(text(entry.d_un.d_val), origin, facts);
       }
@@ -163,6 +231,17 @@ ElfFacts facts_of_library(const std::filesystem::path& path) {
   if (!bytes) return {};
   Result<ElfFacts> facts = inspect_library(path, *bytes);
   return facts ? std::move(*facts) : ElfFacts{};
+}
+
+ElfSymbols symbols_of_library(const std::filesystem::path& path) {
+  try {
+    const SharedBytes bytes = map_file(path).get();
+    ElfReader reader(bytes.text());
+    reader.read({});
+    return reader.symbols();
+  } catch (const Exception&) {
+    return {};
+  }
 }
 
 }  // namespace tenon

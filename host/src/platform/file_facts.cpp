@@ -29,6 +29,11 @@ FileStamp stamp_of(const std::string& path) {
   return stat(path.c_str(), &facts) == 0 ? stamp_from(facts) : FileStamp{};
 }
 
+FileStamp stamp_of(const FileDescriptor& file) {
+  struct stat facts = {};
+  return fstat(file.get(), &facts) == 0 ? stamp_from(facts) : FileStamp{};
+}
+
 FileStamp FileSurvey::stamp(const std::string& path) {
   const auto [entry, added] = stamps_.try_emplace(path);
   if (added) entry->second = stamp_of(path);
@@ -99,12 +104,6 @@ std::optional<SmallFile> read_small_file(const std::string& path, size_t limit) 
   clock_gettime(CLOCK_REALTIME, &now);
   small.age = static_cast<double>(nanoseconds_of(now) - nanoseconds_of(facts.st_mtim)) / 1e9;
   return small;
-}
-
-Result<FileDescriptor> hold_file(const std::filesystem::path& path) {
-  FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  if (!file) return system_failure(path, "read");
-  return file;
 }
 
 std::string path_of(const FileDescriptor& file) {

@@ -28,8 +28,9 @@ struct FileStamp {
 
 /// Follows links.
 FileStamp stamp_of(const std::string& path);
+FileStamp stamp_of(const FileDescriptor& file);
 
-/// Answers from memory about a path that it has seen, so it serves one round of questions.
+/// Caches what it learns of each path, so use a new one whenever files may have changed.
 class FileSurvey {
  public:
   FileStamp stamp(const std::string& path);
@@ -65,9 +66,7 @@ struct SmallFile {
 };
 std::optional<SmallFile> read_small_file(const std::string& path, size_t limit);
 
-/// Keeps a file within reach after it is renamed over or removed.
-Result<FileDescriptor> hold_file(const std::filesystem::path& path);
-/// A path that opens the held file.
+/// A path that opens the file even after it was renamed over or removed. It needs /proc.
 std::string path_of(const FileDescriptor& file);
 
 }  // namespace tenon

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,6 +11,7 @@
 #include <cerrno>
 
 #include "base/error.hpp"
+#include "platform/file_snapshot.hpp"
 
 namespace tenon {
 namespace {
@@ -32,25 +34,48 @@ Error system_failure(const std::filesystem::path& path, std::string_view action)
                     printable(path.native()), action, std::generic_category().message(number));
 }
 
-Result<SharedBytes> map_file(const std::filesystem::path& path) {
-  const FileDescriptor fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+OpenFile open_regular_file(const std::filesystem::path& path) {
+  FileDescriptor fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat facts = {};
-  if (!fd || fstat(fd.get(), &facts) != 0) return system_failure(path, "read");
+  if (!fd || fstat(fd.get(), &facts) != 0) throw Exception(system_failure(path, "read"));
   if (!S_ISREG(facts.st_mode)) {
-    return make_error(ErrorCode::InvalidArgument, "{}: expected a file, but it is {}",
-                      printable(path.native()),
-                      S_ISDIR(facts.st_mode) ? "a folder" : "a pipe, socket or device");
+    raise(ErrorCode::InvalidArgument, "{}: expected a file, but it is {}", printable(path.native()),
+          S_ISDIR(facts.st_mode) ? "a folder" : "a pipe, socket or device");
   }
-  const auto size = static_cast<size_t>(facts.st_size);
-  if (size == 0) return SharedBytes{};
-  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fd.get(), 0);
-  if (start == MAP_FAILED) return system_failure(path, "map");
-  return SharedBytes{{static_cast<const std::byte*>(start), size},
-                     std::shared_ptr<void>(start, Unmap{size})};
+  return {std::move(fd), static_cast<size_t>(facts.st_size)};
+}
+
+SharedBytes map_open_file(const std::filesystem::path& path, const OpenFile& file) {
+  if (file.size == 0) return {};
+  void* start = mmap(nullptr, file.size, PROT_READ, MAP_PRIVATE, file.fd.get(), 0);
+  if (start == MAP_FAILED) throw Exception(system_failure(path, "map"));
+  return {{static_cast<const std::byte*>(start), file.size},
+          std::shared_ptr<void>(start, Unmap{file.size})};
+}
+
+Result<SharedBytes> map_file(const std::filesystem::path& path) {
+  return guarded(
+      [&]() -> Result<SharedBytes> { return map_open_file(path, open_regular_file(path)); });
+}
+
+size_t file_size_limit() {
+  rlimit limit = {};
+  return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : SIZE_MAX;
+}
+
+void require_within_file_limit(std::string_view what, size_t size) {
+  const size_t limit = file_size_limit();
+  if (size <= limit) return;
+  raise(ErrorCode::Failed, "{}: File too large: {} bytes, and the limit (ulimit -f) is {}", what,
+        size, limit);
 }
 
 void release_mapped_pages(const SharedBytes& part) {
-  if (std::get_deleter<Unmap>(part.owner) == nullptr) return;
+  const FileSnapshot* snapshot = FileSnapshot::holding(part);
+  if (snapshot != nullptr ? !snapshot->is_mapped()
+                          : std::get_deleter<Unmap>(part.owner) == nullptr) {
+    return;
+  }
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   const auto address = reinterpret_cast<uintptr_t>(part.data());
   const size_t skipped = round_up(address, page) - address;
@@ -89,15 +114,19 @@ AtomicFile::~AtomicFile() {
 }
 
 Status AtomicFile::write(const void* data, size_t size) {
-  const auto* next = static_cast<const char*>(data);
-  while (size > 0) {
-    const ssize_t written = ::write(fd_.get(), next, size);
-    if (written < 0 && errno == EINTR) continue;
-    if (written < 0) return system_failure(target_, "write");
-    next += written;
-    size -= static_cast<size_t>(written);
-  }
-  return {};
+  return guarded([&]() -> Status {
+    size_ += size;
+    require_within_file_limit(printable(target_.native()) + ": cannot write", size_);
+    const auto* next = static_cast<const char*>(data);
+    while (size > 0) {
+      const ssize_t written = ::write(fd_.get(), next, size);
+      if (written < 0 && errno == EINTR) continue;
+      if (written < 0) return system_failure(target_, "write");
+      next += written;
+      size -= static_cast<size_t>(written);
+    }
+    return {};
+  });
 }
 
 Status AtomicFile::commit(bool durable) {
@@ -109,10 +138,11 @@ Status AtomicFile::commit(bool durable) {
 }
 
 Status write_file(const std::filesystem::path& target, std::string_view bytes) {
-  const auto file = AtomicFile::create(target);
-  TENON_TRY(file);
-  TENON_TRY(file.get()->write(bytes.data(), bytes.size()));
-  return file.get()->commit();
+  return guarded([&] {
+    const std::unique_ptr<AtomicFile> file = AtomicFile::create(target).get();
+    file->write(bytes.data(), bytes.size()).get();
+    return file->commit();
+  });
 }
 
 }  // namespace tenon

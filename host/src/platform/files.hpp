@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <tenon/result.hpp>
+#include <utility>
 
 #include "base/bytes.hpp"
 
@@ -29,12 +30,27 @@ class FileDescriptor {
 /// "path: cannot read: No such file or directory", from errno.
 Error system_failure(const std::filesystem::path& path, std::string_view action);
 
-/// Maps a regular file read-only. Anything else, a FIFO too, fails at once. Errors name the path.
+struct OpenFile {
+  FileDescriptor fd;
+  size_t size = 0;
+};
+
+/// For reading. Anything but a regular file, a FIFO too, throws at once. Errors name the path.
+OpenFile open_regular_file(const std::filesystem::path& path);
+/// Read-only. `path` is for errors.
+SharedBytes map_open_file(const std::filesystem::path& path, const OpenFile& file);
+/// Both of those. Later writes to the file show through; FileSnapshot is proof against them.
 Result<SharedBytes> map_file(const std::filesystem::path& path);
 
-/// Lets the kernel take back the pages of `part` if they belong to a map_file() mapping; they are
-/// read again if touched. Does nothing to other memory.
+/// Lets the kernel take back the pages of `part` if they belong to a mapped file or snapshot; they
+/// are read again if touched. Does nothing to other memory.
 void release_mapped_pages(const SharedBytes& part);
+
+/// The largest file that this process may make (`ulimit -f`), shared memory included. Passing it
+/// raises SIGXFSZ, which ends the application, so every writer asks first.
+size_t file_size_limit();
+/// Throws, naming `what`, if `size` is past that limit.
+void require_within_file_limit(std::string_view what, size_t size);
 
 /// Writes beside its target, and takes the target's name only on commit(): a reader sees the old
 /// file or the whole new one. Errors name the target.
@@ -60,6 +76,7 @@ class AtomicFile {
   std::filesystem::path target_;
   std::filesystem::path temporary_;
   FileDescriptor fd_;
+  size_t size_ = 0;
 };
 
 Status write_file(const std::filesystem::path& target, std::string_view bytes);

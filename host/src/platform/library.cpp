@@ -10,6 +10,8 @@
 #include <mutex>
 
 #include "base/error.hpp"
+#include "platform/affinity.hpp"
+#include "platform/machine.hpp"
 
 namespace tenon {
 namespace {
@@ -43,11 +45,13 @@ std::string spelling_of(const std::filesystem::path& path, size_t serial) {
   return formatted("{}/{}{}", path.parent_path().native(), bits, path.filename().native());
 }
 
-Result<void*> open_library(const std::filesystem::path& path, const std::string& spelling) {
+void* open_library(const std::filesystem::path& path, const std::string& spelling) {
   namespace mode = boost::dll::load_mode;
+  // Under OMP_PROC_BIND, libgomp pins the thread that loads it.
+  const AffinityGuard keep_affinity;
   try {
     const boost::dll::shared_library library(spelling, mode::rtld_now | mode::rtld_local);
-    // A second reference, never dropped: OpenMP and driver threads outlive dlclose.
+    // A second reference, never dropped: a plugin's and its driver's threads outlive dlclose.
     dlopen(spelling.c_str(), RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);
     return library.native();
   } catch (const std::system_error& failure) {
@@ -57,7 +61,7 @@ Result<void*> open_library(const std::filesystem::path& path, const std::string&
       message.remove_prefix(message.find(": ", lead) + 2);
       message = message.substr(0, message.rfind("): "));
     }
-    return explain_load_failure(path, message);
+    throw Exception(explain_load_failure(path, message));
   }
 }
 
@@ -123,10 +127,19 @@ Result<Library> Library::load(const std::filesystem::path& path) {
     }
     if (file.path == path.native()) ++serial;
   }
-  const Result<void*> handle = open_library(path, spelling_of(path, serial));
-  TENON_TRY(handle);
-  loaded.files.push_back({path, stamp, *handle});
-  return Library(*handle);
+  return guarded([&]() -> Result<Library> {
+    void* handle = open_library(path, spelling_of(path, serial));
+    loaded.files.push_back({path, stamp, handle});
+    return Library(handle);
+  });
+}
+
+bool Library::is_loaded(const std::filesystem::path& path) {
+  const FileStamp stamp = stamp_of(path);
+  LoadedFiles& loaded = loaded_files();
+  const std::lock_guard lock(loaded.mutex);
+  return std::ranges::any_of(
+      loaded.files, [&](const LoadedFile& file) { return file.stamp.same_contents(stamp); });
 }
 
 void* Library::find(const char* symbol) const {
@@ -163,6 +176,25 @@ std::string loaded_library_named(const std::string& name) {
       dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&map)) == 0 ? map->l_name : "";
   dlclose(handle);
   return path;
+}
+
+std::string global_provider_of(const ExportedSymbol& symbol) {
+  // RTLD_DEFAULT would also search Tenon's own dependencies, which a plugin does not see.
+  static void* const global = dlopen(nullptr, RTLD_LAZY);
+  const auto provider_of = [](void* address) -> std::string {
+    Dl_info info = {};
+    link_map* map = nullptr;
+    if (address == nullptr ||
+        dladdr1(address, &info, reinterpret_cast<void**>(&map), RTLD_DL_LINKMAP) == 0) {
+      return {};
+    }
+    return map->l_name[0] == '\0' ? path_of_program().native() : map->l_name;
+  };
+  std::string provider = provider_of(dlsym(global, symbol.name.c_str()));
+  if (symbol.version.empty()) return provider;
+  // A symbol of one version is replaced by that version, or by a symbol that has none.
+  if (!provider.empty() && facts_of_library(provider).versions.empty()) return provider;
+  return provider_of(dlvsym(global, symbol.name.c_str(), symbol.version.c_str()));
 }
 
 }  // namespace tenon

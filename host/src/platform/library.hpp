@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/hash.hpp"
+#include "platform/elf.hpp"
 #include "platform/file_facts.hpp"
 
 namespace tenon {
@@ -14,6 +15,9 @@ class Library {
   /// that is loaded gives the new code. The error says what the loader lacked; its code is
   /// Unsupported if a library that this process holds already is in the way.
   static Result<Library> load(const std::filesystem::path& path);
+
+  /// Whether load() has loaded this very file.
+  static bool is_loaded(const std::filesystem::path& path);
 
   /// Null if it exports no such symbol.
   void* find(const char* symbol) const;
@@ -33,6 +37,10 @@ Digest image_id(const std::string& path);
 
 /// The path of the loaded library that a dependency of this name would get; empty if none.
 std::string loaded_library_named(const std::string& name);
+
+/// The path of the program or library whose symbol a library that is loaded now would get in place
+/// of its own; empty if there is none.
+std::string global_provider_of(const ExportedSymbol& symbol);
 
 /// The loader's message about `library`, reworded to name who needs what.
 Error explain_load_failure(const std::filesystem::path& library, std::string_view message);

@@ -3,8 +3,8 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
-#include <sched.h>
 #include <sys/auxv.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,6 +13,7 @@
 #include <charconv>
 
 #include "base/text.hpp"
+#include "platform/affinity.hpp"
 #include "platform/files.hpp"
 
 namespace tenon {
@@ -54,22 +55,13 @@ int64_t quota_in(const std::filesystem::path& group, bool unified) {
   return period <= 0 ? 0 : (quota + period - 1) / period;
 }
 
-int affinity_count() {
-  // A machine may have more CPUs than one set holds.
-  std::array<cpu_set_t, 8> sets = {};
-  if (sched_getaffinity(0, sizeof(sets), sets.data()) != 0) return 1;
-  return CPU_COUNT_S(sizeof(sets), sets.data());
-}
-
 std::filesystem::path file_of_this_code() {
   Dl_info info = {};
   link_map* map = nullptr;
   dladdr1(reinterpret_cast<void*>(&file_of_this_code), &info, reinterpret_cast<void**>(&map),
           RTLD_DL_LINKMAP);
   std::error_code ignored;
-  if (map == nullptr || map->l_name[0] == '\0') {
-    return std::filesystem::read_symlink("/proc/self/exe", ignored);
-  }
+  if (map == nullptr || map->l_name[0] == '\0') return path_of_program();
   // The loader made this absolute when it loaded the library, before any change of directory.
   std::string origin(PATH_MAX, '\0');
   std::filesystem::path file = map->l_name;
@@ -130,7 +122,7 @@ int cgroup_cpu_quota(const std::filesystem::path& root) {
 }
 
 int usable_cpus() {
-  const int cpus = std::max(1, affinity_count());
+  const int cpus = std::max(1, CpuSet::usable().count());
   const int quota = cgroup_cpu_quota();
   return quota > 0 ? std::min(cpus, quota) : cpus;
 }
@@ -170,6 +162,22 @@ std::vector<int> child_processes(int parent) {
     if (leading_number(facts.substr(name_end + 4)) == parent) children.push_back(id);
   }
   return children;
+}
+
+uint64_t process_restrictions() {
+  constexpr int kGetMdwe = 66;  // PR_GET_MDWE, since Linux 6.3
+  const auto seccomp = static_cast<uint32_t>(prctl(PR_GET_SECCOMP, 0L, 0L, 0L, 0L));
+  return (uint64_t{seccomp} << 32U) | static_cast<uint32_t>(prctl(kGetMdwe, 0L, 0L, 0L, 0L));
+}
+
+std::filesystem::path path_of_program() {
+  std::error_code failure;
+  std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe", failure);
+  // Without /proc there is the path that it was started by, which its starter chose.
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives the address as a number
+  const auto* started_as = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
+  if (!failure || started_as == nullptr || getauxval(AT_SECURE) != 0) return program;
+  return std::filesystem::canonical(started_as, failure);
 }
 
 const std::filesystem::path& installation_folder() {

@@ -31,6 +31,13 @@ std::string boot_and_user();
 
 std::vector<int> child_processes(int parent);
 
+/// Which ways of restricting this process are on, as a number: seccomp, and the ban on making
+/// memory executable.
+uint64_t process_restrictions();
+
+/// The running program's file, with no links in it; empty if it cannot be told.
+std::filesystem::path path_of_program();
+
 /// The lib/tenon folder of the installation that holds this code, wherever that was moved to.
 const std::filesystem::path& installation_folder();
 std::filesystem::path worker_program();

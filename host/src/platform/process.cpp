@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -57,7 +58,7 @@ class SpawnPlan {
   }
   void silence(int fd) { posix_spawn_file_actions_addopen(&actions_, fd, "/dev/null", O_RDWR, 0); }
 
-  Result<int> start(const std::filesystem::path& program, std::vector<std::string> arguments) {
+  int start(const std::filesystem::path& program, std::vector<std::string> arguments) {
     arguments.insert(arguments.begin(), program);
     std::vector<char*> argv(arguments.size() + 1);
     for (size_t i = 0; i < arguments.size(); ++i) argv[i] = arguments[i].data();
@@ -67,7 +68,7 @@ class SpawnPlan {
       failure_ = posix_spawn(&child, argv[0], &actions_, &attributes_, argv.data(), variables);
     }
     errno = failure_;
-    if (failure_ != 0) return system_failure(program, "start");
+    if (failure_ != 0) throw Exception(system_failure(program, "start"));
     return child;
   }
 
@@ -81,7 +82,8 @@ class SpawnPlan {
 /// A file that cannot grow: unlike a pipe it needs no reader, and a flood neither blocks nor costs.
 FileDescriptor capture_file() {
   FileDescriptor file(memfd_create("tenon-errors", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-  if (!file || ftruncate(file.get(), kCapturedBytes) != 0 ||
+  const size_t size = std::min(kCapturedBytes, file_size_limit());
+  if (!file || ftruncate(file.get(), static_cast<off_t>(size)) != 0 ||
       fcntl(file.get(), F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SEAL) != 0) {
     return FileDescriptor();
   }
@@ -94,14 +96,26 @@ Ending ending_of(int wait_status) {
 }
 
 /// Orphans are handed to the warden, so killing children until none is left reaches them all.
-void kill_descendants() {
-  while (waitpid(-1, nullptr, WNOHANG) >= 0) {
-    for (const int child : child_processes(getpid())) kill(child, SIGKILL);
+void kill_descendants(pid_t worker) {
+  constexpr int kBlindTries = 200;
+  // Without /proc no child is listed, and only those that stayed in the worker's group are reached.
+  for (int blind = 0; blind < kBlindTries && waitpid(-1, nullptr, WNOHANG) >= 0;) {
+    const std::vector<int> children = child_processes(getpid());
+    for (const int child : children) kill(child, SIGKILL);
+    if (children.empty() && blind++ == 0) kill(-worker, SIGKILL);
     usleep(500);
   }
 }
 
-[[noreturn]] void keep_watch(pid_t host, pid_t ward, const sigset_t& signals) {
+/// closefrom() aborts on a kernel before 5.9 that has no /proc.
+void close_descriptors_from(int first) {
+  if (close_range(static_cast<unsigned>(first), ~0U, 0) == 0) return;
+  if (access("/proc/self/fd", R_OK) == 0) return closefrom(first);
+  const long end = std::min(sysconf(_SC_OPEN_MAX), long{1} << 20U);
+  for (int fd = first; fd < end; ++fd) close(fd);
+}
+
+[[noreturn]] void keep_watch(pid_t host, pid_t worker, const sigset_t& signals) {
   prctl(PR_SET_NAME, "tenon-warden");
   const FileDescriptor events(signalfd(-1, &signals, SFD_NONBLOCK));
   int status = 0;
@@ -113,13 +127,13 @@ void kill_descendants() {
     const bool signalled = read(events.get(), &event, sizeof(event)) > 0;
     if (watched[0].revents != 0 || (signalled && event.ssi_signo == SIGTERM)) break;
     for (pid_t gone = 0; !ended && (gone = waitpid(-1, &status, WNOHANG)) > 0;)
-      ended = gone == ward;
+      ended = gone == worker;
   }
   if (!ended) {
-    kill(ward, SIGKILL);
-    waitpid(ward, &status, 0);
+    kill(worker, SIGKILL);
+    waitpid(worker, &status, 0);
   }
-  kill_descendants();
+  kill_descendants(worker);
   send(kLifelineFd, &status, sizeof(status), MSG_NOSIGNAL);
   _exit(0);
 }
@@ -135,11 +149,12 @@ std::string Ending::text() const {
 
 Result<std::unique_ptr<ChildProcess>> ChildProcess::spawn(const std::filesystem::path& program,
                                                           const std::vector<std::string>& arguments,
-                                                          Output output) {
+                                                          Output output) try {
   auto talk = socket_pair();
-  TENON_TRY(talk);
   auto lifeline = socket_pair();
-  TENON_TRY(lifeline);
+  // Sent, since under gVisor SO_PEERCRED does not name the other end of a socket pair.
+  const pid_t host = getpid();
+  send(lifeline.first.get(), &host, sizeof(host), MSG_NOSIGNAL);
   auto child = std::make_unique<ChildProcess>();
   SpawnPlan plan;
   plan.silence(STDIN_FILENO);
@@ -149,15 +164,16 @@ Result<std::unique_ptr<ChildProcess>> ChildProcess::spawn(const std::filesystem:
     child->errors_ = capture_file();
     if (child->errors_) plan.pass(child->errors_, STDERR_FILENO);
   }
-  plan.pass(talk->second, kChannelFd);
-  plan.pass(lifeline->second, kLifelineFd);
-  const Result<int> warden = plan.start(program, arguments);
-  TENON_TRY(warden);
-  child->owner_ = getpid();
-  child->warden_ = *warden;
-  child->lifeline_ = std::move(lifeline->first);
-  child->channel_ = Channel(std::move(talk->first), child->alarm());
+  plan.pass(talk.second, kChannelFd);
+  plan.pass(lifeline.second, kLifelineFd);
+  const bool without_proc = program == kThisProgram && access(kThisProgram, X_OK) != 0;
+  child->warden_ = plan.start(without_proc ? path_of_program() : program, arguments);
+  child->owner_ = host;
+  child->lifeline_ = std::move(lifeline.first);
+  child->channel_ = Channel(std::move(talk.first), child->lifeline());
   return child;
+} catch (const Exception& exception) {
+  return exception.error();
 }
 
 bool ChildProcess::ours() const { return owner_ == getpid(); }
@@ -166,14 +182,14 @@ Ending ChildProcess::stop(int64_t grace_ms) {
   if (!ours()) return {};
   const std::lock_guard lock(mutex_);
   if (ending_) return *ending_;
-  if (grace_ms > 0) wait_readable(alarm(), deadline_after(grace_ms));
-  shutdown(alarm(), SHUT_WR);
-  if (!wait_readable(alarm(), deadline_after(kWardenPatienceMs))) kill(warden_, SIGKILL);
+  if (grace_ms > 0) wait_readable(lifeline(), deadline_after(grace_ms));
+  shutdown(lifeline(), SHUT_WR);
+  if (!wait_readable(lifeline(), deadline_after(kWardenPatienceMs))) kill(warden_, SIGKILL);
   // The warden's own status stands in if it was killed; the application may have reaped it already.
   int status = SIGKILL;
   while (waitpid(warden_, &status, 0) < 0 && errno == EINTR) {
   }
-  recv(alarm(), &status, sizeof(status), MSG_DONTWAIT | MSG_PEEK);
+  recv(lifeline(), &status, sizeof(status), MSG_DONTWAIT | MSG_PEEK);
   ending_ = ending_of(status);
   return *ending_;
 }
@@ -192,26 +208,25 @@ std::string ChildProcess::last_words() const {
 }
 
 Result<Channel> become_supervised() {
-  ucred host = {};
-  socklen_t size = sizeof(host);
-  if (getsockopt(kLifelineFd, SOL_SOCKET, SO_PEERCRED, &host, &size) != 0) {
+  pid_t host = 0;
+  if (recv(kLifelineFd, &host, sizeof(host), MSG_DONTWAIT) != sizeof(host)) {
     return Error{ErrorCode::InvalidArgument, "this program is started by Tenon, not by hand"};
   }
-  closefrom(kLifelineFd + 1);
+  close_descriptors_from(kLifelineFd + 1);
   sigset_t signals;
   sigemptyset(&signals);
   for (const int number : {SIGCHLD, SIGHUP, SIGTERM}) sigaddset(&signals, number);
   sigprocmask(SIG_BLOCK, &signals, nullptr);
-  // A fork of the host may hold the lifeline open. This signal also comes when the spawning thread
-  // ends, so it only prompts a look at who the parent is.
+  // A fork of the host may keep the lifeline open after the host has died, so a signal is asked
+  // for too. It also comes when the spawning thread ends, so the warden then checks getppid().
   prctl(PR_SET_PDEATHSIG, SIGHUP);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   const pid_t warden = getpid();
-  const pid_t ward = fork();
-  if (ward < 0) return system_failure("a process", "start");
-  if (ward > 0) {
+  const pid_t worker = fork();
+  if (worker < 0) return system_failure("a process", "start");
+  if (worker > 0) {
     close(kChannelFd);
-    keep_watch(host.pid, ward, signals);
+    keep_watch(host, worker, signals);
   }
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != warden) _exit(1);
@@ -221,6 +236,7 @@ Result<Channel> become_supervised() {
   sigprocmask(SIG_UNBLOCK, &signals, nullptr);
   // It is not in the terminal's foreground group, and a message must not stop it.
   std::signal(SIGTTOU, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);  // a write past `ulimit -f` then only fails
   return Channel(FileDescriptor(kChannelFd));
 }
 

@@ -1,8 +1,9 @@
 // Child processes that cannot outlive the host.
 //
-// The program that is spawned splits in two. The warden runs no foreign code: it waits for the
-// other half to end, or for the host to hang up or die, then kills every descendant and reports. So
-// nothing depends on the application's SIGCHLD handling, or on which of its threads spawned.
+// The spawned program forks. The child does the work. Its parent, the warden, runs no plugin code:
+// it waits for the child to end, or for the host to hang up or die, then kills every descendant and
+// reports the child's status. So nothing depends on how the application handles SIGCHLD, or on
+// which of its threads spawned.
 #pragma once
 
 #include <mutex>
@@ -38,8 +39,8 @@ class ChildProcess {
   ~ChildProcess() { stop(); }
 
   const Channel& channel() const { return channel_; }
-  /// For more channels to the same process.
-  int alarm() const { return lifeline_.get(); }
+  /// Becomes readable when the process has ended: for more channels to it.
+  int lifeline() const { return lifeline_.get(); }
   /// False in a fork of the process that spawned it, where it must be left alone.
   bool ours() const;
 
@@ -59,7 +60,7 @@ class ChildProcess {
   std::optional<Ending> ending_;
 };
 
-/// The child's side. Returns, in the half that does the work, its channel to the host; fails if
+/// The child's side. Returns, in the process that does the work, its channel to the host; fails if
 /// this program was not started by ChildProcess.
 Result<Channel> become_supervised();
 

@@ -1,5 +1,5 @@
 // Memory that two processes share. It has no name, so nothing is left when both are gone, and its
-// size is sealed, so neither can pull it from under the other.
+// size is sealed, so neither can shrink it under the other. Every function throws on failure.
 #pragma once
 
 #include "platform/files.hpp"
@@ -17,13 +17,13 @@ struct SharedMemory {
 };
 
 /// Zeroed memory that this process may write, and another as `others` says.
-Result<SharedMemory> make_shared_memory(size_t size, Sharing others);
+SharedMemory make_shared_memory(size_t size, Sharing others);
 /// Maps what the other process made. Only for a process that trusts the maker.
-Result<SharedMemory> map_shared_memory(const FileDescriptor& file, Sharing access);
+SharedMemory map_shared_memory(const FileDescriptor& file, Sharing access);
 
 /// A copy of the bytes that nobody can change.
-Result<FileDescriptor> sealed_copy(std::span<const std::byte> bytes);
+FileDescriptor sealed_copy(std::span<const std::byte> bytes);
 /// Copies out what sealed_copy() made. Whatever else `file` may be, this neither blocks nor faults.
-Result<SharedBytes> read_sealed_copy(const FileDescriptor& file);
+SharedBytes read_sealed_copy(const FileDescriptor& file);
 
 }  // namespace tenon

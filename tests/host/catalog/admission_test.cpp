@@ -1,4 +1,6 @@
+#include <dlfcn.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -75,6 +77,16 @@ TEST_P(ProbeFaults, InIsAvailableAreNamedAndSurvived) {
   expect_refused(GetParam().status, {GetParam().cause, "in is_available"});
 }
 
+TEST_P(ProbeFaults, InOpenAreNamedAndSurvivedWithNoListingFirst) {
+  site.install({.fault = kind + "@open", .build = build});
+  EXPECT_EQ(fault_of_run(TrialSite::load(site.open())), "");
+  EXPECT_THAT(site.log(),
+              ::testing::AllOf(HasSubstr("acme 1.0.0 skipped"), HasSubstr(GetParam().cause)));
+  if (kind == "throw") return;
+  EXPECT_THAT(site.log(), HasSubstr("in open"));
+  EXPECT_FALSE(is_mapped(site.dir / "plugins"));
+}
+
 INSTANTIATE_TEST_SUITE_P(Kinds, ProbeFaults,
                          ::testing::Values(ProbeFault{"segv", "crashed", "SIGSEGV"},
                                            ProbeFault{"sigill", "crashed", "SIGILL"},
@@ -82,6 +94,60 @@ INSTANTIATE_TEST_SUITE_P(Kinds, ProbeFaults,
                                            ProbeFault{"exit", "crashed", "exited with status 0"},
                                            ProbeFault{"throw", "crashed", "the trial threw"},
                                            ProbeFault{"hang", "timed_out", "within 2500 ms"}));
+
+TEST_F(Admission, ACrashInDescribePatternsOrCloseIsFoundByTheProbe) {
+  for (const std::string call : {"describe", "patterns", "close"}) {
+    site.install({.fault = "segv@" + call});
+    EXPECT_FALSE(site.open().is_available("acme")) << call;
+    expect_refused("crashed", {"SIGSEGV", call});
+  }
+}
+
+TEST_F(Admission, TheManifestOrTheConfigMayKeepTheProbeFromOpening) {
+  const auto opened_by = [&] {
+    fs::remove(site.dir / "journal");
+    expect_serves();
+    return site.journal("open");
+  };
+  site.install({.more = R"("probe": "is_available",)"});
+  EXPECT_THAT(opened_by(), ::testing::ElementsAre(getpid()));
+  site.configure(R"("backends": {"acme": {"probe": "open"}})");
+  EXPECT_THAT(opened_by(), ::testing::ElementsAre(::testing::Ne(getpid()), getpid()));
+}
+
+TEST_F(Admission, AManifestsExtensionMayBeInCapitals) {
+  const fs::path folder = site.install({}).parent_path();
+  fs::rename(folder / "plugin.json", folder / "ACME.JSON");
+  expect_serves();
+}
+
+TEST_F(Admission, ABundledFunctionThatTheApplicationAlsoHasIsRefusedUnlessIsolated) {
+  site.bundle(site.install({.build = "trial_on_vendor_2"}), "vendor/libtrial_vendor.so.2");
+  const fs::path older = fixture_dir("trial") / "vendor/libtrial_vendor.so.1";
+  const std::unique_ptr<void, int (*)(void*)> loaded(dlopen(older.c_str(), RTLD_NOW | RTLD_GLOBAL),
+                                                     dlclose);
+  ASSERT_NE(loaded, nullptr);
+  expect_refused("bad_library", {"trial_dependency_build of its libtrial_vendor.so.2",
+                                 "libtrial_vendor.so.1", R"("isolation": "process")"});
+  site.configure(R"("backends": {"acme": {"isolation": "process"}})");
+  EXPECT_EQ(device_serving(TrialSite::load(site.open())), "trial build 7");
+}
+
+TEST_F(Admission, ABundledFunctionOfAnotherSymbolVersionIsNoClash) {
+  site.bundle(site.install({.build = "trial_on_driver_3"}), "driver_3/libtrial_driver.so");
+  const fs::path older = site.dir / "libolder.so";
+  // The same code under another soname, which has the same length.
+  std::string bytes = read_file(fixture_dir("trial") / "driver_1/libtrial_driver.so");
+  site.dir.write(older, bytes.replace(bytes.find("libtrial_driver"), 8, "libother"));
+  const pid_t child = fork();  // since what is loaded here stays loaded
+  if (child == 0) {
+    const bool loaded = dlopen(older.c_str(), RTLD_NOW | RTLD_GLOBAL) != nullptr;
+    _exit(loaded && device_serving(TrialSite::load(site.open())) == "trial build 3" ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
 
 TEST_F(Admission, APluginThatSaysNoIsNeverMapped) {
   site.install({.fault = "fail@is_available"});

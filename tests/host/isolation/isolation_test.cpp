@@ -1,7 +1,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <csignal>
+#include <sstream>
 #include <thread>
 
 #include "base/text.hpp"
@@ -17,6 +20,16 @@ namespace {
 using ::testing::AllOf;
 using ::testing::IsEmpty;
 using ::testing::Not;
+
+/// `process` is its folder in /proc.
+size_t shared_mappings(const std::string& process) {
+  std::istringstream maps(read_file(process + "/maps"));
+  size_t count = 0;
+  for (std::string line; std::getline(maps, line);) {
+    if (line.find("memfd:tenon") != std::string::npos) ++count;
+  }
+  return count;
+}
 
 class Isolation : public ::testing::Test {
  protected:
@@ -55,10 +68,7 @@ TEST_F(Isolation, ShapesMayGrowAndShrinkWhileWeightsCrossOnce) {
     for (int64_t i = 0; i < 60; ++i) ASSERT_EQ(fault_of_run(module, 1 + (i * i * 7 % 41)), "");
     EXPECT_EQ(site.journal("pack").size(), 1U);
     EXPECT_EQ(site.journal("init").size() == 1, dynamic == "true");
-    std::istringstream maps(read_file(formatted("/proc/{}/maps", worker_processes().at(0))));
-    size_t shared = 0;
-    for (std::string line; std::getline(maps, line);)
-      shared += line.find("memfd:tenon") != std::string::npos;
+    const size_t shared = shared_mappings(formatted("/proc/{}", worker_processes().at(0)));
     // The weights, the inputs and the outputs; and each delegate's blob.
     EXPECT_EQ(shared, 3 + site.journal("init").size());
   }
@@ -170,7 +180,7 @@ TEST_F(Isolation, ARunInFlightSurvivesAKillOfTheWorkerOrItsWarden) {
   EXPECT_THAT(site.log(), HasSubstr("SIGKILL"));
 }
 
-TEST_F(Isolation, AfterFiveFailuresInARowItIsSetAsideUntilARescan) {
+TEST_F(Isolation, AfterFiveFailuresInARowItIsSetAsideAndARescanEndsThat) {
   const Host host = open("segv@execute");
   const Module module = TrialSite::load(host);
   site.arm(true);
@@ -193,6 +203,82 @@ TEST_F(Isolation, AfterFiveFailuresInARowItIsSetAsideUntilARescan) {
   ASSERT_OK(host.rescan());
   ASSERT_OK(module.reload());
   EXPECT_TRUE(trial_serves(host, module));
+}
+
+TEST_F(Isolation, OneThatWasSetAsideIsTriedAgainAfterALongerWaitEachTime) {
+  const Host host = open("segv@execute", R"("retry_ms": 200)");
+  const Module module = TrialSite::load(host);
+  site.arm(true);
+  ASSERT_TRUE(eventually([&] {
+    EXPECT_EQ(fault_of_run(module), "");
+    return site.log().find("after 6 failures in a row, to be tried again in 0.4 s") !=
+           std::string::npos;
+  }));
+  site.arm(false);
+  const Module later = TrialSite::load(host);
+  EXPECT_TRUE(eventually([&] { return trial_serves(host, module); }));
+  EXPECT_TRUE(trial_serves(host, later));
+  EXPECT_TRUE(host.is_available("acme"));
+  EXPECT_TRUE(trial_serves(host, module));
+  EXPECT_THAT(site.log(), HasSubstr("serves again"));
+}
+
+TEST_F(Isolation, AWorkerThatHangsInOpenIsHeldToTheProbesLimit) {
+  const Host host = open("hang@open", "", R"("probe_timeout_ms": 2500)");
+  site.arm(true);
+  EXPECT_EQ(fault_of_run(TrialSite::load(host)), "");
+  EXPECT_THAT(site.log(), HasSubstr("within 2500 ms (probe_timeout_ms) in open"));
+}
+
+TEST_F(Isolation, WhatABurstOfCallersTookIsGivenBack) {
+  constexpr size_t kCallers = 6;
+  constexpr int64_t kLargeBatch = 2048;
+  const Module module = TrialSite::load(open("hang@execute"));
+  ASSERT_EQ(fault_of_run(module), "");
+  const std::string worker = formatted("/proc/{}", worker_processes().at(0));
+  const auto held = [&] {
+    return std::array{count_entries("/proc/self/fd"), count_entries(worker + "/fd"),
+                      count_entries(worker + "/task"), shared_mappings("/proc/self")};
+  };
+  const auto before = held();
+  site.arm(true);
+  std::vector<std::jthread> callers(kCallers);
+  for (auto& caller : callers) {
+    caller = std::jthread([&] { EXPECT_EQ(fault_of_run(module, kLargeBatch), ""); });
+  }
+  EXPECT_TRUE(eventually([&] { return site.journal("hanging").size() == kCallers; }));
+  EXPECT_GE(shared_mappings("/proc/self"), 2 * kCallers);
+  site.arm(false);
+  callers.clear();
+  EXPECT_TRUE(eventually([&] { return std::ranges::equal(held(), before, std::less_equal()); }));
+  EXPECT_EQ(fault_of_run(module), "");
+  EXPECT_EQ(site.journal("open").size(), 1U);
+}
+
+TEST_F(Isolation, EachShapeBringsItsOwnConstantsAndOldOnesAreDropped) {
+  // x + ones like x, where the ones are folded at each shape.
+  ModelBuilder model;
+  const ValueId x = model.input("x", {-1});
+  const ValueId ones =
+      model.node("Expand", {model.constant<float>({1}, {1}), model.node("Shape", {x})});
+  model.output(model.node("Add", {x, ones}));
+  const Module module =
+      Module::load(open("", R"("options": {"dynamic": true})"), model.program()).get();
+  for (int64_t size = 4000; size < 4300; ++size) {
+    const Tensor input = Tensor::copy({size}, std::vector<float>(size, 2)).get();
+    ASSERT_EQ(elements_of(module.run(std::span(&input, 1)).get()[0]), std::vector<float>(size, 3));
+  }
+  EXPECT_EQ(site.journal("init").size(), 1U);
+  EXPECT_LT(shared_mappings(formatted("/proc/{}", worker_processes().at(0))), 80U);
+}
+
+TEST_F(Isolation, TheConstantStoreWorksDuringARun) {
+  const Module module = TrialSite::load(open("repack@execute", R"("options": {"dynamic": true})"));
+  ASSERT_EQ(fault_of_run(module), "");
+  site.arm(true);
+  for (const int64_t batch : {2, 3, 4}) EXPECT_EQ(fault_of_run(module, batch), "");
+  EXPECT_EQ(site.journal("pack").size(), 2U);
+  EXPECT_EQ(site.log(), "");
 }
 
 TEST_F(Isolation, AWorkerThatCannotReopenCountsAsAFailure) {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <csignal>
 #include <fstream>
 #include <thread>
@@ -118,11 +119,13 @@ TEST_P(Swap, ARunInFlightFinishesOnTheOldVersion) {
   site.install({.build = "trial_second"});
   EXPECT_EQ(swap(), "no error");
   expect_build(2);
-  EXPECT_TRUE(site.journal("close").empty());
+  const int old_version = site.journal("hanging").at(0);
+  const auto closed = [&] { return std::ranges::count(site.journal("close"), old_version); };
+  EXPECT_EQ(closed(), 0);
   site.arm(false);
   runner.join();
   EXPECT_EQ(fault, "");
-  EXPECT_EQ(site.journal("close").size(), 1U);
+  EXPECT_EQ(closed(), 1);
   EXPECT_EQ(site.log(), "");
 }
 

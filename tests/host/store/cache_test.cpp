@@ -1,4 +1,6 @@
 #include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <future>
@@ -90,11 +92,9 @@ TEST_F(Cache, OnAFullDiskCostsAWarningAndLeavesNothing) {
   rlimit before = {};
   getrlimit(RLIMIT_FSIZE, &before);
   const rlimit small = {5000, before.rlim_max};
-  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
   setrlimit(RLIMIT_FSIZE, &small);
   const bool packed = packs();
   setrlimit(RLIMIT_FSIZE, &before);
-  std::signal(SIGXFSZ, handler);
   EXPECT_TRUE(packed);
   EXPECT_THAT(log.text, HasSubstr("cannot write: File too large"));
   EXPECT_EQ(entries().size(), 0U);
@@ -111,11 +111,16 @@ TEST_F(Cache, SurvivesConcurrentAndKilledWriters) {
                                             "--plugin-dir",
                                             fixture_dir("packer")};
   ASSERT_EQ(run_program(command).status, 0);
+  const std::filesystem::path folder = entries().at(0).parent_path();
   std::filesystem::remove(entries().at(0));
-  // The file-size limit kills this one by a signal, halfway through its entry.
-  std::vector<std::string> doomed = {"prlimit", "--fsize=5000", "--core=0"};
-  doomed.insert(doomed.end(), command.begin(), command.end());
-  EXPECT_EQ(run_program(doomed).status, 128 + SIGXFSZ);
+  // A writer that is killed halfway through its entry.
+  const pid_t doomed = fork();
+  if (doomed == 0) {
+    const auto file = AtomicFile::create(folder / "entry.cache").get();
+    if (file->write("half", 4)) kill(getpid(), SIGKILL);
+    _exit(1);
+  }
+  waitpid(doomed, nullptr, 0);
   ASSERT_EQ(entries().size(), 1U);
   EXPECT_TRUE(entries()[0].filename().native().starts_with(AtomicFile::kPrefix));
 

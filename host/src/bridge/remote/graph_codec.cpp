@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <memory_resource>
 
+#include "base/values.hpp"
+
 namespace tenon {
 namespace {
 
@@ -12,13 +14,29 @@ void write_array(WireWriter& out, const T* items, int64_t count) {
   out.list(items, items == nullptr ? 0 : static_cast<size_t>(std::max<int64_t>(count, 0)));
 }
 
-void write_value(WireWriter& out, const TenonValue& value, const ShareConstant& share) {
-  out.text(value.name).put(value.dtype).put(value.rank);
+void write_shape(WireWriter& out, const TenonValue& value) {
+  out.put(value.dtype).put(value.rank);
   write_array(out, value.dims, value.rank);
   out.put(value.constant_id).put(value.byte_size).put(value.flags);
+}
+
+void write_data(WireWriter& out, const TenonValue& value, const ShareConstant& share) {
+  if (value.dtype == TENON_STRING) {
+    out.text(value.data == nullptr ? "" : pack_strings(strings_at(value.data, value.byte_size)));
+    return;
+  }
   const RemoteHandle handle = value.data == nullptr ? 0 : share(value);
   out.put(handle);
   if (handle == 0) write_array(out, static_cast<const char*>(value.data), value.byte_size);
+}
+
+void write_value(WireWriter& out, const TenonValue& value, const ShareConstant& share) {
+  write_shape(out.text(value.name), value);
+  write_data(out, value, share);
+}
+
+const TenonValue& value_of(const TenonGraph& graph, size_t index) {
+  return *TENON_AT(TenonValue, graph.values, graph.value_stride, index);
 }
 
 void write_attribute(WireWriter& out, const TenonAttribute& attribute, const ShareConstant& share) {
@@ -72,6 +90,17 @@ class GraphReader {
     raw.outputs = array<int32_t>(&raw.output_count);
   }
 
+  void read_shapes(const TenonGraph& at_init) {
+    auto* values = room_for<TenonValue>(at_init.value_count);
+    for (size_t i = 0; i < at_init.value_count; ++i) {
+      values[i] = value_of(at_init, i);
+      fill_shape(values[i]);
+      if (values[i].constant_id != value_of(at_init, i).constant_id) fill_data(values[i]);
+    }
+    graph_.raw = at_init;
+    graph_.raw.values = values;
+  }
+
  private:
   template <class T>
   T* room_for(size_t count, size_t alignment = alignof(T)) {
@@ -113,12 +142,30 @@ class GraphReader {
 
   void fill(TenonValue& value) {
     value.name = string();
+    fill_shape(value);
+    fill_data(value);
+  }
+
+  void fill_shape(TenonValue& value) {
     value.dtype = in_.get<TenonDType>();
     value.rank = in_.get<int32_t>();
     value.dims = array<int64_t>();
     value.constant_id = in_.get<uint64_t>();
     value.byte_size = in_.get<size_t>();
     value.flags = in_.get<uint64_t>();
+  }
+
+  void fill_strings(TenonValue& value) {
+    size_t size = 0;
+    const char* packed = string(&size);
+    const size_t count = size == 0 ? 0 : value.byte_size / sizeof(StringElement);
+    auto* records = room_for<StringElement>(count);
+    unpack_strings({packed, size}, {records, count});
+    value.data = records;
+  }
+
+  void fill_data(TenonValue& value) {
+    if (value.dtype == TENON_STRING) return fill_strings(value);
     const auto handle = in_.get<RemoteHandle>();
     value.data =
         handle == 0 ? array<std::byte>() : graph_.constants.emplace_back(find_(handle)).data();
@@ -175,9 +222,7 @@ class GraphReader {
 
 void write_graph(WireWriter& out, const TenonGraph& graph, const ShareConstant& share) {
   out.put(graph.value_count);
-  for (size_t i = 0; i < graph.value_count; ++i) {
-    write_value(out, *TENON_AT(TenonValue, graph.values, graph.value_stride, i), share);
-  }
+  for (size_t i = 0; i < graph.value_count; ++i) write_value(out, value_of(graph, i), share);
   out.put(graph.node_count);
   for (size_t i = 0; i < graph.node_count; ++i) {
     write_node(out, *TENON_AT(TenonNode, graph.nodes, graph.node_stride, i), share);
@@ -192,6 +237,22 @@ void write_graph(WireWriter& out, const TenonGraph& graph, const ShareConstant& 
 std::shared_ptr<const TenonGraph> read_graph(WireReader& in, const FindConstant& find) {
   const auto graph = std::make_shared<ReceivedGraph>();
   GraphReader(in, find, *graph).read();
+  return {graph, &graph->raw};
+}
+
+void write_shapes(WireWriter& out, const TenonGraph& graph, const TenonGraph& at_init,
+                  const ShareConstant& share) {
+  for (size_t i = 0; i < at_init.value_count; ++i) {
+    const TenonValue& value = value_of(graph, i);
+    write_shape(out, value);
+    if (value.constant_id != value_of(at_init, i).constant_id) write_data(out, value, share);
+  }
+}
+
+std::shared_ptr<const TenonGraph> read_shapes(WireReader& in, const TenonGraph& at_init,
+                                              const FindConstant& find) {
+  const auto graph = std::make_shared<ReceivedGraph>();
+  GraphReader(in, find, *graph).read_shapes(at_init);
   return {graph, &graph->raw};
 }
 

@@ -7,7 +7,7 @@ namespace tenon {
 
 void ProbeRequest::write(WireWriter& out) const {
   out.text(library).text(backend_id).text(folder).options(options).text(runtime);
-  out.put(trusted).put(compile_only).put(describe);
+  out.put(trusted).put(compile_only).put(opens);
 }
 
 ProbeRequest ProbeRequest::read(WireReader& in) {

@@ -16,13 +16,13 @@ struct ProbeRequest {
   std::string folder;
   /// The open stage's.
   OptionSet options;
-  /// The host's C++ runtime, which a plugin that runs in the host has to live with; else empty.
+  /// The host's C++ runtime, which a plugin that runs in the host must be able to use; else empty.
   std::string runtime;
   /// The config pins this file, so its marker may be 0 or missing.
   bool trusted = false;
   bool compile_only = false;
-  /// Also open the backend, for its description.
-  bool describe = false;
+  /// Also open the backend, ask for its description and patterns, and close it.
+  bool opens = false;
 
   void write(WireWriter& out) const;
   static ProbeRequest read(WireReader& in);
@@ -41,7 +41,7 @@ struct Verdict {
   BackendStatus status = BackendStatus::Available;
   std::string reason = {};
   std::string device = {};
-  /// Why a backend that passed has no `device`.
+  /// Set if it passed although `open` failed, as it does while the device is busy.
   std::string note = {};
   std::vector<Dependency> dependencies = {};
   /// Of the library's bytes.
@@ -52,9 +52,9 @@ struct Verdict {
   static Verdict read(WireReader& in);
 };
 
-/// Each message of a probe is the step that it takes next and its verdict so far, so that the host
-/// can say where it died.
-enum class ProbeStep { Load, Marker, Entry, IsAvailable, Open, Done };
+/// A probe reports each step before it takes it, with its verdict so far, so that the host can say
+/// in which step it died.
+enum class ProbeStep { Load, Marker, Entry, IsAvailable, Open, Close, Done };
 
 /// Finds tenon_plugin_entry and reads the table that it returns.
 Result<TenonPluginApi> plugin_table_of(const Library& library);

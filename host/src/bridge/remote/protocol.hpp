@@ -1,10 +1,12 @@
 // What the host and the worker of an isolated backend say to each other.
 //
-// The worker's first channel only brings it lanes. A lane is a channel with a thread of its own in
-// the worker, and carries one call at a time: the host sends an Order, the worker any number of
-// Reports, the last of which is Done or Failed. What the worker keeps between calls, the host names
-// by handles that it chooses and never reuses.
+// Calls travel on lanes. A lane is a socket with a thread of its own in the worker, and carries one
+// call at a time; the worker's first channel is used only to hand it new lanes. In a call the host
+// sends an Order, and the worker any number of Reports, the last of which is Done or Failed. The
+// host names what the worker keeps between calls by handles, which it never reuses.
 #pragma once
+
+#include <atomic>
 
 #include "bridge/backend.hpp"
 #include "bridge/remote/wire.hpp"
@@ -15,7 +17,8 @@ namespace tenon {
 /// Never 0.
 using RemoteHandle = uint64_t;
 
-/// Each goes on with whether to trace, the thread budget and the released handles, and then has:
+/// Every order starts with whether to trace, the thread budget and the handles to release. The
+/// comments list what follows.
 enum class Order {
   Open,         ///< a WorkerPlan and its library's file; gives BackendTraits
   Close,        ///< nothing
@@ -25,9 +28,10 @@ enum class Order {
   Check,        ///< graph, options; a refusal is a failure
   Compile,      ///< graph, options; gives the tag, and the blob as a sealed file
   AcceptsBlob,  ///< tag
-  Init,         ///< handle, graph's handle, the rest of an InitRequest; gives kept bytes and keys
-  StoredBytes,  ///< delegate's handle, index; gives a sealed file
-  Execute,      ///< see RemoteDelegate::execute
+  Init,         ///< handle, graph's handle, the rest of an InitRequest; gives the kept bytes
+  StoredKeys,   ///< delegate's handle; gives the keys of its constant-store entries
+  StoredBytes,  ///< delegate's handle, key; gives a sealed file
+  Execute,      ///< see RemoteDelegate::run
 };
 
 enum class Report {
@@ -36,12 +40,12 @@ enum class Report {
   Log,     ///< LogLevel, message
   Event,   ///< name, begin, end
   Filled,  ///< constant ids
-  /// The host answers these two with whether it could, and then a file or else a message.
+  /// The next two are questions. The host answers with a flag for success, and a file or an error.
   FindSaved,       ///< key
   AllocateOutput,  ///< index, DType, dims
 };
 
-/// All that a worker needs to open its backend, again and again.
+/// All that a worker needs to open its backend. Each restart gets the same.
 struct WorkerPlan {
   std::string backend_id;
   std::string folder;
@@ -60,6 +64,13 @@ struct WorkerPlan {
 
 void write_traits(WireWriter& out, const BackendTraits& traits);
 BackendTraits read_traits(WireReader& in);
+
+/// The start of a lane's memory for inputs holds a flag, which the host sets to stop the run.
+inline constexpr size_t kLaneHeaderBytes = kAlignment;
+
+inline std::atomic_ref<uint32_t> stop_flag_in(std::byte* inputs) {
+  return std::atomic_ref(*reinterpret_cast<uint32_t*>(inputs));
+}
 
 /// A tensor of an Execute order, less its dims.
 struct WireTensor {

@@ -27,14 +27,15 @@ class RemoteBackend final : public Backend {
 
   Result<Blob> compile(const TenonGraph& region, const OptionView& options) override {
     Blob blob;
-    TENON_TRY(supervisor_.with_worker([&](const WorkerSessionPtr& session) {
+    const Status status = supervisor_.with_worker([&](const WorkerSessionPtr& session) {
       WireWriter graph;
       const auto constants = session->write_graph(graph, region);
       WorkerCall call(*session, Order::Compile);
       call.out().text(graph.bytes()).options(options.options());
       blob.tag = call.finish().text();
       blob.bytes = call.returned_bytes();
-    }));
+    });
+    if (!status) return status.error();
     return blob;
   }
 
@@ -53,7 +54,8 @@ class RemoteBackend final : public Backend {
  private:
   Refusal refusal_from(const Status& status) const {
     if (status) return std::nullopt;
-    if (!usable()) supervisor_.warn(status.error());
+    // Any other code is a failure of the worker, which must not pass for a plain "no".
+    if (status.error().code != ErrorCode::Unsupported) supervisor_.warn(status.error());
     return status.error().message;
   }
 
@@ -62,12 +64,9 @@ class RemoteBackend final : public Backend {
 
 }  // namespace
 
-Result<std::shared_ptr<Backend>> open_remote_backend(WorkerPlan plan, IsolationSettings settings,
-                                                     std::shared_ptr<Services> services) {
-  return guarded([&]() -> Result<std::shared_ptr<Backend>> {
-    return std::make_shared<RemoteBackend>(std::move(plan), std::move(settings),
-                                           std::move(services));
-  });
+std::shared_ptr<Backend> open_remote_backend(WorkerPlan plan, IsolationSettings settings,
+                                             std::shared_ptr<Services> services) {
+  return std::make_shared<RemoteBackend>(std::move(plan), std::move(settings), std::move(services));
 }
 
 }  // namespace tenon

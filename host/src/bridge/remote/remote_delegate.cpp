@@ -2,55 +2,39 @@
 
 #include <algorithm>
 #include <bit>
-#include <list>
+#include <map>
 
 #include "base/shape.hpp"
+#include "base/values.hpp"
 
 namespace tenon {
 namespace {
 
-/// A delegate in one worker.
-struct Incarnation {
+/// A delegate as it exists in one worker. Each restarted worker gets a new one.
+struct DelegateInWorker {
   /// First, since the rest must not outlive it.
   WorkerSessionPtr session;
   RemoteObjectPtr graph;
   RemoteObjectPtr delegate;
   size_t kept_bytes = 0;
-  std::vector<Digest> stored_keys;
   std::atomic<bool> has_run = false;
-
-  std::mutex mutex;
-  /// The graphs of a dynamic-shape backend's latest runs, by shape id, the newest first.
-  std::list<std::pair<uint64_t, RemoteObjectPtr>> shapes;
-
-  RemoteObjectPtr graph_at_shape(const ExecuteRequest& request) {
-    constexpr size_t kShapesKept = 16;
-    const std::lock_guard lock(mutex);
-    const auto found = std::ranges::find_if(
-        shapes, [&](const auto& one) { return one.first == request.shape_id; });
-    if (found != shapes.end()) {
-      shapes.splice(shapes.begin(), shapes, found);
-    } else {
-      shapes.emplace_front(request.shape_id, session->send_graph(request.graph));
-      if (shapes.size() > kShapesKept) shapes.pop_back();
-    }
-    return shapes.front().second;
-  }
 };
 
-/// Gives the lane room for the tensors, and tells the worker where each one is.
-void lay_out(WorkerCall& call, std::span<const TenonTensor> tensors, SharedMemory& memory,
-             Sharing sharing) {
-  size_t needed = kAlignment;
+/// Gives the lane room for the tensors, and tells the worker where each one is. Returns the file of
+/// the memory if that is new; it must stay open until the order is sent.
+FileDescriptor lay_out(WorkerCall& call, std::span<const TenonTensor> tensors, SharedMemory& memory,
+                       Sharing sharing) {
+  size_t needed = kLaneHeaderBytes;
   for (const TenonTensor& tensor : tensors) needed += round_up(tensor.byte_size);
   const bool grows = needed > memory.size;
   if (grows) {
     // Pages that are never touched cost nothing, and a growing shape seldom needs new memory.
-    memory = make_shared_memory(std::bit_ceil(needed), sharing).get();
+    const size_t roomy = std::min(std::bit_ceil(needed), file_size_limit());
+    memory = make_shared_memory(std::max(needed, roomy), sharing);
     call.attach(memory.file);
   }
   call.out().put(grows).put(tensors.size());
-  size_t offset = 0;
+  size_t offset = kLaneHeaderBytes;
   for (const TenonTensor& tensor : tensors) {
     call.out().put(WireTensor{tensor.dtype, tensor.rank,
                               tensor.data == nullptr ? WireTensor::kNoData : offset,
@@ -58,20 +42,30 @@ void lay_out(WorkerCall& call, std::span<const TenonTensor> tensors, SharedMemor
     call.out().list(tensor.dims, tensor.dims == nullptr ? 0 : std::max(tensor.rank, 0));
     offset += round_up(tensor.byte_size);
   }
+  return std::move(memory.file);
 }
 
 /// Calls `copy(the tensor's own bytes, its place in memory, size)`, in the order of lay_out().
 template <class Copy>
 void for_each_placed(std::span<const TenonTensor> tensors, const SharedMemory& memory,
                      const Copy& copy) {
-  size_t offset = 0;
+  size_t offset = kLaneHeaderBytes;
   for (const TenonTensor& tensor : tensors) {
     if (tensor.data != nullptr) copy(tensor.data, memory.bytes.get() + offset, tensor.byte_size);
     offset += round_up(tensor.byte_size);
   }
 }
 
-/// The outputs whose shapes the backend gives as it runs.
+/// The records of a string tensor hold addresses, so its characters go in the order itself.
+void write_input_strings(WireWriter& out, std::span<const TenonTensor> inputs) {
+  for (const TenonTensor& input : inputs) {
+    if (input.dtype == TENON_STRING)
+      out.text(pack_strings(strings_at(input.data, input.byte_size)));
+  }
+}
+
+/// The outputs that need more than a copy: strings, and those whose shapes are given during the
+/// run.
 class LateOutputs {
  public:
   explicit LateOutputs(const ExecuteRequest& request) : request_(request) {}
@@ -84,8 +78,10 @@ class LateOutputs {
     void* target = request_.memory.allocate_output(index, dtype, dims);
     if (index >= request_.outputs.size()) WireReader::reject();
     const auto declared = static_cast<DType>(request_.outputs[index].dtype);
-    const size_t size = byte_size(declared == DType::Undefined ? dtype : declared, dims).get();
-    SharedMemory memory = make_shared_memory(size, Sharing::Writable).get();
+    const DType type = declared == DType::Undefined ? dtype : declared;
+    const size_t size = byte_size(type, dims).get();
+    if (type == DType::String) strings_[index] = records_at(target, size);
+    SharedMemory memory = make_shared_memory(size, Sharing::Writable);
     FileDescriptor file = std::move(memory.file);
     outputs_.emplace_back(target, std::move(memory));
     return file;
@@ -97,8 +93,31 @@ class LateOutputs {
     }
   }
 
+  /// Replaces the worker's addresses in every string output, late or not, with ones in this
+  /// process.
+  void collect_strings(const WorkerCall& call) {
+    for (size_t i = 0; i < request_.outputs.size(); ++i) {
+      const TenonTensor& output = request_.outputs[i];
+      if (output.dtype != TENON_STRING || output.data == nullptr) continue;
+      strings_[i] = records_at(output.data, output.byte_size);
+    }
+    std::erase_if(strings_, [](const auto& output) { return output.second.empty(); });
+    if (strings_.empty()) return;
+    for (const auto& [index, records] : strings_) std::ranges::fill(records, StringElement());
+    const SharedBytes returned = call.returned_bytes();
+    auto* kept = static_cast<char*>(request_.memory.scratch(returned.size()));
+    std::ranges::copy(returned.text(), kept);
+    WireReader in({kept, returned.size()});
+    for (const auto& [index, records] : strings_) unpack_strings(in.view(), records);
+  }
+
  private:
+  static std::span<StringElement> records_at(void* data, size_t size) {
+    return {static_cast<StringElement*>(data), size / sizeof(StringElement)};
+  }
+
   const ExecuteRequest& request_;
+  std::map<size_t, std::span<StringElement>> strings_;
   std::vector<std::pair<void*, SharedMemory>> outputs_;
 };
 
@@ -115,14 +134,13 @@ class RemoteDelegate final : public Delegate {
   }
 
   Status init() {
-    return supervisor_->with_worker([&](const WorkerSessionPtr& session) {
-      kept_bytes_ = incarnation_in(session)->kept_bytes;
-    });
+    return supervisor_->with_worker(
+        [&](const WorkerSessionPtr& session) { kept_bytes_ = delegate_in(session)->kept_bytes; });
   }
 
   Status execute(const ExecuteRequest& request) override {
     return supervisor_->with_worker([&](const WorkerSessionPtr& session) {
-      const std::shared_ptr<Incarnation> remote = incarnation_in(session);
+      const std::shared_ptr<DelegateInWorker> remote = delegate_in(session);
       run(*remote, request);
       if (remote->has_run.exchange(true)) supervisor_->note_healthy(session);
       session->expire_constants();
@@ -135,32 +153,38 @@ class RemoteDelegate final : public Delegate {
   std::vector<StoredConstantPtr> stored_constants() const override {
     std::vector<StoredConstantPtr> entries;
     static_cast<void>(supervisor_->with_worker([&](const WorkerSessionPtr& session) {
-      const std::shared_ptr<Incarnation> remote = incarnation_in(session);
-      for (size_t i = 0; i < remote->stored_keys.size(); ++i) {
+      const std::shared_ptr<DelegateInWorker> remote = delegate_in(session);
+      for (const Digest& key : stored_keys(*remote)) {
         WorkerCall call(*session, Order::StoredBytes);
-        call.out().put(remote->delegate->handle()).put(i);
+        call.out().put(remote->delegate->handle()).put(key);
         call.finish();
-        entries.push_back(std::make_shared<const StoredConstant>(
-            StoredConstant{remote->stored_keys[i], call.returned_bytes()}));
+        entries.push_back(
+            std::make_shared<const StoredConstant>(StoredConstant{key, call.returned_bytes()}));
       }
     }));
     return entries;
   }
 
  private:
-  std::shared_ptr<Incarnation> incarnation_in(const WorkerSessionPtr& session) const {
+  static std::vector<Digest> stored_keys(const DelegateInWorker& remote) {
+    WorkerCall call(*remote.session, Order::StoredKeys);
+    call.out().put(remote.delegate->handle());
+    return call.finish().list<Digest>();
+  }
+
+  std::shared_ptr<DelegateInWorker> delegate_in(const WorkerSessionPtr& session) const {
     const std::lock_guard lock(mutex_);
-    if (current_ == nullptr || current_->session != session) current_ = incarnate(session);
+    if (current_ == nullptr || current_->session != session) current_ = init_in(session);
     return current_;
   }
 
-  std::shared_ptr<Incarnation> incarnate(const WorkerSessionPtr& session) const {
-    auto remote = std::make_shared<Incarnation>();
+  std::shared_ptr<DelegateInWorker> init_in(const WorkerSessionPtr& session) const {
+    auto remote = std::make_shared<DelegateInWorker>();
     remote->session = session;
     remote->graph = session->send_graph(*request_.graph);
     remote->delegate = std::make_shared<const RemoteObject>(*session);
     const FileDescriptor blob =
-        request_.blob ? sealed_copy(request_.blob->bytes.span).get() : FileDescriptor();
+        request_.blob ? sealed_copy(request_.blob->bytes.span) : FileDescriptor();
 
     WorkerCall call(*session, Order::Init);
     WireWriter& out = call.out();
@@ -171,15 +195,14 @@ class RemoteDelegate final : public Delegate {
       out.text(request_.blob->tag);
       call.attach(blob);
     }
-    WireReader in =
-        call.finish([&](Report report, WireReader& fields) { return assist_init(report, fields); });
+    WireReader in = call.finish(
+        [&](Report report, WireReader& fields) { return serve_constant_store(report, fields); });
     // The plan cache adds these up, so an absurd one must not wrap around.
     remote->kept_bytes = std::min(in.get<size_t>(), size_t{1} << 48U);
-    remote->stored_keys = in.list<Digest>();
     return remote;
   }
 
-  FileDescriptor assist_init(Report report, WireReader& in) const {
+  FileDescriptor serve_constant_store(Report report, WireReader& in) const {
     if (report == Report::Filled) {
       std::vector<uint64_t> ids = in.list<uint64_t>();
       std::erase_if(ids, [&](uint64_t id) { return !has_constant(id); });
@@ -188,7 +211,7 @@ class RemoteDelegate final : public Delegate {
     }
     if (report != Report::FindSaved || !request_.find_saved) WireReader::reject();
     const std::optional<SharedBytes> saved = request_.find_saved(in.get<Digest>());
-    return saved ? sealed_copy(saved->span).get() : FileDescriptor();
+    return saved ? sealed_copy(saved->span) : FileDescriptor();
   }
 
   bool has_constant(uint64_t id) const {
@@ -199,35 +222,43 @@ class RemoteDelegate final : public Delegate {
     return false;
   }
 
-  void run(Incarnation& remote, const ExecuteRequest& request) const {
+  void run(DelegateInWorker& remote, const ExecuteRequest& request) const {
+    // The shapes go with each run, so the worker keeps nothing for a shape that may not come again.
     const bool reshaped =
         supervisor_->traits().dynamic_shapes && &request.graph != request_.graph.get();
-    const RemoteObjectPtr graph = reshaped ? remote.graph_at_shape(request) : remote.graph;
+    WireWriter shapes;
+    RemoteObject::Parts constants;
+    if (reshaped) constants = remote.session->write_shapes(shapes, request.graph, *request_.graph);
     WorkerCall call(*remote.session, Order::Execute);
     Lane& lane = call.lane();
-    call.out().put(remote.delegate->handle()).put(graph->handle()).put(request.shape_id);
-    call.out().put(request.threads).options(request.options.options());
-    lay_out(call, request.inputs, lane.inputs, Sharing::ReadOnly);
-    lay_out(call, request.outputs, lane.outputs, Sharing::Writable);
+    call.out().put(remote.delegate->handle()).put(request.shape_id).put(request.threads);
+    call.out().options(request.options.options());
+    const FileDescriptor inputs = lay_out(call, request.inputs, lane.inputs, Sharing::ReadOnly);
+    const FileDescriptor outputs = lay_out(call, request.outputs, lane.outputs, Sharing::Writable);
+    write_input_strings(call.out(), request.inputs);
+    call.out().text(shapes.bytes());
+    stop_flag_in(lane.inputs.bytes.get()).store(0);
+    call.follow(request.memory);
     for_each_placed(request.inputs, lane.inputs, [](void* own, std::byte* shared, size_t size) {
       std::memcpy(shared, own, size);
     });
     LateOutputs late(request);
     call.finish([&](Report report, WireReader& in) {
-      if (report != Report::AllocateOutput) WireReader::reject();
-      return late.allocate(in);
+      return report == Report::AllocateOutput ? late.allocate(in)
+                                              : serve_constant_store(report, in);
     });
     for_each_placed(request.outputs, lane.outputs, [](void* own, std::byte* shared, size_t size) {
       std::memcpy(own, shared, size);
     });
     late.collect();
+    late.collect_strings(call);
   }
 
   std::shared_ptr<Supervisor> supervisor_;
   InitRequest request_;
   size_t kept_bytes_ = 0;
   mutable std::mutex mutex_;
-  mutable std::shared_ptr<Incarnation> current_;
+  mutable std::shared_ptr<DelegateInWorker> current_;
 };
 
 }  // namespace
@@ -235,7 +266,7 @@ class RemoteDelegate final : public Delegate {
 Result<std::unique_ptr<Delegate>> init_remote_delegate(std::shared_ptr<Supervisor> supervisor,
                                                        const InitRequest& request) {
   auto delegate = std::make_unique<RemoteDelegate>(std::move(supervisor), request);
-  TENON_TRY(delegate->init());
+  if (const Status status = delegate->init(); !status) return status.error();
   return delegate;
 }
 

@@ -1,5 +1,7 @@
 #include "bridge/remote/session.hpp"
 
+#include <algorithm>
+
 #include "base/error.hpp"
 #include "bridge/remote/graph_codec.hpp"
 #include "platform/machine.hpp"
@@ -12,15 +14,17 @@ namespace {
 constexpr size_t kMaxReportBytes = size_t{16} << 20U;
 /// A smaller constant is cheaper to send each time than to give a page and a round trip.
 constexpr size_t kSmallConstantBytes = 1024;
-/// Long enough for a decoder, whose every token has the same constants checked again.
+/// The same for a per-shape constant, which may never be needed again.
+constexpr size_t kSmallPerShapeBytes = size_t{16} << 10U;
+/// Long enough that a weight which was sent for `check` is still there for `init`.
 constexpr std::chrono::seconds kIdleConstantLifetime(10);
 /// For calls whose failure nobody could be told of.
 constexpr int64_t kCleanUpTimeoutMs = 5000;
 
 std::string_view activity_of(Order order) {
-  constexpr std::string_view kActivities[] = {"open",       "close",      "destroy", "a transfer",
-                                              "a transfer", "check",      "compile", "accepts_blob",
-                                              "init",       "a transfer", "execute"};
+  constexpr std::string_view kActivities[] = {
+      "open",    "close",        "destroy", "a transfer", "a transfer", "check",
+      "compile", "accepts_blob", "init",    "a transfer", "a transfer", "execute"};
   return kActivities[static_cast<size_t>(order)];
 }
 
@@ -71,17 +75,13 @@ Error WorkerSession::fail(const Error& problem) {
 
 std::unique_ptr<Lane> WorkerSession::take_lane() {
   if (ended_) throw Exception(fail({}));
+  if (std::unique_ptr<Lane> lane = idle_lanes_->take()) return lane;
   const std::lock_guard lock(mutex_);
-  if (!idle_lanes_.empty()) {
-    std::unique_ptr<Lane> lane = std::move(idle_lanes_.back());
-    idle_lanes_.pop_back();
-    return lane;
-  }
-  auto [near, far] = socket_pair().get();
+  auto [near, far] = socket_pair();
   const int file = far.get();
   // If the worker is gone, the first use of the lane finds out.
   static_cast<void>(child_->channel().send({}, {&file, 1}, deadline_after(kCleanUpTimeoutMs)));
-  return std::make_unique<Lane>(Lane{Channel(std::move(near), child_->alarm())});
+  return std::make_unique<Lane>(Lane{Channel(std::move(near), child_->lifeline())});
 }
 
 RemoteObjectPtr WorkerSession::share_constant(const TenonValue& value) {
@@ -91,21 +91,50 @@ RemoteObjectPtr WorkerSession::share_constant(const TenonValue& value) {
   sent.used = std::chrono::steady_clock::now();
   if (sent.object != nullptr) return sent.object;
   const FileDescriptor file =
-      sealed_copy({static_cast<const std::byte*>(value.data), value.byte_size}).get();
+      sealed_copy({static_cast<const std::byte*>(value.data), value.byte_size});
   auto object = std::make_shared<const RemoteObject>(*this);
   WorkerCall call(*this, Order::Constant);
   call.out().put(object->handle());
   call.attach(file);
   call.finish();
-  return sent.object = std::move(object);
+  sent.object = object;
+  if ((value.flags & TENON_VALUE_PER_SHAPE) != 0) limit_per_shape_constants(value);
+  return object;
+}
+
+// New shapes may come faster than their constants expire. One that is in use stays in the worker.
+void WorkerSession::limit_per_shape_constants(const TenonValue& newest) {
+  constexpr size_t kMostBytes = size_t{32} << 20U;
+  constexpr size_t kMostConstants = 64;
+  per_shape_.emplace_back(newest.constant_id, newest.byte_size);
+  per_shape_bytes_ += newest.byte_size;
+  while (per_shape_.size() > 1 &&
+         (per_shape_bytes_ > kMostBytes || per_shape_.size() > kMostConstants)) {
+    constants_.erase(per_shape_.front().first);
+    per_shape_bytes_ -= per_shape_.front().second;
+    per_shape_.pop_front();
+  }
+}
+
+ShareConstant WorkerSession::sharing_into(RemoteObject::Parts& held) {
+  return [this, &held](const TenonValue& value) -> RemoteHandle {
+    const bool per_shape = (value.flags & TENON_VALUE_PER_SHAPE) != 0;
+    const size_t small = per_shape ? kSmallPerShapeBytes : kSmallConstantBytes;
+    if (value.constant_id == 0 || value.byte_size < small) return 0;
+    return held.emplace_back(share_constant(value))->handle();
+  };
 }
 
 RemoteObject::Parts WorkerSession::write_graph(WireWriter& out, const TenonGraph& graph) {
   RemoteObject::Parts constants;
-  tenon::write_graph(out, graph, [&](const TenonValue& value) -> RemoteHandle {
-    if (value.constant_id == 0 || value.byte_size < kSmallConstantBytes) return 0;
-    return constants.emplace_back(share_constant(value))->handle();
-  });
+  tenon::write_graph(out, graph, sharing_into(constants));
+  return constants;
+}
+
+RemoteObject::Parts WorkerSession::write_shapes(WireWriter& out, const TenonGraph& graph,
+                                                const TenonGraph& at_init) {
+  RemoteObject::Parts constants;
+  tenon::write_shapes(out, graph, at_init, sharing_into(constants));
   return constants;
 }
 
@@ -157,8 +186,7 @@ WorkerCall::~WorkerCall() {
   if (!finished_) return;  // what the lane would say next is unknown, so it is closed
   lane_->report.files.clear();
   static_cast<void>(guarded([&]() -> Status {
-    const std::lock_guard lock(session_.mutex_);
-    session_.idle_lanes_.push_back(std::move(lane_));
+    session_.idle_lanes_->put(std::move(lane_));
     return {};
   }));
 }
@@ -168,12 +196,14 @@ void WorkerCall::require(const Status& status) {
   constexpr int64_t kGraceMs = 1000;
   Error problem = {ErrorCode::BackendLost, {}};
   if (status.error().code == ErrorCode::TimedOut) {
-    problem = make_error(ErrorCode::TimedOut,
-                         "its worker gave no answer within {} ms (timeout_ms) in {}, and was "
-                         "killed by SIGKILL",
-                         timeout_ms_, activity_of(order_));
+    problem = make_error(
+        ErrorCode::TimedOut,
+        "its worker gave no answer within {} ms ({}) in {}, and was killed by SIGKILL", timeout_ms_,
+        timeout_ms_ == session_.timeout_ms_ || order_ != Order::Open ? "timeout_ms"
+                                                                     : "probe_timeout_ms",
+        activity_of(order_));
   } else if (status.error().code == ErrorCode::BackendLost) {
-    // Another call that ends the worker has set the true cause before this one can notice.
+    // If another call ended the worker, fail() returns that call's cause instead of this one.
     problem.message = formatted("its worker {} in {}", session_.child_->stop(kGraceMs).text(),
                                 activity_of(order_));
   } else {
@@ -183,11 +213,24 @@ void WorkerCall::require(const Status& status) {
   throw Exception(session_.fail(problem));
 }
 
+void WorkerCall::relay_stop_until_report(Deadline deadline) {
+  constexpr int64_t kPollMs = 10;
+  while (run_ != nullptr && std::chrono::steady_clock::now() < deadline) {
+    if (run_->should_stop()) {
+      stop_flag_in(lane_->inputs.bytes.get()).store(1);
+      run_ = nullptr;
+    } else if (lane_->channel.wait_for_message(std::min(deadline, deadline_after(kPollMs)))) {
+      return;
+    }
+  }
+}
+
 WireReader WorkerCall::finish(const Listener& listener) {
   const Deadline deadline = deadline_after(timeout_ms_);
   Services& services = *session_.services_;
   require(lane_->channel.send(out().bytes(), files_, deadline));
   while (true) {
+    relay_stop_until_report(deadline);
     require(lane_->channel.receive(lane_->report, kMaxReportBytes, deadline));
     WireReader in(lane_->report.bytes);
     const Report report = in.choice(Report::AllocateOutput);
@@ -210,7 +253,7 @@ WireReader WorkerCall::finish(const Listener& listener) {
     } else {
       answer(report, in, listener, deadline);
     }
-    // A worker that never stops talking is late all the same.
+    // Without this, an endless stream of reports would never time out.
     if (std::chrono::steady_clock::now() > deadline) require(Error{ErrorCode::TimedOut, {}});
   }
 }
@@ -230,7 +273,7 @@ void WorkerCall::answer(Report question, WireReader& in, const Listener& listene
 
 SharedBytes WorkerCall::returned_bytes() const {
   if (lane_->report.files.size() != 1) WireReader::reject();
-  return read_sealed_copy(lane_->report.files[0]).get();
+  return read_sealed_copy(lane_->report.files[0]);
 }
 
 }  // namespace tenon

@@ -2,11 +2,12 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <unordered_map>
 
-#include "bridge/remote/protocol.hpp"
+#include "bridge/remote/graph_codec.hpp"
+#include "bridge/remote/idle_lanes.hpp"
 #include "platform/process.hpp"
-#include "platform/shared_memory.hpp"
 
 namespace tenon {
 
@@ -32,15 +33,6 @@ class RemoteObject {
 
 using RemoteObjectPtr = std::shared_ptr<const RemoteObject>;
 
-struct Lane {
-  Channel channel;
-  /// For tensors. The worker cannot write to the first.
-  SharedMemory inputs = {};
-  SharedMemory outputs = {};
-  WireWriter order = {};
-  Message report = {};
-};
-
 /// Thread-safe. Its calls throw; BackendLost means that the worker is of no more use.
 class WorkerSession {
  public:
@@ -53,14 +45,17 @@ class WorkerSession {
   /// False in a fork of the process that started it.
   bool ours() const { return child_->ours(); }
   bool alive() const { return !ended_ && ours(); }
-  /// Ends the worker over `problem`, unless it has ended. Returns the cause of its end.
+  /// Ends the worker because of `problem`, unless it has ended already. Returns the first cause.
   Error fail(const Error& problem);
 
   /// Writes a graph, first sending those of its large constants that the worker lacks. They stay
   /// there while the result lives, and for a while after.
   RemoteObject::Parts write_graph(WireWriter& out, const TenonGraph& graph);
+  /// The same for write_shapes().
+  RemoteObject::Parts write_shapes(WireWriter& out, const TenonGraph& graph,
+                                   const TenonGraph& at_init);
   RemoteObjectPtr send_graph(const TenonGraph& graph);
-  /// Lets go of the constants that were sent only to be checked, if it is time to.
+  /// Releases the constants that no delegate holds and no call has used for a while.
   void expire_constants();
   /// Tells the worker now of what was released, rather than with the next call.
   void flush() noexcept;
@@ -75,7 +70,9 @@ class WorkerSession {
   };
 
   std::unique_ptr<Lane> take_lane();
+  ShareConstant sharing_into(RemoteObject::Parts& held);
   RemoteObjectPtr share_constant(const TenonValue& value);
+  void limit_per_shape_constants(const TenonValue& newest);
 
   std::string backend_id_;
   std::shared_ptr<Services> services_;
@@ -87,13 +84,15 @@ class WorkerSession {
   std::atomic<bool> ended_ = false;
   Error cause_;
 
+  std::shared_ptr<IdleLanes> idle_lanes_ = std::make_shared<IdleLanes>();
   std::mutex mutex_;
-  /// The last one is taken first: its thread's caches and OpenMP team are the warmest.
-  std::vector<std::unique_ptr<Lane>> idle_lanes_;
   std::vector<RemoteHandle> released_;
 
   std::mutex constants_mutex_;
   std::unordered_map<uint64_t, SentConstant> constants_;
+  /// The ids and sizes of the per-shape ones, the oldest first.
+  std::deque<std::pair<uint64_t, size_t>> per_shape_;
+  size_t per_shape_bytes_ = 0;
   std::chrono::steady_clock::time_point next_expiry_;
 };
 
@@ -113,6 +112,8 @@ class WorkerCall {
   WireWriter& out() { return lane_->order; }
   void attach(const FileDescriptor& file) { files_.push_back(file.get()); }
   void set_timeout(int64_t milliseconds) { timeout_ms_ = milliseconds; }
+  /// While finish() waits, it passes on to the worker that the run should stop.
+  void follow(const RunMemory& run) { run_ = &run; }
 
   /// Sends the order and waits. Returns what follows Done; throws what follows Failed.
   WireReader finish(const Listener& listener = {});
@@ -121,12 +122,14 @@ class WorkerCall {
 
  private:
   void require(const Status& status);
+  void relay_stop_until_report(Deadline deadline);
   void answer(Report question, WireReader& in, const Listener& listener, Deadline deadline);
 
   WorkerSession& session_;
   std::unique_ptr<Lane> lane_;
   Order order_;
   int64_t timeout_ms_;
+  const RunMemory* run_ = nullptr;
   std::vector<int> files_;
   bool finished_ = false;
 };

@@ -1,13 +1,11 @@
 #include "bridge/remote/supervisor.hpp"
 
-#include <limits>
+#include <algorithm>
 
 #include "services/services.hpp"
 
 namespace tenon {
 namespace {
-
-constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
 
 std::string encoded_traits(BackendTraits traits) {
   traits.description.clear();  // may hold what changes, such as free memory
@@ -23,16 +21,13 @@ Supervisor::Supervisor(WorkerPlan plan, IsolationSettings settings,
     : plan_(std::move(plan)),
       settings_(std::move(settings)),
       services_(std::move(services)),
-      library_(hold_file(plan_.library).get()),
+      library_(open_regular_file(plan_.library).fd),
       session_(start(traits_)) {}
 
 WorkerSessionPtr Supervisor::start(BackendTraits& traits) const {
   auto session = std::make_shared<WorkerSession>(plan_.backend_id, services_, settings_.timeout_ms);
   WorkerCall call(*session, Order::Open);
-  // A limit that was meant for one run is too short for loading a driver.
-  if (settings_.timeout_ms > 0) {
-    call.set_timeout(std::max(settings_.timeout_ms, settings_.start_timeout_ms));
-  }
+  call.set_timeout(settings_.start_timeout_ms);
   plan_.write(call.out());
   call.attach(library_);
   WireReader in = call.finish();
@@ -48,7 +43,8 @@ bool Supervisor::usable() const {
 std::string Supervisor::why_unusable() const {
   const std::lock_guard lock(mutex_);
   return formatted("{}; {}", last_failure_.message,
-                   restart_at_ == kNever ? "the backend is set aside" : "it is about to restart");
+                   failures_ >= kMaxWorkerFailures ? "the backend is set aside for now"
+                                                   : "it is about to restart");
 }
 
 WorkerSessionPtr Supervisor::running_session() {
@@ -73,7 +69,7 @@ WorkerSessionPtr Supervisor::running_session() {
   return session_;
 }
 
-Error Supervisor::settle(const WorkerSessionPtr& session, Error error) {
+Error Supervisor::handle_failure(const WorkerSessionPtr& session, Error error) {
   if (session == nullptr || (session->alive() && error.code != ErrorCode::BackendLost))
     return error;
   error = session->fail(error);
@@ -94,17 +90,21 @@ void Supervisor::count_failure(const Error& cause) {
     restart_at_ = now_ns() + ((kFirstBackOffMs << (failures - 1)) * 1'000'000);
     return;
   }
-  restart_at_ = kNever;
+  const int64_t wait_ms = settings_.retry_ms
+                          << std::min(failures - kMaxWorkerFailures, kMaxRetryDoublings);
+  restart_at_ = now_ns() + (wait_ms * 1'000'000);
   const std::string reason =
-      formatted("set aside after {} failures in a row; the last: {}", failures, cause.message);
-  if (settings_.on_set_aside) settings_.on_set_aside(reason);
+      formatted("set aside after {} failures in a row, to be tried again in {} s; the last: {}",
+                failures, static_cast<double>(wait_ms) / 1000, cause.message);
+  if (settings_.on_set_aside) settings_.on_set_aside(reason, restart_at_);
   warn({cause.code, reason});
 }
 
 void Supervisor::note_healthy(const WorkerSessionPtr& session) {
   if (failures_ == 0) return;
   const std::lock_guard lock(mutex_);
-  if (session_ == session) failures_ = 0;
+  if (session_ != session || failures_.exchange(0) < kMaxWorkerFailures) return;
+  services_->log.notice(plan_.backend_id + ": it was set aside, and serves again");
 }
 
 void Supervisor::warn(const Error& error) const {

@@ -1,4 +1,5 @@
-// Keeps a worker running for an isolated backend: restarts it, and in the end gives up.
+// Keeps a worker running for an isolated backend: restarts it, after a wait that grows with each
+// failure.
 #pragma once
 
 #include "base/error.hpp"
@@ -20,8 +21,8 @@ class Supervisor {
   uint64_t losses() const { return losses_; }
   std::string why_unusable() const;
 
-  /// Calls `work(session)`, which may throw, with a running worker. If the worker is lost over it,
-  /// the error is the cause of that.
+  /// Calls `work(session)`, which may throw, with a running worker. If the worker is lost
+  /// meanwhile, the error says why it was.
   template <class Work>
   Status with_worker(const Work& work) {
     WorkerSessionPtr session;
@@ -30,11 +31,11 @@ class Supervisor {
       work(session);
       return {};
     } catch (const std::exception&) {
-      return settle(session, current_error());
+      return handle_failure(session, current_error());
     }
   }
 
-  /// The worker has got through a whole run, so its predecessors' failures are forgiven.
+  /// The worker has got through a whole run, so the count of failures in a row starts again.
   void note_healthy(const WorkerSessionPtr& session);
   /// For a failure that no caller will report.
   void warn(const Error& error) const;
@@ -42,7 +43,7 @@ class Supervisor {
  private:
   WorkerSessionPtr start(BackendTraits& traits) const;
   WorkerSessionPtr running_session();
-  Error settle(const WorkerSessionPtr& session, Error error);
+  Error handle_failure(const WorkerSessionPtr& session, Error error);
   void count_failure(const Error& cause);
 
   WorkerPlan plan_;
