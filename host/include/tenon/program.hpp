@@ -19,8 +19,8 @@ struct LoadSettings {
 
 struct ProgramState;
 
-/// A handle: copies share one program. Its file is mapped: replace it by renaming over it, and
-/// never write into it, while the program or one of its methods lives.
+/// A handle: copies share one program. Once it is loaded, its files may be replaced, written to or
+/// removed. Programs that are loaded from the same bytes share their weights.
 class TENON_API Program {
  public:
   /// Tells ONNX from .tenon by content. Loads no plugin.

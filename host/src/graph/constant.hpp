@@ -8,9 +8,9 @@
 namespace tenon {
 
 struct Constant {
-  /// Equal ids mean equal type, shape and bytes. A small constant's id is a hash of those, a folded
-  /// one's a hash of how it was made, and any other's is random. So the same weight, folded again
-  /// for a new shape or in another process, is still found in the constant store.
+  /// Equal ids mean equal type, shape and bytes. The id is a hash of those, or of how the constant
+  /// was folded, or of its place in a loaded file. So the same weight, loaded or folded again, is
+  /// still found in the constant store.
   uint64_t id = 0;
   DType dtype = DType::Undefined;
   Shape shape;
@@ -30,7 +30,8 @@ using ConstantPtr = std::shared_ptr<const Constant>;
 inline constexpr size_t kSmallConstantBytes = 1024;
 
 /// `bytes` must be as many as the shape holds; they are copied only if misaligned. `large_id`, if
-/// not 0, is the id to use unless the constant is small.
+/// not 0, is the id to use unless the constant is small. Without one, a large constant that the
+/// process holds already is returned again.
 ConstantPtr make_constant(DType dtype, Shape shape, SharedBytes bytes, uint64_t large_id = 0);
 
 template <class T>

@@ -4,7 +4,7 @@
 
 #include "base/error.hpp"
 #include "onnx/file_kind.hpp"
-#include "platform/files.hpp"
+#include "platform/file_snapshot.hpp"
 
 namespace tenon::onnx {
 namespace {
@@ -70,7 +70,7 @@ ExternalData::File& ExternalData::open(std::string_view location) {
   }
   const fs::path path = locate(location);
   auto file = files_.find(path);
-  if (file == files_.end()) file = files_.emplace(path, File{map_file(path).get()}).first;
+  if (file == files_.end()) file = files_.emplace(path, File{FileSnapshot::read(path)}).first;
   if (const FileKind kind = foreign_kind(file->second.bytes.text()); kind.is_placeholder) {
     raise(ErrorCode::InvalidModel, "its external data file {} is {}: {}", in_quotes(location),
           kind.what, kind.advice);

@@ -15,8 +15,8 @@ class ExternalData {
   /// `model` is empty if there is no file.
   explicit ExternalData(std::filesystem::path model) : model_(std::move(model)) {}
 
-  /// Mapped, not read, unless `offset` is not a multiple of `alignment`. Raises if the location
-  /// leaves the model's folder or the file is too short.
+  /// Part of a snapshot of the file, or a copy if `offset` is not a multiple of `alignment`.
+  /// Raises if the location leaves the model's folder or the file is too short.
   SharedBytes read(std::string_view location, size_t offset, size_t size, size_t alignment);
 
  private:

@@ -18,14 +18,12 @@ HostOptions with_absolute_paths(HostOptions options) {
   return options;
 }
 
-Status scan_into(HostState& state, const HostOptions& options) {
+void scan_into(HostState& state, const HostOptions& options) {
   const ForkWatch::Call call(state.services->forks);
-  Result<std::shared_ptr<Catalog>> catalog = Catalog::open(options, state.services);
-  TENON_TRY(catalog);
-  const int threads = catalog.get()->config().settings().threads;
+  std::shared_ptr<Catalog> catalog = Catalog::open(options, state.services).get();
+  const int threads = catalog->config().settings().threads;
   state.services->threads.set_total(threads > 0 ? threads : usable_cpus());
-  state.set_catalog(std::move(*catalog));
-  return {};
+  state.set_catalog(std::move(catalog));
 }
 
 /// For the calls that have no way to return an error: it goes to the log.
@@ -60,7 +58,7 @@ Result<Host> Host::open(const HostOptions& options) {
     auto state = std::make_shared<HostState>();
     state->options = with_absolute_paths(options);
     state->services = std::make_shared<Services>(options.log);
-    TENON_TRY(scan_into(*state, options));
+    scan_into(*state, options);
     return Host(std::move(state));
   });
 }
@@ -87,7 +85,10 @@ std::vector<std::string> Host::available_backends() const {
 }
 
 Status Host::rescan() const {
-  return guarded([&] { return scan_into(*state_, state_->options); });
+  return guarded([&] {
+    scan_into(*state_, state_->options);
+    return Status();
+  });
 }
 
 int Host::threads() const { return state_->services->threads.total(); }

@@ -1,5 +1,7 @@
+#include <map>
+
 #include "onnx/import.hpp"
-#include "platform/files.hpp"
+#include "platform/file_snapshot.hpp"
 #include "runtime/arguments.hpp"
 #include "runtime/inspection.hpp"
 #include "runtime/method_state.hpp"
@@ -31,24 +33,49 @@ std::shared_ptr<ProgramState> state_of(ProgramFile file, std::string origin) {
   return state;
 }
 
-Result<Program> read_program(const SharedBytes& bytes, const std::filesystem::path& file,
-                             std::string name) {
+using FilesRead = std::map<const FileSnapshot*, SharedBytes>;
+
+void note_files(const Graph& graph, FilesRead& files) {
+  const auto note = [&](const ConstantPtr& constant) {
+    if (constant) files.try_emplace(FileSnapshot::holding(constant->bytes), constant->bytes);
+  };
+  for (const Value& value : graph.values) note(value.constant);
+  for (const Node& node : graph.nodes) {
+    for (const Attribute& attribute : node.attributes) {
+      note(attribute.tensor);
+      if (attribute.graph) note_files(*attribute.graph, files);
+    }
+  }
+}
+
+Program read_program(const SharedBytes& bytes, const std::filesystem::path& file,
+                     std::string name) {
   const std::string origin = printable(file.empty() ? name : file.native());
-  if (is_program_file(bytes)) {
-    Result<ProgramFile> program = read_program_file(bytes);
-    if (!program) return at_place(origin, program.error());
-    return Access::make<Program>(state_of(std::move(*program), origin));
+  std::shared_ptr<ProgramState> state;
+  try {
+    if (is_program_file(bytes)) {
+      state = state_of(read_program_file(bytes).get(), origin);
+    } else if (file.extension() == ".tenon") {
+      raise(ErrorCode::InvalidModel, "expected a Tenon program, but it does not start as one");
+    } else {
+      state = state_of(import_onnx(bytes, file).get(), std::move(name), origin);
+    }
+  } catch (const Exception& exception) {
+    throw Exception(at_place(origin, exception.error()));
   }
-  if (file.extension() == ".tenon") {
-    return make_error(ErrorCode::InvalidModel,
-                      "{}: expected a Tenon program, but it does not start as one", origin);
+  FilesRead files = {{FileSnapshot::holding(bytes), bytes}};
+  for (const ProgramMethod& method : state->methods) note_files(method.model.graph, files);
+  for (auto& [snapshot, part] : files) {
+    if (snapshot != nullptr) state->files.push_back(std::move(part));
   }
-  Result<Model> model = import_onnx(bytes, file);
-  if (!model) return at_place(origin, model.error());
-  return Access::make<Program>(state_of(std::move(*model), std::move(name), origin));
+  return Access::make<Program>(std::move(state));
 }
 
 }  // namespace
+
+void ProgramState::require_intact() const {
+  for (const SharedBytes& file : files) FileSnapshot::holding(file)->require_intact();
+}
 
 const ProgramMethod& ProgramState::method(std::string_view method_name) const {
   std::vector<std::string> names;
@@ -71,12 +98,15 @@ Program program_of(Model model, std::string name) {
 }
 
 Result<Program> Program::load(const std::filesystem::path& file) {
-  return guarded([&] { return read_program(map_file(file).get(), file, file.stem()); });
+  return guarded([&]() -> Result<Program> {
+    return read_program(FileSnapshot::read(file), file, file.stem());
+  });
 }
 
 Result<Program> Program::from_bytes(std::span<const std::byte> bytes, std::string name) {
-  return guarded(
-      [&] { return read_program(copy_bytes(bytes.data(), bytes.size()), {}, std::move(name)); });
+  return guarded([&]() -> Result<Program> {
+    return read_program(FileSnapshot::copy(bytes), {}, std::move(name));
+  });
 }
 
 const std::string& Program::name() const { return state_->name; }

@@ -26,6 +26,11 @@ struct ProgramState {
   std::string origin;
   std::vector<ProgramMethod> methods;
 
+  /// One part of each file that the methods read. They also let a later load find the same memory.
+  std::vector<SharedBytes> files;
+
+  /// Throws if a file's bytes were lost. Cheap: ask after each load and each run.
+  void require_intact() const;
   /// Throws NotFound.
   const ProgramMethod& method(std::string_view method_name) const;
 };

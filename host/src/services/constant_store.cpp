@@ -1,8 +1,13 @@
 #include "services/constant_store.hpp"
 
 #include "base/error.hpp"
+#include "platform/process_cache.hpp"
 
 namespace tenon {
+
+std::shared_ptr<ConstantStore> ConstantStore::shared_by(const Digest& packer) {
+  return ProcessCache<ConstantStore>::share(packer, std::make_shared<ConstantStore>());
+}
 
 std::shared_ptr<ConstantStore::Slot> ConstantStore::slot_for(const Digest& key) {
   const std::lock_guard lock(mutex_);
@@ -24,7 +29,7 @@ Result<StoredConstantPtr> ConstantStore::get(const Digest& key, const Make& make
   const std::lock_guard lock(slot->mutex);
   if (StoredConstantPtr entry = slot->entry.lock()) return entry;
   Result<SharedBytes> bytes = guarded(make);
-  TENON_TRY(bytes);
+  if (!bytes) return bytes.error();
   auto entry = std::make_shared<const StoredConstant>(StoredConstant{key, std::move(*bytes)});
   slot->entry = entry;
   return entry;

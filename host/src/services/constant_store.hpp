@@ -19,10 +19,14 @@ struct StoredConstant {
 
 using StoredConstantPtr = std::shared_ptr<const StoredConstant>;
 
-/// One opened backend's. An entry lives while somebody holds it.
+/// An entry lives while somebody holds it.
 class ConstantStore {
  public:
   using Make = std::function<Result<SharedBytes>()>;
+
+  /// The process's store for all backends that pack alike. `packer` must cover the plugin's code,
+  /// its device's fingerprint and its open options.
+  static std::shared_ptr<ConstantStore> shared_by(const Digest& packer);
 
   /// Calls `make` if the entry is missing: on one thread, while others that want it wait.
   Result<StoredConstantPtr> get(const Digest& key, const Make& make);

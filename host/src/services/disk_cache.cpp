@@ -24,7 +24,7 @@ Status DiskCache::store(const Digest& key,
                       fault.message());
   }
   trim();
-  TENON_TRY(write(path_of(key)));
+  if (Status written = write(path_of(key)); !written) return written;
   const uintmax_t size = file_size(path_of(key), fault);
   if (!fault && size > limit_) {  // keeping it would evict all the others, and then itself
     remove(path_of(key), fault);

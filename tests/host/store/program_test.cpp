@@ -222,10 +222,10 @@ TEST_F(Programs, AFlippedBitIsRefusedOrHarmless) {
 
 TEST_F(Programs, OfALaterFormatAskForAnUpgrade) {
   ProgramHeader header;
-  header.format = 2;
+  header.format = 3;
   header.checksum = header.own_checksum();
   EXPECT_THAT(failure_of(Program::from_bytes(std::as_bytes(std::span(&header, 1)))),
-              HasSubstr("has format 2, and this release reads format 1"));
+              HasSubstr("has format 3, and this release reads formats 1 and 2"));
 }
 
 // The file is never made again: every later release must open it as it is.
