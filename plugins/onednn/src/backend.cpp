@@ -1,5 +1,9 @@
-// The tuned CPU backend: oneDNN's primitives, and Highway kernels where those are missing or slow.
+// The tuned CPU backend: Highway kernels that fuse layers, and oneDNN's primitives.
+#include <algorithm>
+#include <string>
+#include <tenon/kit/shape_cache.hpp>
 #include <tenon/plugin.hpp>
+#include <unordered_map>
 
 #include "operators/operators.hpp"
 #include "steps/primitives.hpp"
@@ -8,39 +12,122 @@ namespace tenon::onednn {
 namespace {
 
 /// Raise it when the bytes behind a layout key of the constant store change.
-constexpr int kPackingVersion = 1;
-constexpr int kHighestRank = 8;
+constexpr int kPackingVersion = 2;
 
 Verdict check_tensor(Value value, bool may_be_empty) {
   if (!value.is_static()) return decline("a shape depends on data");
-  if (value.rank() > kHighestRank) return decline("a tensor has more than 8 axes");
+  if (value.shape().size() > kHighestRank) return decline("a tensor has more than 8 axes");
   if (value.size() == 0 && !may_be_empty) return decline("a tensor is empty");
-  return accept();
+  constexpr DType kKnown[] = {DType::Float32, DType::Float16, DType::BFloat16, DType::Bool,
+                              DType::Int4,    DType::UInt4,   DType::Int8,     DType::UInt8,
+                              DType::Int16,   DType::UInt16,  DType::Int32,    DType::Int64};
+  return std::count(std::begin(kKnown), std::end(kKnown), value.dtype()) > 0
+             ? accept()
+             : decline("a tensor has a type that no step reads");
 }
 
-Verdict check_tensors(Node node) {
+Verdict check_node(const Operator& entry, Node node) {
+  if (std::count(entry.dtypes.begin(), entry.dtypes.end(), node.input(0).dtype()) == 0) {
+    return decline("no step takes the type of its input");
+  }
   for (const Value input : node.inputs()) {
     if (!input) continue;
     // A list of axes may be empty, and so is a decoder's cache at first.
-    const bool may_be_empty = input.dtype() == plugin::DType::Int64 || node.op() == "Concat";
+    const bool may_be_empty = input.dtype() == DType::Int64 || node.op() == "Concat";
     if (Verdict verdict = check_tensor(input, may_be_empty); !verdict) return verdict;
   }
   for (const Value output : node.outputs()) {
     if (!output) continue;
     if (Verdict verdict = check_tensor(output, false); !verdict) return verdict;
   }
-  return accept();
+  return entry.check == nullptr ? accept() : entry.check(node);
 }
+
+Verdict check_weights(const plugin::Match& match) {
+  const auto is_weights = [&](Value value) {
+    bool found = !value || is_fixed(value);
+    for (const Node node : match.nodes()) {
+      found = found || (node.output() == value && dequantizes_weights(node));
+    }
+    return found;
+  };
+  if (!is_weights(match.root().input(1))) return decline("the weights are computed at run time");
+  return is_weights(match.root().input(2)) ? accept() : decline("the bias is computed at run time");
+}
+
+using OperatorTable = std::unordered_map<std::string_view, const Operator*>;
+
+Region::Settings settings_of(const plugin::BackendInitContext& context) {
+  const std::string_view family = context.get_runtime_spec_string("convolutions").value_or("auto");
+  Region::Settings settings;
+  settings.threads = team_for(context.threads(), context.options()).size();
+  settings.bfloat16 = context.get_runtime_spec_string("fpmath").value_or("strict") == "bf16";
+  settings.winograd = context.get_runtime_spec_bool("winograd").value_or(true);
+  if (family == "onednn") {
+    settings.primitives = Region::Primitives::All;
+  } else if (family == "auto" && settings.bfloat16 && onednn_has_bfloat16()) {
+    settings.primitives = Region::Primitives::ForDirect;
+  }
+  return settings;
+}
+
+/// Serves every shape of a region, and keeps the programs of the last few.
+class RegionDelegate final : public plugin::Delegate {
+ public:
+  RegionDelegate(const plugin::BackendInitContext& context, const Kernels& kernels,
+                 const OperatorTable& operators)
+      : region_(context.graph(), kernels, settings_of(context)) {
+    lowerings_.reserve(context.graph().nodes().size());
+    for (const Node node : context.graph().nodes()) {
+      lowerings_.push_back(operators.at(node.op())->lower);
+    }
+    // Lowering now packs the weights, which a compiled program then holds.
+    const Team team = team_for(context.threads(), context.options());
+    kept_bytes_ = lower(context.graph(), context.constants(), team).kept_bytes;
+  }
+
+  plugin::Status execute(const plugin::ExecuteContext& context) override {
+    const auto program = programs_.get(context.shape_id(), [&] {
+      if (!context.has_constants()) {
+        throw plugin::Failure(plugin::fail("this build of onednn needs Tenon 0.2 or later"));
+      }
+      return lower(context.graph(), context.constants(),
+                   team_for(context.threads(), context.options()));
+    });
+    return program->execute(context, region_.kernels());
+  }
+
+  size_t kept_bytes() const override { return kept_bytes_; }
+
+ private:
+  Program lower(plugin::Graph graph, plugin::ConstantStore store, const Team& team) const {
+    Builder builder(region_, graph, store, team);
+    for (const Node node : graph.nodes()) {
+      if (builder.begin(node)) lowerings_[node.index()](builder, node);
+    }
+    return builder.finish();
+  }
+
+  Region region_;
+  std::vector<void (*)(Builder&, Node)> lowerings_;
+  kit::ShapeCache<Program> programs_;
+  size_t kept_bytes_ = 0;
+};
 
 class OneDnnBackend final : public plugin::Backend {
  public:
   explicit OneDnnBackend(const plugin::OpenContext& context)
       : kernels_(select_kernels(context.options().get_string("isa").value_or("auto"))) {
+    // A probe's verdict may have been kept from a process with fewer restrictions.
+    if (const Verdict verdict = is_available(context); !verdict) throw plugin::Failure(verdict);
+    bound_primitive_cache();
     for (const auto family :
          {convolution_operators, product_operators, attention_operators, pooling_operators,
-          reduction_operators, elementwise_operators, movement_operators}) {
+          normalization_operators, reduction_operators, elementwise_operators, movement_operators,
+          resampling_operators, recurrent_operators}) {
       for (const Operator& entry : family()) operators_.push_back(entry);
     }
+    for (const Operator& entry : operators_) by_op_.emplace(entry.op, &entry);
   }
 
   static Verdict is_available(const plugin::OpenContext& /*context*/) {
@@ -53,39 +140,42 @@ class OneDnnBackend final : public plugin::Backend {
     description.text = "oneDNN " + onednn_version() + ", " + kernels_.isa + " kernels";
     description.fingerprint =
         onednn_fingerprint() + "/" + kernels_.isa + "/" + std::to_string(kPackingVersion);
+    description.dynamic_shapes = true;
+    description.check_ignores_shapes = true;
     description.reentrant = true;
     return description;
   }
 
   std::vector<plugin::Pattern> patterns() const override {
     std::vector<plugin::Pattern> all;
-    all.reserve(operators_.size());
     for (const Operator& entry : operators_) {
-      all.push_back({entry.pattern, entry.op, {plugin::DType::Float32}});
+      const std::string name = entry.pattern;
+      const std::string op = entry.op;
+      all.push_back({name, op, entry.dtypes});
+      if (!entry.needs_weights) continue;
+      all.push_back({name + "_quantized_weights", op + "(x, DequantizeLinear)"});
+      all.push_back({name + "_quantized_bias", op + "(x, DequantizeLinear, DequantizeLinear)"});
     }
     return all;
   }
 
   Verdict check(const plugin::Match& match,
                 const plugin::CompileContext& /*context*/) const override {
-    if (Verdict verdict = check_tensors(match.root()); !verdict) return verdict;
-    const Operator& entry = operators_.at(match.pattern_index());
-    return entry.check == nullptr ? accept() : entry.check(match.root());
+    for (const Node node : match.nodes()) {
+      if (Verdict verdict = check_node(*by_op_.at(node.op()), node); !verdict) return verdict;
+    }
+    return by_op_.at(match.root().op())->needs_weights ? check_weights(match) : accept();
   }
 
   plugin::Result<std::unique_ptr<plugin::Delegate>> init(
       const plugin::BackendInitContext& context) override {
-    Builder builder(context, kernels_);
-    for (const plugin::Match match : context.graph().matches()) {
-      const Node node = match.root();
-      if (builder.begin(node)) operators_.at(match.pattern_index()).lower(builder, node);
-    }
-    return builder.finish();
+    return std::make_unique<RegionDelegate>(context, kernels_, by_op_);
   }
 
  private:
   const Kernels& kernels_;
   Operators operators_;
+  OperatorTable by_op_;
 };
 
 }  // namespace

@@ -48,7 +48,7 @@ TEST(Convolution, NanAndInfinityReachOnlyTheirOwnPixels) {
   EXPECT_THAT(checked(poisoned({16, 16, 3, 3}, 1, 1)).steps, ElementsAre("winograd_4x4"));
   checked(poisoned({16, 16, 3, 3}, 2, 1));
   checked(poisoned({16, 1, 3, 3}, 1, 16));
-  EXPECT_THAT(checked(poisoned({16, 8, 3, 3}, 1, 2)).steps, ElementsAre("dnnl_convolution"));
+  EXPECT_THAT(checked(poisoned({16, 8, 3, 3}, 1, 2)).steps, ElementsAre("convolution"));
 }
 
 TEST(Convolution, DepthwiseLayersFuseWithTheirNeighbours) {
@@ -69,7 +69,7 @@ TEST(Convolution, StridedAndDilatedLayersAreProductsOfPatches) {
   Network net;
   const ValueId x = net.random({1, 32, 25, 27});
   net.output(net.conv(x, {20, 32, 3, 3}, 2, 1)).output(net.conv(x, {20, 32, 3, 3}, 1, 6, 1, 6));
-  EXPECT_EQ(checked(net).steps, Steps(2, "patch_product"));
+  EXPECT_EQ(checked(net).steps, Steps(2, "convolution"));
 }
 
 TEST(Convolution, SpelledOutSwishIsFused) {
@@ -87,7 +87,7 @@ TEST(Convolution, AValueThatLeavesTheRegionIsNotFusedAway) {
   EXPECT_THAT(checked(net).steps, ElementsAre("product", "depthwise", "activation"));
 }
 
-TEST(Convolution, GroupedVolumetricAndTransposedLayersAreOneDnnPrimitives) {
+TEST(Convolution, GroupedVolumetricAndTransposedLayersAreProductsToo) {
   Network net;
   const ValueId x = net.random({2, 16, 9, 8});
   net.output(net.node("Gelu", {net.node("Add", {net.conv(x, {16, 8, 3, 3}, 1, 1, 2), x})}));
@@ -95,7 +95,42 @@ TEST(Convolution, GroupedVolumetricAndTransposedLayersAreOneDnnPrimitives) {
   net.output(net.node("ConvTranspose", {x, net.weights({16, 3, 3, 3}), net.weights({6})},
                       {ints("strides", {2, 2}), ints("pads", {1, 1, 1, 1}),
                        ints("output_padding", {1, 0}), integer("group", 2)}));
-  EXPECT_EQ(checked(net).steps, Steps(3, "dnnl_convolution"));
+  EXPECT_EQ(checked(net).steps, Steps(2 + 4, "convolution")) << "one for each of four positions";
+}
+
+TEST(Convolution, AnyGroupsAndWindowMatchPortableBothWays) {
+  std::mt19937 random(5);
+  const auto pick = [&](const Ints& choices) { return choices[random() % choices.size()]; };
+  for (int trial = 0; trial < 45; ++trial) {
+    SCOPED_TRACE(trial);
+    const int64_t axes = 1 + (trial % 3);
+    const int64_t groups = pick({1, 2, 5, 9});
+    const int64_t channels = pick({1, 2, 4, 7, 18});
+    const int64_t features = pick({1, 2, 4, 8, 19});
+    Shape shape = {pick({1, 2}), groups * channels};
+    Shape filter = {groups * features, channels};
+    Ints strides;
+    Ints dilations;
+    Ints pads(2 * axes);
+    for (int64_t axis = 0; axis < axes; ++axis) {
+      shape.push_back(axes == 1 ? 61 : pick({5, 6}));
+      filter.push_back(pick({1, 2, 3}));
+      strides.push_back(pick({1, 2, axes == 3 ? 1 : 4}));
+      dilations.push_back(pick({1, 1, 2}));
+      pads[axis] = pick({0, 1, 2});
+      pads[axes + axis] = pick({0, 1, 2});
+    }
+    const std::vector<Attribute> how = {ints("strides", strides), ints("dilations", dilations),
+                                        ints("pads", pads), integer("group", groups)};
+    Network net;
+    const ValueId x = net.random(shape);
+    const ValueId bias = net.weights({groups * features});
+    net.output(net.node("Relu", {net.node("Conv", {x, net.weights(filter), bias}, how)}));
+    filter[0] = groups * channels;
+    filter[1] = features;
+    net.output(net.node("Tanh", {net.node("ConvTranspose", {x, net.weights(filter), bias}, how)}));
+    checked(net);
+  }
 }
 
 TEST(Convolution, PoolsKeepTheChannelsLast) {
@@ -115,14 +150,14 @@ TEST(Convolution, PoolsKeepTheChannelsLast) {
   net.output(net.node("LRN", {x}, {integer("size", 5), real("alpha", 0.5F)}));
   const Outcome outcome = checked(net);
   EXPECT_THAT(outcome.steps,
-              ElementsAre("max_pool", "dnnl_pooling", "dnnl_pooling", "dnnl_pooling", "dnnl_lrn"));
+              ElementsAre("max_pool", "max_pool", "average_pool", "average_pool", "dnnl_lrn"));
 }
 
 TEST(Convolution, APoolOfOneTapIgnoresItsDilation) {
   Network net;
   net.output(net.node("AveragePool", {net.random({1, 4, 1, 9})},
                       {ints("kernel_shape", {1, 3}), ints("dilations", {3, 1})}));
-  EXPECT_THAT(checked(net).steps, ElementsAre("dnnl_pooling"));
+  EXPECT_THAT(checked(net).steps, ElementsAre("average_pool"));
 }
 
 TEST(Convolution, RandomChainsOfLayersMatchPortable) {

@@ -23,6 +23,10 @@ inline Attribute real(std::string name, float value) {
   return {.name = std::move(name), .type = AttributeType::Float, .floats = {value}};
 }
 
+inline Attribute text(std::string name, std::string value) {
+  return {.name = std::move(name), .type = AttributeType::String, .strings = {std::move(value)}};
+}
+
 /// A model, and inputs for it.
 class Network : public ModelBuilder {
  public:
@@ -103,9 +107,10 @@ inline Outcome checked_on(const Host& host, const Network& network) {
 
 /// Checks every set of kernels, each with its own thread count, and tells of the default one.
 inline Outcome checked(const Network& network) {
-  static const Host hosts[] = {host_with("onednn", {"isa=baseline"}, 1),
-                               host_with("onednn", {"isa=sse4"}, 3),
-                               host_with("onednn", {"isa=avx2"}, 1), host_with("onednn")};
+  static const Host hosts[] = {
+      host_with("onednn", {"isa=baseline"}, 1), host_with("onednn", {"isa=sse4"}, 3),
+      host_with("onednn", {"isa=avx2"}, 1), host_with("onednn", {"convolutions=onednn"}, 3),
+      host_with("onednn")};
   Outcome outcome;
   for (const Host& host : hosts) {
     SCOPED_TRACE("host " + std::to_string(&host - hosts));

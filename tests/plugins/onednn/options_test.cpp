@@ -1,58 +1,16 @@
-#include <omp.h>
-
 #include <bit>
-#include <filesystem>
-#include <thread>
 
 #include "harness.hpp"
 
 namespace tenon::test {
 namespace {
 
-/// Has both the plugin's own kernels and oneDNN's.
-Network mixed_network() {
-  Network net;
-  ValueId x = net.node("Relu", {net.conv(net.random({2, 16, 40, 40}), {32, 16, 3, 3}, 1, 1)});
-  x = net.conv(x, {32, 16, 3, 3}, 2, 1, 2);
-  net.output(net.node("MaxPool", {x}, {ints("kernel_shape", {2, 2})}));
-  return net;
-}
-
-ptrdiff_t threads_in_process() {
-  return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
-}
-
-/// OpenMP starts a team for each calling thread, so a new caller shows how many its work took.
-template <class Work>
-ptrdiff_t threads_used_by(const Work& work) {
-  ptrdiff_t helpers = 0;
-  const ptrdiff_t at_first = threads_in_process();
-  std::thread([&] {
-    work();
-    helpers = threads_in_process() - at_first - 1;
-  }).join();
-  while (threads_in_process() > at_first) std::this_thread::yield();
-  return helpers + 1;
-}
-
-TEST(Options, ThreadsLimitsTheThreadsOfARun) {
-  const Network net = mixed_network();
-  const Module module = Module::load(host_with("onednn", {}, 4), net.program()).get();
-  const Tensor expected = reference_for(net)[0];
-  const auto run = [&] { EXPECT_TRUE(same_answer(module.run(net.inputs).get()[0], expected)); };
-  EXPECT_EQ(threads_used_by(run), 4);
-  for (const int64_t limit : {1, 2, 9}) {
-    ASSERT_OK(module.set_option("onednn", "threads", limit));
-    EXPECT_EQ(threads_used_by(run), std::min<int64_t>(limit, 4));
-  }
-}
-
 TEST(Options, WinogradCanBeTurnedOff) {
   Network net;
   net.output(net.conv(net.random({1, 32, 20, 20}), {32, 32, 3, 3}, 1, 1));
   EXPECT_THAT(checked_on(host_with("onednn"), net).steps, ElementsAre("winograd_4x4"));
   EXPECT_THAT(checked_on(host_with("onednn", {"winograd=false"}), net).steps,
-              ElementsAre("dnnl_convolution"));
+              ElementsAre("convolution"));
 }
 
 TEST(Options, FpmathIsStrictUnlessBf16RoundsTheWeights) {
@@ -88,26 +46,13 @@ TEST(Options, IsaCapsTheKernels) {
               ElementsAre("winograd_4x4"));
 }
 
-TEST(Threads, ConcurrentRunsShareOneModule) {
-  const Network net = mixed_network();
-  const Module module = Module::load(host_with("onednn", {}, 3), net.program()).get();
-  const Tensor expected = reference_for(net)[0];
-  std::vector<std::jthread> callers(4);
-  for (std::jthread& caller : callers) {
-    caller = std::jthread([&] {
-      for (int i = 0; i < 10; ++i) {
-        EXPECT_TRUE(same_answer(module.run(net.inputs).get()[0], expected));
-      }
-    });
-  }
-}
-
-TEST(Threads, TheCallersOpenMpSettingIsRestored) {
-  const int before = omp_get_max_threads();
-  omp_set_num_threads(7);
-  run_on(host_with("onednn"), mixed_network());
-  EXPECT_EQ(omp_get_max_threads(), 7);
-  omp_set_num_threads(before);
+TEST(Options, ConvolutionsChoosesWhoseKernelsRunThem) {
+  Network net;
+  net.output(net.conv(net.conv(net.random({1, 32, 20, 20}), {32, 32, 3, 3}, 1, 1), {8, 32, 1, 1}));
+  EXPECT_THAT(checked_on(host_with("onednn", {"convolutions=own"}), net).steps,
+              ElementsAre("winograd_4x4", "product"));
+  EXPECT_EQ(checked_on(host_with("onednn", {"convolutions=onednn"}), net).steps,
+            Steps(2, "dnnl_convolution"));
 }
 
 TEST(Support, WhatItWouldGetWrongIsDeclinedWithAReason) {

@@ -44,13 +44,36 @@ TEST(Product, GemmTakesEveryFormOfItsOperands) {
   }
 }
 
-TEST(Product, ComputedOperandsGoToOneDnnAndBroadcast) {
-  const std::pair<Shape, Shape> cases[] = {
-      {{2, 1, 5, 7}, {3, 7, 4}}, {{7}, {2, 7, 3}}, {{2, 5, 7}, {7}}, {{7}, {7}}};
+TEST(Product, ComputedOperandsBroadcast) {
+  const std::pair<Shape, Shape> cases[] = {{{2, 1, 5, 7}, {3, 7, 4}}, {{7}, {2, 7, 3}},
+                                           {{2, 5, 7}, {7}},          {{7}, {7}},
+                                           {{2, 250, 70}, {70, 101}}, {{9, 33}, {3, 33, 1}}};
   for (const auto& [left, right] : cases) {
     Network net;
     net.output(net.node("MatMul", {net.random(left), net.random(right)}));
-    EXPECT_THAT(checked(net).steps, ElementsAre("dnnl_matmul"));
+    EXPECT_THAT(checked(net).steps, ElementsAre("matmul"));
+  }
+}
+
+TEST(Transformer, AHiddenKeyMayHoldNan) {
+  for (const int64_t queries : {2, 9}) {
+    Tensor keys = random_tensor({1, 2, 21, 5});
+    keys.elements<float>()[20 * 5] = NAN;
+    Tensor mask = random_tensor({queries, 21});
+    for (int64_t q = 0; q < queries; ++q) mask.elements<float>()[(q * 21) + 20] = -INFINITY;
+    Network net;
+    const auto attend = [&](const Tensor& by, const Attribute& how) {
+      net.output(net.node("Attention",
+                          {net.random({1, 2, queries, 5}), net.given(keys),
+                           net.random({1, 2, 21, 3}), net.given(by)},
+                          {how}));
+    };
+    attend(mask, integer("mask_hides", 1));
+    attend(random_tensor({queries, 1}), integer("is_causal", 1));
+    attend(random_tensor({queries, 17}), integer("is_causal", 0));
+    for (const Tensor& output : checked(net).outputs) {
+      EXPECT_THAT(elements_of(output), ::testing::Each(::testing::Not(::testing::IsNan())));
+    }
   }
 }
 

@@ -1,163 +1,214 @@
 #include "engine/builder.hpp"
 
-#include <algorithm>
-#include <numeric>
+#include <string>
+#include <tenon/kit/arena.hpp>
 
-#include "steps/elementwise.hpp"
+#include "engine/weights.hpp"
+#include "steps/copy.hpp"
 
 namespace tenon::onednn {
+namespace {
 
-Builder::Builder(const plugin::BackendInitContext& context, const Kernels& kernels)
-    : context_(context),
-      graph_(context.graph()),
-      kernels_(kernels),
-      team_(team_for(context.threads(), context.options())),
-      bfloat16_(context.get_runtime_spec_string("fpmath").value_or("strict") == "bf16"),
-      winograd_(context.get_runtime_spec_bool("winograd").value_or(true)),
-      first_reader_(graph_.values().size() + 1),
-      output_index_(graph_.values().size(), -1),
-      views_(graph_.values().size()),
-      absorbed_(graph_.nodes().size()) {
-  const auto nodes = graph_.nodes();
-  for (const Node node : nodes) {
-    for (const Value input : node.inputs()) {
-      if (input) ++first_reader_[input.index()];
-    }
-  }
-  std::partial_sum(first_reader_.begin(), first_reader_.end(), first_reader_.begin());
-  readers_.resize(first_reader_.back());
-  for (size_t i = nodes.size(); i-- > 0;) {
-    for (const Value input : nodes[i].inputs()) {
-      if (input) readers_[--first_reader_[input.index()]] = static_cast<int32_t>(i);
-    }
-  }
+constexpr size_t kCacheLine = 64;
 
-  for (size_t i = 0; i < graph_.inputs().size(); ++i) {
-    const Value input = graph_.inputs()[i];
-    views_[input.index()] = View::row_major(add_buffer({Buffer::Home::Input, i}), dims_of(input));
-  }
-  for (size_t i = 0; i < graph_.outputs().size(); ++i) {
-    output_index_[graph_.outputs()[i].index()] = static_cast<int>(i);
+}  // namespace
+
+Builder::Builder(const Region& region, plugin::Graph graph, plugin::ConstantStore store,
+                 const Team& team)
+    : region_(region),
+      graph_(graph),
+      store_(store),
+      team_(team),
+      view_index_(graph.values().size(), -1),
+      absorbed_(graph.nodes().size()) {
+  constexpr size_t kClosureBytesOfANode = 256;
+  const size_t nodes = graph.nodes().size();
+  views_.reserve(graph.values().size());
+  program_.steps.reserve(nodes);
+  program_.buffers.reserve(nodes + graph.inputs().size());
+  program_.memory =
+      std::make_unique<std::pmr::monotonic_buffer_resource>((nodes + 2) * kClosureBytesOfANode);
+  for (size_t i = 0; i < graph.inputs().size(); ++i) {
+    const Value input = graph.inputs()[i];
+    hold(input,
+         View::row_major(add_buffer({Buffer::Home::Input, i}, input.dtype()), dims_of(input)));
   }
 }
 
-plugin::Span<int32_t> Builder::readers(Value value) const {
-  const size_t first = first_reader_[value.index()];
-  return {readers_.data() + first, first_reader_[value.index() + 1] - first};
+size_t Builder::threads_for(size_t work) const {
+  constexpr size_t kLeastTaskWork = size_t{1} << 17U;
+  return std::clamp<size_t>(work / kLeastTaskWork, 1, settings().threads);
 }
 
 Node Builder::only_reader(Value value) const {
-  const plugin::Span<int32_t> all = readers(value);
+  const plugin::Span<int32_t> all = region_.readers(value);
   return all.size() == 1 && !is_output(value) ? node(all[0]) : Node();
 }
 
 bool Builder::begin(Node node) {
   if (is_absorbed(node)) return false;
   absorb(node);
-  current_node_ = node.name();
+  current_node_ = node.index();
   return true;
 }
 
-bool Builder::is_ready(Value value) const {
-  return value.is_constant() || views_[value.index()].place.buffer >= 0;
+const float* Builder::floats(Value weights) {
+  if (!weights) return nullptr;
+  if (weights.is_constant() && weights.dtype() == DType::Float32) {
+    return region_.graph().values()[weights.index()].data<float>();
+  }
+  return stored<float>({"float32"}, {weights}, weights.size(), [&](float* all) {
+    std::copy_n(FloatWeights(region_, weights).data(), weights.size(), all);
+  });
 }
 
-const View& Builder::view(Value value) {
-  View& known = views_[value.index()];
-  if (known.place.buffer >= 0) return known;
+bool Builder::is_ready(Value value) const {
+  return view_index_[value.index()] >= 0 || value.is_constant() || is_weights(value);
+}
+
+const View& Builder::hold(Value value, const View& view) {
+  int32_t& index = view_index_[value.index()];
+  if (index >= 0) return views_[index] = view;
+  index = static_cast<int32_t>(views_.size());
+  return views_.emplace_back(view);
+}
+
+const View& Builder::held(Value value) {
+  if (const int32_t index = view_index_[value.index()]; index >= 0) return views_[index];
+  if (is_fixed(value)) {
+    const void* data = region_.graph().values()[value.index()].data();
+    return hold(value, constant(data, dims_of(value), value.dtype()));
+  }
+  if (is_weights(value)) return hold(value, constant(floats(value), dims_of(value)));
   if (!value.is_constant()) {
     throw plugin::Failure(plugin::fail(std::string(value.name()) + " is read before it is made"));
   }
-  known = constant(value.data(), dims_of(value));
-  return known;
+  const Place place =
+      add_buffer({Buffer::Home::Graph, static_cast<size_t>(value.index())}, value.dtype());
+  return hold(value, View::row_major(place, dims_of(value)));
 }
 
-void Builder::define(Value value, View view) {
-  if (is_output(value)) {
-    const auto index = static_cast<size_t>(output_index_[value.index()]);
-    Buffer& buffer = buffers_[view.place.buffer];
-    if (buffer.home == Buffer::Home::Arena && view.is_row_major() && view.size() == buffer.size) {
-      buffer.home = Buffer::Home::Output;
-      buffer.index = index;
-    } else {
-      emit_copy(*this, view, View::row_major(add_buffer({Buffer::Home::Output, index}), view.dims));
-    }
+View Builder::view(Value value) {
+  const View& known = held(value);
+  if (known.place.dtype == DType::Float32) return known;
+  if (is_fixed(value)) return constant(floats(value), known.dims);
+  const View converted = emit_conversion(*this, known, DType::Float32);
+  // Later readers share it, unless they may want the integers themselves.
+  return kit::is_floating(value.dtype()) ? hold(value, converted) : converted;
+}
+
+View Builder::exact(Value value) { return emit_conversion(*this, held(value), value.dtype()); }
+
+void Builder::define(Value value, const View& view) {
+  hold(value, view);
+  if (!is_output(value)) return;
+  const auto index = static_cast<size_t>(region_.output_index(value));
+  const DType dtype = value.dtype();
+  const View result =
+      view.place.dtype == dtype ? view : emit_conversion(*this, row_major(view), dtype);
+  Buffer& buffer = program_.buffers[result.place.buffer];
+  if (buffer.home == Buffer::Home::Arena && result.is_row_major() &&
+      byte_count(dtype, element_count(result.dims)) == buffer.bytes) {
+    buffer.home = Buffer::Home::Output;
+    buffer.index = index;
+    return;
   }
-  views_[value.index()] = std::move(view);
+  emit_copy(*this, result,
+            View::row_major(add_buffer({Buffer::Home::Output, index}, dtype), result.dims));
 }
 
-Place Builder::add_buffer(const Buffer& buffer) {
-  buffers_.push_back(buffer);
-  return {static_cast<int>(buffers_.size()) - 1, 0};
+Place Builder::add_buffer(const Buffer& buffer, DType dtype) {
+  program_.buffers.push_back(buffer);
+  return {static_cast<int>(program_.buffers.size()) - 1, dtype};
 }
 
-View Builder::allocate(Dims dims) {
-  const Place place = add_buffer({Buffer::Home::Arena, 0, element_count(dims)});
-  return View::row_major(place, std::move(dims));
+View Builder::allocate(const Dims& dims, DType dtype) {
+  const size_t bytes = byte_count(dtype, element_count(dims));
+  return View::row_major(add_buffer({Buffer::Home::Arena, 0, bytes}, dtype), dims);
 }
 
-View Builder::allocate(const Dims& dims, const Dims& order) {
-  return allocate(permute(dims, order)).permuted(inverse_order(order));
-}
-
-View Builder::scalar(float value) {
-  View result = allocate({});
-  emit("scalar", {result.place}, 0,
-       [place = result.place, value](const Run& run) { *run.at(place) = value; });
+View Builder::allocate(const Dims& dims, const Dims& order, DType dtype) {
+  View result = allocate(dims, dtype);
+  int64_t stride = 1;
+  for (size_t i = order.size(); i-- > 0; stride *= dims[order[i]])
+    result.strides[order[i]] = stride;
   return result;
 }
 
-View Builder::constant(const void* data, Dims dims) {
-  return View::row_major(add_buffer({Buffer::Home::Constant, 0, 0, data}), std::move(dims));
+View Builder::scalar(float value) { return constant(new (table<float>(1)) float(value), {}); }
+
+View Builder::constant(const void* data, const Dims& dims, DType dtype) {
+  return View::row_major(add_buffer({Buffer::Home::Constant, 0, 0, data}, dtype), dims);
 }
 
 View Builder::row_major(const View& view) {
   if (view.is_row_major()) return View::row_major(view.place, view.dims);
-  View copy = allocate(view.dims);
+  View copy = allocate(view.dims, view.place.dtype);
   emit_copy(*this, view, copy);
   return copy;
 }
 
 View Builder::reshaped(const View& view, const Dims& dims) {
-  if (std::optional<View> same = view.reshaped(dims)) return std::move(*same);
+  if (!view.is_row_major()) {
+    if (const std::optional<View> same = view.reshaped(dims)) return *same;
+  }
   return View::row_major(row_major(view).place, dims);
 }
 
 Matrix Builder::matrix(const View& view, size_t columns) {
-  if (const std::optional<Matrix> same = view.as_matrix(columns)) return *same;
-  return {row_major(view).place, view.size() / columns, columns, columns};
+  if (const std::optional<Matrix> same = as_matrix(view, columns)) return *same;
+  return {row_major(view).place, element_count(view.dims) / columns, columns, columns};
 }
 
 View Builder::channels_last(Value value) {
   const Dims order = order_with_last(value.rank(), 1);
   View pixels = row_major(view(value).permuted(order));
   // Later readers share the copy, if one was made.
-  views_[value.index()] = pixels.permuted(inverse_order(order));
+  hold(value, pixels.permuted(inverse_order(order)));
   return pixels;
 }
 
-void Builder::emit(const char* kind, std::initializer_list<Place> places, size_t workspace,
-                   std::function<void(const Run&)> run) {
-  for (const Place place : places) {
-    if (place.buffer < 0) continue;
-    Buffer& buffer = buffers_[place.buffer];
-    buffer.first_step = std::min(buffer.first_step, steps_.size());
-    buffer.last_step = steps_.size();
+void Builder::use(Place place) {
+  if (!place) return;
+  Buffer& buffer = program_.buffers[place.buffer];
+  buffer.first_step = std::min(buffer.first_step, program_.steps.size());
+  buffer.last_step = program_.steps.size();
+}
+
+void Builder::own(std::shared_ptr<const void> object, size_t bytes) {
+  program_.owned.push_back(std::move(object));
+  program_.kept_bytes += bytes;
+}
+
+const void* Builder::ask_store(const Layout& layout, const Sources& sources, size_t bytes,
+                               const std::function<void(void*)>& fill) const {
+  std::string name = layout.name;
+  for (const int64_t number : layout.numbers) name += " " + std::to_string(number);
+  std::vector<Value> constants;
+  for (const Value source : sources) describe_weights(region_, source, constants, name);
+  const void* entry = store_.get(name, constants, bytes, fill).get();
+  region_.remember_stored(layout, sources, entry);
+  return entry;
+}
+
+Program Builder::finish() {
+  const auto needs_room = [](const Buffer& buffer) {
+    return buffer.home == Buffer::Home::Arena && buffer.first_step != SIZE_MAX;
+  };
+  std::vector<kit::ArenaBuffer> planned;
+  planned.reserve(program_.buffers.size());
+  for (const Buffer& buffer : program_.buffers) {
+    if (needs_room(buffer)) planned.push_back({buffer.bytes, buffer.first_step, buffer.last_step});
   }
-  workspace_ = std::max(workspace_, workspace);
-  steps_.push_back({kind, current_node_, std::move(run)});
-}
-
-const float* Builder::stored(const std::string& layout, const std::vector<Value>& sources,
-                             size_t floats, const std::function<void(float*)>& fill) const {
-  const auto fill_bytes = [&](void* bytes) { fill(static_cast<float*>(bytes)); };
-  return static_cast<const float*>(
-      context_.constants().get(layout, sources, floats * sizeof(float), fill_bytes).get());
-}
-
-std::unique_ptr<plugin::Delegate> Builder::finish() {
-  return std::make_unique<Program>(kernels_, std::move(steps_), std::move(buffers_), workspace_,
-                                   other_bytes_);
+  program_.arena = kit::plan_arena(planned, kCacheLine);
+  auto next = planned.begin();
+  for (Buffer& buffer : program_.buffers) {
+    if (needs_room(buffer)) buffer.index = (next++)->offset;
+  }
+  program_.workspace = round_up(workspace_, kCacheLine);
+  program_.kept_bytes +=
+      (program_.steps.capacity() * sizeof(Step)) + (program_.buffers.capacity() * sizeof(Buffer));
+  return std::move(program_);
 }
 
 }  // namespace tenon::onednn

@@ -1,29 +1,34 @@
-// What operators use to turn a region into a Program.
+// What operators use to turn a region, at one shape, into a Program.
 #pragma once
 
+#include <algorithm>
+#include <functional>
 #include <initializer_list>
+#include <new>
+#include <type_traits>
+#include <vector>
 
 #include "engine/program.hpp"
+#include "engine/region.hpp"
 
 namespace tenon::onednn {
 
-using plugin::Node;
-using plugin::Value;
-
+/// A value may be held in another type than the graph gives it: arithmetic is done in float32, and
+/// its result is rounded only where it leaves the region.
 class Builder {
  public:
-  Builder(const plugin::BackendInitContext& context, const Kernels& kernels);
+  /// `team` packs any weights that the store lacks.
+  Builder(const Region& region, plugin::Graph graph, plugin::ConstantStore store, const Team& team);
 
-  const Kernels& kernels() const { return kernels_; }
-  /// The threads to pack weights on, and to cut the work for.
+  const Region& region() const { return region_; }
+  const Region::Settings& settings() const { return region_.settings(); }
+  const Kernels& kernels() const { return region_.kernels(); }
   const Team& team() const { return team_; }
-  bool allows_bfloat16() const { return bfloat16_; }
-  bool allows_winograd() const { return winograd_; }
+  /// How many threads to cut a step of this many multiplications for.
+  size_t threads_for(size_t work) const;
 
-  /// The nodes that read a value, once for each time that they do.
-  plugin::Span<int32_t> readers(Value value) const;
-  Node node(int32_t index) const { return graph_.nodes()[index]; }
-  bool is_output(Value value) const { return output_index_[value.index()] >= 0; }
+  Node node(int32_t index) const { return {graph_.raw(), index}; }
+  bool is_output(Value value) const { return region_.output_index(value) >= 0; }
   /// False unless one node reads the value, once, and it stays in the region.
   Node only_reader(Value value) const;
 
@@ -32,18 +37,30 @@ class Builder {
   void absorb(Node node) { absorbed_[node.index()] = true; }
   bool is_absorbed(Node node) const { return absorbed_[node.index()]; }
 
+  /// Whether its elements are known now and are the same at every shape, so that it can be packed.
+  bool is_weights(Value value) const {
+    return is_fixed(value) || (value && region_.dequantizer(value));
+  }
+  /// The elements of such a value, for as long as the delegate lives. Null for an omitted one.
+  const float* floats(Value weights);
+
   /// Whether the steps so far have computed it.
   bool is_ready(Value value) const;
-  const View& view(Value value);
+  /// In whatever type it is held.
+  const View& held(Value value);
+  /// In float32.
+  View view(Value value);
+  /// In the type that the graph gives it.
+  View exact(Value value);
   /// Call this after emitting the steps that write the view.
-  void define(Value value, View view);
+  void define(Value value, const View& view);
 
-  View allocate(Dims dims);
+  View allocate(const Dims& dims, DType dtype = DType::Float32);
   /// With its axes in this order in memory.
-  View allocate(const Dims& dims, const Dims& order);
+  View allocate(const Dims& dims, const Dims& order, DType dtype = DType::Float32);
   /// A scalar that lives as long as the program.
   View scalar(float value);
-  View constant(const void* data, Dims dims);
+  View constant(const void* data, const Dims& dims, DType dtype = DType::Float32);
 
   /// Each of these copies the elements only if it has to.
   View row_major(const View& view);
@@ -52,42 +69,64 @@ class Builder {
   /// An [N, C, ...] value as a row-major [N, ..., C].
   View channels_last(Value value);
 
-  /// `places` are all that the step reads or writes, and `workspace` is in floats for each worker.
+  /// `places` are all that the step reads or writes, and `workspace` is in bytes for each worker.
+  /// The closure must hold no Node or Value, since their graph ends with this call of the backend.
+  template <class Closure>
   void emit(const char* kind, std::initializer_list<Place> places, size_t workspace,
-            std::function<void(const Run&)> run);
-  /// Counts memory that a step holds.
-  void keep(size_t bytes) { other_bytes_ += bytes; }
+            const Closure& closure) {
+    for (const Place place : places) use(place);
+    workspace_ = std::max(workspace_, workspace);
+    const auto call = [](const void* erased, const Run& run) {
+      (*static_cast<const Closure*>(erased))(run);
+    };
+    program_.steps.push_back({kind, current_node_, call, new (table<Closure>(1)) Closure(closure)});
+  }
+  /// Adds a place to those of the next step.
+  void use(Place place);
 
-  /// An entry of the constant store.
-  const float* stored(const std::string& layout, const std::vector<Value>& sources, size_t floats,
-                      const std::function<void(float*)>& fill) const;
+  /// Uninitialised memory that lives as long as the program.
+  template <class T>
+  T* table(size_t count) {
+    static_assert(std::is_trivially_destructible_v<T>, "give it to own()");
+    program_.kept_bytes += count * sizeof(T);
+    return static_cast<T*>(program_.memory->allocate(count * sizeof(T), alignof(T)));
+  }
+  void own(std::shared_ptr<const void> object, size_t bytes);
 
-  std::unique_ptr<plugin::Delegate> finish();
+  /// An entry of the constant store, which `fill(T*)` makes from zeros. The sources are weights,
+  /// and all but the first may be omitted.
+  template <class T, class Fill>
+  const T* stored(const Layout& layout, const Sources& sources, size_t count, const Fill& fill) {
+    const void* bytes = region_.find_stored(layout, sources);
+    if (bytes == nullptr) {
+      bytes = ask_store(layout, sources, count * sizeof(T),
+                        [&](void* zeros) { fill(static_cast<T*>(zeros)); });
+    }
+    return static_cast<const T*>(bytes);
+  }
+
+  Program finish();
 
  private:
-  Place add_buffer(const Buffer& buffer);
+  Place add_buffer(const Buffer& buffer, DType dtype);
+  const View& hold(Value value, const View& view);
+  const void* ask_store(const Layout& layout, const Sources& sources, size_t bytes,
+                        const std::function<void(void*)>& fill) const;
 
-  const plugin::BackendInitContext& context_;
+  const Region& region_;
   plugin::Graph graph_;
-  const Kernels& kernels_;
+  plugin::ConstantStore store_;
   Team team_;
-  bool bfloat16_;
-  bool winograd_;
 
-  /// The readers of value i are readers_[first_reader_[i], first_reader_[i + 1]).
-  std::vector<int32_t> readers_;
-  std::vector<size_t> first_reader_;
-  std::vector<int> output_index_;
+  /// For each value, its index in views_, or -1. The views never move.
+  std::vector<int32_t> view_index_;
   std::vector<View> views_;
   std::vector<bool> absorbed_;
-  std::string_view current_node_;
-
-  std::vector<Step> steps_;
-  std::vector<Buffer> buffers_;
+  int32_t current_node_ = 0;
   size_t workspace_ = 0;
-  size_t other_bytes_ = 0;
+  Program program_;
 };
 
-inline Dims dims_of(Value value) { return value.shape().to_vector(); }
+inline Dims dims_of(Value value) { return {value.shape().begin(), value.shape().end()}; }
 
 }  // namespace tenon::onednn

@@ -7,16 +7,6 @@
 #include "engine/view.hpp"
 
 namespace tenon::onednn {
-namespace {
-
-/// The host's parallel_for wakes all of its threads however few the items, so a smaller team needs
-/// its own. `self` points to the thread count.
-void on_fewer_threads(void* self, size_t items, size_t /*grain*/, TenonTask task, void* user) {
-#pragma omp parallel for num_threads(*static_cast<const int*>(self)) schedule(static, 1)
-  for (size_t item = 0; item < items; ++item) task(user, item, item + 1, item);
-}
-
-}  // namespace
 
 Team::Team(plugin::Threads threads, size_t limit)
     : threads_(threads), size_(limit == 0 ? threads.count() : std::min(limit, threads.count())) {}
@@ -40,10 +30,7 @@ void Team::dispatch(size_t count, const void* task,
     stretches[i].next.store(range.begin, std::memory_order_relaxed);
     stretches[i].end = range.end;
   }
-  auto own_count = static_cast<int>(size_);
-  const TenonThreads fewer = {sizeof(TenonThreads), &own_count, size_, on_fewer_threads};
-  const plugin::Threads threads = size_ < threads_.count() ? plugin::Threads(&fewer) : threads_;
-  threads.parallel_for(workers, 1, [&](size_t worker, size_t /*end*/, size_t /*thread*/) {
+  threads_.parallel_for(workers, 1, [&](size_t worker, size_t /*end*/, size_t /*thread*/) {
     for (size_t i = 0; i < used; ++i) {
       Stretch& stretch = stretches[(worker + i) % used];
       while (stretch.next.load(std::memory_order_relaxed) < stretch.end) {

@@ -11,6 +11,7 @@ class Team {
   Team(plugin::Threads threads, size_t limit);
 
   size_t size() const { return size_; }
+  Team at_most(size_t limit) const { return {threads_, limit < size_ ? limit : size_}; }
 
   /// Calls `task(index, worker)` for each index, with `worker` below size(). A worker starts on its
   /// own stretch of the indices, which tends to meet the data that it left in its cache in the last

@@ -1,23 +1,39 @@
-// Tensors as strides over a buffer, so that transposing, slicing and most reshaping cost nothing.
+// Typed tensors as strides over a buffer, so that transposing, slicing and most reshaping are free.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <vector>
+#include <tenon/kit/dtype.hpp>
+#include <tenon/kit/strided_view.hpp>
+
+#include "engine/inline_list.hpp"
 
 namespace tenon::onednn {
 
-using Dims = std::vector<int64_t>;
+using plugin::DType;
+
+inline constexpr size_t kHighestRank = 8;
+using Dims = InlineList<int64_t, kHighestRank>;
 
 constexpr size_t divide_up(size_t count, size_t size) { return (count + size - 1) / size; }
 constexpr size_t round_up(size_t count, size_t size) { return divide_up(count, size) * size; }
-size_t element_count(const Dims& dims);
+
+inline size_t element_count(const Dims& dims) {
+  return plugin::element_count({dims.begin(), dims.size()});
+}
+inline size_t byte_count(DType dtype, size_t elements) {
+  return divide_up(elements * kit::bit_width(dtype), 8);
+}
 
 /// An address that is known only when the program runs. The default one is absent.
 struct Place {
   int buffer = -1;
+  DType dtype = DType::Float32;
+  /// In elements, as all offsets and strides are.
   int64_t offset = 0;
+
+  explicit operator bool() const { return buffer >= 0; }
 };
 
 /// Rows whose elements are adjacent.
@@ -28,36 +44,23 @@ struct Matrix {
   size_t stride = 0;
 };
 
-struct View {
-  Place place;
-  Dims dims;
-  Dims strides;
+/// No stride is negative.
+using View = kit::StridedView<Place, Dims>;
 
-  static View row_major(Place place, Dims dims);
+/// Empty if the elements would have to move.
+inline std::optional<Matrix> as_matrix(const View& view, size_t columns) {
+  const size_t rows = element_count(view.dims) / columns;
+  if (view.is_row_major()) return Matrix{view.place, rows, columns, columns};
+  const auto flat = view.reshaped({static_cast<int64_t>(rows), static_cast<int64_t>(columns)});
+  if (!flat || (columns > 1 && flat->strides[1] != 1)) return std::nullopt;
+  return Matrix{view.place, rows, columns, static_cast<size_t>(flat->strides[0])};
+}
 
-  size_t rank() const { return dims.size(); }
-  size_t size() const { return element_count(dims); }
-  bool is_row_major() const;
-  /// Whether an element stands for several.
-  bool is_broadcast() const;
-  /// The axes from the outermost in memory to the innermost.
-  Dims memory_order() const;
-
-  /// Axis i of the result is axis order[i] of this.
-  View permuted(const Dims& order) const;
-  /// By NumPy's rules.
-  View broadcast_to(const Dims& target) const;
-  View sliced(size_t axis, int64_t first, int64_t count, int64_t step = 1) const;
-  /// Empty if the elements would have to move.
-  std::optional<View> reshaped(const Dims& target) const;
-  std::optional<Matrix> as_matrix(size_t columns) const;
-};
-
-/// 0, 1, 2, ...
-Dims plain_order(size_t rank);
-/// The plain order with one axis moved to the end.
-Dims order_with_last(size_t rank, size_t axis);
-Dims inverse_order(const Dims& order);
-Dims permute(const Dims& dims, const Dims& order);
+using kit::inverse_order;
+using kit::permute;
+inline Dims plain_order(size_t rank) { return kit::plain_order<Dims>(rank); }
+inline Dims order_with_last(size_t rank, size_t axis) {
+  return kit::order_with_last<Dims>(rank, axis);
+}
 
 }  // namespace tenon::onednn

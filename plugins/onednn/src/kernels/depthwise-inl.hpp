@@ -1,4 +1,4 @@
-// Kernels that treat each channel alone: depthwise convolution and max pooling.
+// Depthwise convolution.
 // Highway includes this once for each target, hence the toggling guard.
 #if defined(TENON_ONEDNN_DEPTHWISE_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef TENON_ONEDNN_DEPTHWISE_INL
@@ -11,11 +11,6 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::onednn::HWY_NAMESPACE {
-
-HWY_INLINE Vector depthwise_clamp(const Activation& activation, Vector value) {
-  if (activation.function != Function::Clamp) return value;
-  return clamp(value, splat(activation.alpha), splat(activation.beta));
-}
 
 /// Neighbouring pixels of one output row, under any window.
 template <size_t kCount>
@@ -39,7 +34,7 @@ struct AnyWindow {
       }
     }
     for_each_register<kPixels, 2>([&](size_t p, size_t v) HWY_ATTR {
-      store(depthwise_clamp(job.activation, sums[p][v]), output.row(p) + (v * kLanes));
+      store(clamp_by(job.activation, sums[p][v]), output.row(p) + (v * kLanes));
     });
   }
 };
@@ -63,7 +58,7 @@ struct NarrowWindow {
         });
       }
       for_each_register<kPixels, 1>([&](size_t p, size_t /*v*/) HWY_ATTR {
-        store(depthwise_clamp(job.activation, sums[p]), output.row(p) + lane);
+        store(clamp_by(job.activation, sums[p]), output.row(p) + lane);
       });
     }
   }
@@ -92,25 +87,6 @@ inline void depthwise(const Depthwise& job) {
   }
   if (job.width < 4) return depthwise_rows<AnyWindow<1>>(job);
   depthwise_rows<AnyWindow<4>>(job);
-}
-
-inline void max_pixel(Rows<const float> first, size_t rows, size_t columns, size_t channels,
-                      float* output) {
-  const auto largest = [&](const auto& read) HWY_ATTR {
-    Vector best = splat(-kInfinity);
-    for (size_t y = 0; y < rows; ++y) {
-      for (size_t x = 0; x < columns; ++x)
-        best = hn::Max(read(first.row(y) + (x * channels)), best);
-    }
-    return best;
-  };
-  size_t c = 0;
-  for (; c + kLanes <= channels; c += kLanes) {
-    store(largest([&](const float* pixel) HWY_ATTR { return load(pixel + c); }), output + c);
-  }
-  if (c == channels) return;
-  const auto rest = [&](const float* pixel) HWY_ATTR { return load_part(pixel + c, channels - c); };
-  store_part(largest(rest), output + c, channels - c);
 }
 
 }  // namespace tenon::onednn::HWY_NAMESPACE

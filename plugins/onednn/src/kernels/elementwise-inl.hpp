@@ -7,125 +7,117 @@
 #define TENON_ONEDNN_ELEMENTWISE_INL
 #endif
 
-#include "kernels/vector-inl.hpp"
+#include <array>
+#include <utility>
+
+#include "kernels/functions-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::onednn::HWY_NAMESPACE {
-
-HWY_INLINE Vector sigmoid(Vector x) {
-  const Vector small = exp_of_negative(hn::Neg(hn::Abs(x)));
-  return hn::Div(hn::IfThenElse(hn::Lt(x, zero()), small, splat(1)), hn::Add(small, splat(1)));
-}
-
-HWY_INLINE Vector hyperbolic_tangent(Vector x) {
-  const Vector size = hn::Abs(x);
-  const Vector small = exp_of_negative(hn::Mul(size, splat(-2)));
-  const Vector far = hn::Div(hn::Sub(splat(1), small), hn::Add(splat(1), small));
-  // Near 0 the subtraction above cancels, and the Taylor series does not.
-  const Vector square = hn::Mul(x, x);
-  Vector near = hn::MulAdd(square, splat(-17.0F / 315), splat(2.0F / 15));
-  near = hn::MulAdd(hn::MulAdd(near, square, splat(-1.0F / 3)), square, splat(1));
-  return hn::IfThenElse(hn::Lt(size, splat(0.2F)), hn::Mul(near, x), hn::CopySignToAbs(far, x));
-}
-
-/// By Abramowitz and Stegun's 7.1.28, erfc(z) = p(z)^-16, with z = |x| / sqrt(2) folded into p.
-HWY_INLINE Vector gelu(Vector x) {
-  const Vector size = hn::Abs(x);
-  Vector p = hn::MulAdd(size, splat(5.3829750e-6F), splat(4.8890636e-5F));
-  p = hn::MulAdd(p, size, splat(3.8003575e-5F));
-  p = hn::MulAdd(p, size, splat(3.2776263e-3F));
-  p = hn::MulAdd(p, size, splat(2.1141006e-2F));
-  p = hn::MulAdd(p, size, splat(4.9867347e-2F));
-  p = hn::MulAdd(p, size, splat(1));
-  p = hn::Mul(p, p);
-  p = hn::Mul(p, p);
-  p = hn::Mul(p, p);
-  const Vector tail = hn::Div(splat(0.5F), hn::Mul(p, p));
-  return hn::Mul(x, hn::IfThenElse(hn::Lt(x, zero()), tail, hn::Sub(splat(1), tail)));
-}
-
-template <Function kFunction>
-HWY_INLINE Vector apply(Vector x, Vector alpha, Vector beta) {
-  if constexpr (kFunction == Function::Clamp) {
-    return clamp(x, alpha, beta);
-  } else if constexpr (kFunction == Function::LeakyRelu) {
-    return hn::IfThenElse(hn::Lt(x, zero()), hn::Mul(x, alpha), x);
-  } else if constexpr (kFunction == Function::HardSigmoid) {
-    return clamp(hn::MulAdd(x, alpha, beta), zero(), splat(1));
-  } else if constexpr (kFunction == Function::HardSwish) {
-    return hn::Mul(x, apply<Function::HardSigmoid>(x, splat(1.0F / 6), splat(0.5F)));
-  } else if constexpr (kFunction == Function::Sigmoid) {
-    return sigmoid(x);
-  } else if constexpr (kFunction == Function::Swish) {
-    return hn::Mul(x, sigmoid(hn::Mul(x, alpha)));
-  } else if constexpr (kFunction == Function::Tanh) {
-    return hyperbolic_tangent(x);
-  } else if constexpr (kFunction == Function::Gelu) {
-    return gelu(x);
-  } else if constexpr (kFunction == Function::GeluTanh) {
-    // (1 + tanh(u)) / 2 is sigmoid(2u).
-    const Vector slope = hn::MulAdd(hn::Mul(x, x), splat(0.0713548163F), splat(1.59576912F));
-    return hn::Mul(x, sigmoid(hn::Mul(x, slope)));
-  } else {
-    return hn::Sqrt(x);
-  }
-}
 
 template <Function kFunction>
 void activate_with(const Activation& activation, const float* input, float* output, size_t count) {
   const Vector alpha = splat(activation.alpha);
   const Vector beta = splat(activation.beta);
-  size_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    store(apply<kFunction>(load(input + i), alpha, beta), output + i);
+  for (size_t i = 0; i < count; i += kLanes) {
+    store_some(apply<kFunction>(load_some(input + i, count - i, 1), alpha, beta), output + i,
+               count - i);
   }
-  if (i == count) return;
-  store_part(apply<kFunction>(load_part(input + i, count - i), alpha, beta), output + i, count - i);
+}
+
+template <size_t... kIndices>
+constexpr auto activators(std::index_sequence<kIndices...> /*all*/) {
+  return std::array{&activate_with<static_cast<Function>(kIndices)>...};
+}
+
+inline void round_rows(const Rounding& rounding, Rows<const float> input, Rows<float> output,
+                       size_t rows, size_t columns) {
+  const bool divides = rounding.divides;
+  const Vector scale = splat(divides ? rounding.scale : 1 / rounding.scale);
+  const Vector low = splat(rounding.low);
+  const Vector high = splat(rounding.high);
+  const Vector if_nan = splat(rounding.if_nan);
+  const Vector factor = splat(rounding.factor);
+  const Vector offset = splat(rounding.offset);
+  for (size_t r = 0; r < rows; ++r) {
+    for (size_t c = 0; c < columns; c += kLanes) {
+      const Vector x = load_some(input.row(r) + c, columns - c);
+      const Vector ratio = divides ? hn::Div(x, scale) : hn::Mul(x, scale);
+      const Vector steps = hn::IfThenElse(hn::Eq(ratio, ratio),
+                                          hn::Round(hn::Min(hn::Max(ratio, low), high)), if_nan);
+      store_some(hn::MulAdd(steps, factor, offset), output.row(r) + c, columns - c);
+    }
+  }
+}
+
+inline void apply_function(const Activation& activation, const float* input, float* output,
+                           size_t count) {
+  static constexpr auto kByFunction = activators(std::make_index_sequence<kFunctionCount>());
+  kByFunction[static_cast<size_t>(activation.function)](activation, input, output, count);
 }
 
 inline void activate(const Activation& activation, const float* input, float* output,
                      size_t count) {
-  switch (activation.function) {
-    case Function::Identity:
-      if (input != output) std::copy_n(input, count, output);
-      return;
-    case Function::Clamp:
-      return activate_with<Function::Clamp>(activation, input, output, count);
-    case Function::LeakyRelu:
-      return activate_with<Function::LeakyRelu>(activation, input, output, count);
-    case Function::HardSigmoid:
-      return activate_with<Function::HardSigmoid>(activation, input, output, count);
-    case Function::HardSwish:
-      return activate_with<Function::HardSwish>(activation, input, output, count);
-    case Function::Sigmoid:
-      return activate_with<Function::Sigmoid>(activation, input, output, count);
-    case Function::Swish:
-      return activate_with<Function::Swish>(activation, input, output, count);
-    case Function::Tanh:
-      return activate_with<Function::Tanh>(activation, input, output, count);
-    case Function::Gelu:
-      return activate_with<Function::Gelu>(activation, input, output, count);
-    case Function::GeluTanh:
-      return activate_with<Function::GeluTanh>(activation, input, output, count);
-    case Function::Sqrt:
-      return activate_with<Function::Sqrt>(activation, input, output, count);
+  if (activation.function != Function::Identity || (!activation.rounding && input != output)) {
+    apply_function(activation, input, output, count);
+    input = output;
+  }
+  if (activation.rounding) round_rows(activation.rounding, {input}, {output}, 1, count);
+}
+
+/// The part of an activation that a kernel does in its registers.
+HWY_INLINE Vector clamp_by(const Activation& activation, Vector value) {
+  if (activation.function != Function::Clamp) return value;
+  return clamp(value, splat(activation.alpha), splat(activation.beta));
+}
+
+/// And the rest of it.
+inline void activate_unless_clamp(const Activation& activation, Rows<float> block, size_t rows,
+                                  size_t columns) {
+  if (block.stride == columns) columns *= std::exchange(rows, 1);
+  if (activation.function != Function::Identity && activation.function != Function::Clamp) {
+    for (size_t i = 0; i < rows; ++i) {
+      apply_function(activation, block.row(i), block.row(i), columns);
+    }
+  }
+  if (activation.rounding) {
+    round_rows(activation.rounding, {block.data, block.stride}, block, rows, columns);
   }
 }
 
-/// What is left of an activation for a kernel that clamps in its registers.
-inline void activate_unless_clamp(const Activation& activation, Rows<float> block, size_t rows,
-                                  size_t columns) {
-  if (activation.function == Function::Identity || activation.function == Function::Clamp) return;
-  if (block.stride == columns) return activate(activation, block.data, block.data, rows * columns);
-  for (size_t i = 0; i < rows; ++i) activate(activation, block.row(i), block.row(i), columns);
+HWY_INLINE Vector power(Vector base, Vector exponent) {
+  const auto is = [&](float value)
+                      HWY_ATTR { return hn::AllTrue(Floats(), hn::Eq(exponent, splat(value))); };
+  if (is(2)) return hn::Mul(base, base);
+  if (is(3)) return hn::Mul(hn::Mul(base, base), base);
+  if (is(1)) return base;
+  if (is(-1)) return hn::Div(splat(1), base);
+  if (hn::AllTrue(Floats(), hn::Gt(base, zero()))) {
+    if (is(0.5F)) return hn::Sqrt(base);
+    if (is(-0.5F)) return hn::Div(splat(1), hn::Sqrt(base));
+  }
+  float bases[kLanes];
+  float exponents[kLanes];
+  store(base, bases);
+  store(exponent, exponents);
+  for (size_t i = 0; i < kLanes; ++i) bases[i] = std::pow(bases[i], exponents[i]);
+  return load(bases);
 }
 
 template <Arithmetic kOperation>
 HWY_INLINE Vector compute(Vector left, Vector right) {
-  if constexpr (kOperation == Arithmetic::Add) return hn::Add(left, right);
-  if constexpr (kOperation == Arithmetic::Subtract) return hn::Sub(left, right);
-  if constexpr (kOperation == Arithmetic::Multiply) return hn::Mul(left, right);
-  return hn::Div(left, right);
+  using A = Arithmetic;
+  if constexpr (kOperation == A::Add) return hn::Add(left, right);
+  if constexpr (kOperation == A::Subtract) return hn::Sub(left, right);
+  if constexpr (kOperation == A::Multiply) return hn::Mul(left, right);
+  if constexpr (kOperation == A::Divide) return hn::Div(left, right);
+  if constexpr (kOperation == A::Larger) return larger(left, right);
+  if constexpr (kOperation == A::Smaller) return hn::Neg(larger(hn::Neg(left), hn::Neg(right)));
+  if constexpr (kOperation == A::Power) return power(left, right);
+  if constexpr (kOperation == A::Leak) return leak(left, right);
+  if constexpr (kOperation == A::Less) return hn::IfThenElseZero(hn::Lt(left, right), splat(1));
+  if constexpr (kOperation == A::AtMost) return hn::IfThenElseZero(hn::Le(left, right), splat(1));
+  return hn::IfThenElseZero(hn::Eq(left, right), splat(1));
 }
 
 template <Arithmetic kOperation>
@@ -140,18 +132,34 @@ void combine_with(const float* left, bool left_varies, const float* right, bool 
           output + i);
   }
   if (i == count) return;
-  store_part(compute<kOperation>(left_varies ? load_part(left + i, count - i) : one_left,
+  store_part(compute<kOperation>(left_varies ? load_part(left + i, count - i, 1) : one_left,
                                  right_varies ? load_part(right + i, count - i, 1) : one_right),
              output + i, count - i);
 }
 
+template <size_t... kIndices>
+constexpr auto combiners(std::index_sequence<kIndices...> /*all*/) {
+  return std::array{&combine_with<static_cast<Arithmetic>(kIndices)>...};
+}
+
 inline void combine(Arithmetic operation, const float* left, bool left_varies, const float* right,
                     bool right_varies, float* output, size_t count) {
-  static constexpr decltype(&combine_with<Arithmetic::Add>) kByOperation[] = {
-      combine_with<Arithmetic::Add>, combine_with<Arithmetic::Subtract>,
-      combine_with<Arithmetic::Multiply>, combine_with<Arithmetic::Divide>};
+  static constexpr auto kByOperation = combiners(std::make_index_sequence<kArithmeticCount>());
   kByOperation[static_cast<size_t>(operation)](left, left_varies, right, right_varies, output,
                                                count);
+}
+
+inline void select(const float* condition, bool condition_varies, const float* left,
+                   bool left_varies, const float* right, bool right_varies, float* output,
+                   size_t count) {
+  for (size_t i = 0; i < count; i += kLanes) {
+    const auto read = [&](const float* from, bool varies) HWY_ATTR {
+      return varies ? load_some(from + i, count - i) : splat(*from);
+    };
+    store_some(hn::IfThenElse(hn::Eq(read(condition, condition_varies), zero()),
+                              read(right, right_varies), read(left, left_varies)),
+               output + i, count - i);
+  }
 }
 
 }  // namespace tenon::onednn::HWY_NAMESPACE

@@ -13,6 +13,7 @@
 #include "kernels/depthwise-inl.hpp"
 #include "kernels/product-inl.hpp"
 #include "kernels/reduce-inl.hpp"
+#include "kernels/window-inl.hpp"
 #include "kernels/winograd-inl.hpp"
 
 namespace tenon::onednn::HWY_NAMESPACE {
@@ -24,16 +25,22 @@ const Kernels& table() {
                                   kPanel,
                                   multiply,
                                   multiply_unpacked,
+                                  multiply_groups,
                                   depthwise,
-                                  max_pixel,
+                                  pool,
+                                  blend,
                                   copy_panel,
                                   kWinograd<Winograd2>,
                                   kWinograd<Winograd4>,
                                   activate,
                                   combine,
+                                  select,
+                                  widen,
+                                  narrow,
                                   softmax,
                                   layer_norm,
                                   sum,
+                                  largest_of,
                                   dot,
                                   sum_rows};
   return kernels;

@@ -1,9 +1,12 @@
-// The single-threaded Highway kernels, as one table for each instruction set. Strides count floats.
+// The single-threaded Highway kernels, as one table for each instruction set. Strides count
+// elements.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <limits>
 #include <string_view>
+#include <tenon/kit/activation.hpp>
 
 namespace tenon::onednn {
 
@@ -11,27 +14,51 @@ inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 /// The rows that the product kernel holds in registers.
 inline constexpr size_t kTileRows = 6;
 
-enum class Function {
-  Identity,
-  Clamp,  // to [alpha, beta]
-  LeakyRelu,
-  HardSigmoid,
-  HardSwish,
-  Sigmoid,
-  Swish,
-  Tanh,
-  Gelu,
-  GeluTanh,
-  Sqrt,
+using kit::Function;
+using plugin::DType;
+inline constexpr size_t kFunctionCount = static_cast<size_t>(Function::ThresholdedRelu) + 1;
+
+/// round(clamp(x / scale, low, high)) * factor + offset: QuantizeLinear, alone or with the
+/// DequantizeLinear after it. The default one does nothing.
+struct Rounding {
+  float scale = 0;
+  float low = 0;
+  float high = 0;
+  /// In place of the rounded number.
+  float if_nan = 0;
+  float factor = 1;
+  float offset = 0;
+  /// Multiplying by 1 / scale is quicker, and as good where x already has a rounding error.
+  bool divides = true;
+
+  explicit operator bool() const { return scale != 0; }
 };
 
+/// A function, and then a rounding.
 struct Activation {
   Function function = Function::Identity;
   float alpha = 0;
   float beta = 0;
+  Rounding rounding = {};
+
+  bool is_identity() const { return function == Function::Identity && !rounding; }
 };
 
-enum class Arithmetic { Add, Subtract, Multiply, Divide };
+/// Larger and Smaller keep a NaN, Leak is PRelu, and the comparisons give 1 or 0.
+enum class Arithmetic : uint8_t {
+  Add,
+  Subtract,
+  Multiply,
+  Divide,
+  Larger,
+  Smaller,
+  Power,
+  Leak,
+  Less,
+  AtMost,
+  Equal,
+};
+inline constexpr size_t kArithmeticCount = static_cast<size_t>(Arithmetic::Equal) + 1;
 
 template <class T>
 struct Rows {
@@ -49,7 +76,22 @@ struct Rows {
 /// bfloat16, each 32-bit word holds column i in its low half and column i + lanes in its high half.
 struct Panels {
   const float* data = nullptr;
-  bool bfloat16 = false;
+  DType dtype = DType::Float32;
+};
+
+/// The rows of a matrix that is never written out: each is a few runs of an image's elements.
+struct Patches {
+  /// Run j of row i starts at starts[j * pitch + i] + offset.
+  const float* const* starts = nullptr;
+  size_t pitch = 0;
+  size_t runs = 0;
+  size_t run_length = 0;
+  size_t offset = 0;
+};
+
+struct Tap {
+  size_t index;
+  float weight;
 };
 
 /// output = activation(input * weights + bias + addend)
@@ -63,6 +105,8 @@ struct Product {
   const float* bias = nullptr;
   Rows<const float> addend = {};
   Activation activation = {};
+  /// If set, they stand for `input`.
+  Patches patches = {};
 };
 
 /// One panel's worth of channels of a depthwise convolution.
@@ -102,10 +146,14 @@ struct Kernels {
   void (*multiply)(const Product& product);
   /// For a few rows: the weights are a plain matrix, whose rows are `weights_stride` apart.
   void (*multiply_unpacked)(const Product& product, size_t weights_stride);
+  /// Of patches and float32 panels, for a convolution whose groups share a vector: `group_features`
+  /// divides `lanes`, and a run is one group's channels, which are no more than that.
+  void (*multiply_groups)(const Product& product, size_t group_features);
   void (*depthwise)(const Depthwise& job);
-  /// Over a window of `rows` by `columns` adjacent pixels, given where each row starts.
-  void (*max_pixel)(Rows<const float> first, size_t rows, size_t columns, size_t channels,
-                    float* output);
+  /// For each pixel, the sum of its runs times its factor; with no factors, the largest of them.
+  void (*pool)(const Patches& patches, size_t pixels, const float* factors, float* output);
+  /// Each of `count` rows is a weighted sum of two of `input`. A second of weight 0 is not read.
+  void (*blend)(const float* input, const Tap* taps, size_t count, size_t width, float* output);
   /// Copies a panel's width from each row.
   void (*copy_panel)(Rows<const float> from, size_t rows, Rows<float> to);
   /// Their channel counts are multiples of `lanes`.
@@ -116,13 +164,22 @@ struct Kernels {
   /// An operand that does not `vary` is one value.
   void (*combine)(Arithmetic operation, const float* left, bool left_varies, const float* right,
                   bool right_varies, float* output, size_t count);
-  /// softmax(input * scale + mask). A row of -inf alone gives `if_masked`.
-  void (*softmax)(const float* input, float scale, const float* mask, float if_masked,
+  /// `left` where the condition is not 0, and `right` elsewhere.
+  void (*select)(const float* condition, bool condition_varies, const float* left, bool left_varies,
+                 const float* right, bool right_varies, float* output, size_t count);
+  /// For float16, bfloat16, bool, and integers of 8 and 16 bits. `widen` reads int32 and int64 too.
+  void (*widen)(DType dtype, const void* input, float* output, size_t count);
+  void (*narrow)(const float* input, DType dtype, void* output, size_t count);
+  /// softmax(input * scale + mask). A mask of `hiding` or less stands in for the input, even
+  /// for a NaN. A row of -inf alone gives `if_masked`.
+  void (*softmax)(const float* input, float scale, const float* mask, float hiding, float if_masked,
                   float* output, size_t count);
-  /// Of input + addend. `addend` and `shift` may be null.
+  /// Of input + addend. `addend` and `shift` may be null. Unless it `centres`, it is an RMS norm.
   void (*layer_norm)(const float* input, const float* addend, const float* scale,
-                     const float* shift, float epsilon, float* output, size_t count);
+                     const float* shift, float epsilon, bool centres, float* output, size_t count);
   float (*sum)(const float* input, size_t count);
+  /// NaN if any is.
+  float (*largest)(const float* input, size_t count);
   float (*dot)(const float* left, const float* right, size_t count);
   /// The sum of the rows, each times its weight, or times weights[0] if the weights do not vary.
   void (*sum_rows)(Rows<const float> input, size_t rows, const float* weights, bool weights_vary,

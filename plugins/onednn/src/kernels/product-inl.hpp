@@ -9,6 +9,7 @@
 
 #include <cstdint>
 
+#include "kernels/convert-inl.hpp"
 #include "kernels/elementwise-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -18,6 +19,9 @@ namespace tenon::onednn::HWY_NAMESPACE {
 struct Tile {
   size_t count;
   Rows<const float> input;
+  /// If its `starts` are set, they stand for `input`, from `first` elements into the first run.
+  Patches patches;
+  size_t first;
   const float* weights;
   size_t depth;
   Rows<float> output;
@@ -53,8 +57,6 @@ HWY_INLINE void accumulate(const float* const (&rows)[kRows], size_t k, const fl
 
 template <size_t kRows, size_t kVectors, bool kBfloat16>
 void multiply_tile(const Tile& tile) {
-  const float* weights = tile.weights;
-  const size_t depth = tile.depth;
   const size_t ahead_step = tile.ahead_step;
   uintptr_t ahead = tile.ahead;
   for (size_t top = 0; top < tile.count * kRows; top += kRows) {
@@ -66,20 +68,35 @@ void multiply_tile(const Tile& tile) {
       sums[r][v] = tile.bias == nullptr ? zero() : load(tile.bias + (v * kLanes));
     });
     for_each_register<kRows, 1>([&](size_t r, size_t /*v*/) HWY_ATTR {
-      rows[r] = tile.input.row(top + r);
       __builtin_prefetch(output.row(r), 1);
       if (addend.data != nullptr) __builtin_prefetch(addend.row(r));
     });
 
-    size_t k = 0;
-    for (; k + 2 <= depth; k += 2) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the weights
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
-      ahead += ahead_step;
-      accumulate<kRows, kVectors, kBfloat16>(rows, k, weights, sums);
-      accumulate<kRows, kVectors, kBfloat16>(rows, k + 1, weights, sums);
+    const float* weights = tile.weights;
+    for (size_t left = tile.depth, run = 0, first = tile.first; left > 0; ++run, first = 0) {
+      size_t depth = left;
+      if (tile.patches.starts == nullptr) {
+        for_each_register<kRows, 1>([&](size_t r, size_t /*v*/)
+                                        HWY_ATTR { rows[r] = tile.input.row(top + r); });
+      } else {
+        const float* const* starts = tile.patches.starts + (run * tile.patches.pitch) + top;
+        for_each_register<kRows, 1>([&](size_t r, size_t /*v*/) HWY_ATTR {
+          rows[r] = starts[r] + tile.patches.offset + first;
+        });
+        depth = std::min(left, tile.patches.run_length - first);
+      }
+      size_t k = 0;
+      for (; k + 2 <= depth; k += 2) {
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the weights
+        __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+        ahead += ahead_step;
+        accumulate<kRows, kVectors, kBfloat16>(rows, k, weights, sums);
+        accumulate<kRows, kVectors, kBfloat16>(rows, k + 1, weights, sums);
+      }
+      if (k < depth) accumulate<kRows, kVectors, kBfloat16>(rows, k, weights, sums);
+      weights += depth * (kBfloat16 ? kLanes : kPanel);
+      left -= depth;
     }
-    if (k < depth) accumulate<kRows, kVectors, kBfloat16>(rows, k, weights, sums);
 
     if (addend.data != nullptr) {
       for_each_register<kRows, kVectors>([&](size_t r, size_t v) HWY_ATTR {
@@ -111,22 +128,31 @@ inline void multiply_edge(const Tile& tile, size_t rows, size_t columns, bool bf
   if (bfloat16) kernels = kTileKernels<2, true>;
   if (columns == kLanes && !bfloat16) return kernels[rows - 1](tile);
 
-  float buffer[kTileRows][kPanel] = {};
-  Tile one = tile;
-  one.count = 1;
-  one.bias = nullptr;
-  one.addend = {buffer[0], kPanel};
-  one.output = {buffer[0], kPanel};
-  for (size_t top = 0; top < tile.count * rows; top += rows) {
-    for (size_t r = 0; r < rows; ++r) {
-      for (size_t c = 0; c < columns; ++c) {
-        buffer[r][c] = tile.bias == nullptr ? 0 : tile.bias[c];
-        if (tile.addend.data != nullptr) buffer[r][c] += tile.addend.row(top + r)[c];
-      }
+  constexpr size_t kTilesAtOnce = 8;
+  float buffer[kTilesAtOnce * kTileRows][kPanel];
+  float bias[kPanel] = {};
+  if (tile.bias != nullptr) std::copy_n(tile.bias, columns, bias);
+  Tile some = tile;
+  some.bias = bias;
+  some.output = {buffer[0], kPanel};
+  if (tile.addend.data != nullptr) some.addend = {buffer[0], kPanel};
+  for (size_t done = 0; done < tile.count; done += kTilesAtOnce) {
+    const size_t top = done * rows;
+    some.count = std::min(kTilesAtOnce, tile.count - done);
+    some.input = tile.input.from(top);
+    if (tile.patches.starts != nullptr) some.patches.starts = tile.patches.starts + top;
+    for (size_t r = 0; r < some.count * rows && tile.addend.data != nullptr; ++r) {
+      const float* addend = tile.addend.row(top + r);
+      store(load_some(addend, columns), buffer[r]);
+      store(columns > kLanes ? load_part(addend + kLanes, columns - kLanes) : zero(),
+            buffer[r] + kLanes);
     }
-    one.input = tile.input.from(top);
-    kernels[rows - 1](one);
-    for (size_t r = 0; r < rows; ++r) std::copy_n(buffer[r], columns, tile.output.row(top + r));
+    kernels[rows - 1](some);
+    for (size_t r = 0; r < some.count * rows; ++r) {
+      float* output = tile.output.row(top + r);
+      store_some(load(buffer[r]), output, columns);
+      if (columns > kLanes) store_part(load(buffer[r] + kLanes), output + kLanes, columns - kLanes);
+    }
   }
 }
 
@@ -135,8 +161,10 @@ class Multiplier {
  public:
   explicit Multiplier(const Product& product)
       : product_(product),
-        step_(product.weights.bfloat16 ? kLanes : kPanel),
-        kernels_(product.weights.bfloat16 ? kTileKernels<2, true> : kTileKernels<2, false>),
+        bfloat16_(product.weights.dtype == DType::BFloat16),
+        float16_(product.weights.dtype == DType::Float16),
+        step_(bfloat16_ || float16_ ? kLanes : kPanel),
+        kernels_(bfloat16_ ? kTileKernels<2, true> : kTileKernels<2, false>),
         tiles_((product.rows + kTileRows - 1) / kTileRows),
         // Rows are shared out evenly, since a tile of one or two rows leaves the pipeline idle.
         short_rows_(product.rows / tiles_),
@@ -144,10 +172,12 @@ class Multiplier {
 
   void run() const {
     const size_t weight_count = product_.depth * product_.columns;
-    if (weight_count <= kFewWeights && product_.columns > 2 * kPanel && tiles_ >= 8) {
+    if (weight_count <= kFewWeights && product_.columns > 2 * kPanel && tiles_ >= 8 && !float16_) {
       return by_rows();
     }
-    const size_t slices = tiles_ == 1 ? 1 : (product_.depth + kSliceDepth - 1) / kSliceDepth;
+    const size_t most = float16_ ? kWidenedDepth : kSliceDepth;
+    const size_t slices =
+        tiles_ == 1 && !float16_ ? 1 : std::max<size_t>((product_.depth + most - 1) / most, 1);
     for (size_t i = 0; i < slices; ++i) {
       by_panels(product_.depth * i / slices, product_.depth * (i + 1) / slices);
     }
@@ -158,6 +188,8 @@ class Multiplier {
   static constexpr size_t kFewWeights = size_t{16} << 10U;
   /// This much of one panel stays in the first-level cache while the rows go by.
   static constexpr size_t kSliceDepth = 384;
+  /// Float16 weights are widened this much of a panel at a time, which all of the rows then use.
+  static constexpr size_t kWidenedDepth = 192;
 
   size_t rows_of(size_t tile) const { return short_rows_ + (tile < long_tiles_ ? 1 : 0); }
   const float* panel(size_t column, size_t k) const {
@@ -170,7 +202,7 @@ class Multiplier {
     size_t row = 0;
     for (size_t t = 0; t < tiles_; row += rows_of(t++)) {
       for (size_t column = 0; column < product_.columns; column += kPanel) {
-        compute(1, row, rows_of(t), column, 0, product_.depth, nothing_new, 0);
+        compute(1, row, rows_of(t), column, panel(column, 0), 0, product_.depth, nothing_new, 0);
       }
       activate_unless_clamp(product_.activation, product_.output.from(row), rows_of(t),
                             product_.columns);
@@ -180,10 +212,11 @@ class Multiplier {
   /// Weights come from memory, so the tiles of one panel fetch the next between them.
   void by_panels(size_t begin, size_t end) const {
     const size_t ahead_step = ((2 * step_ * sizeof(float)) + tiles_ - 1) / tiles_;
+    HWY_ALIGN float widened[kWidenedDepth * kPanel];
     for (size_t column = 0; column < product_.columns; column += kPanel) {
       const bool wraps = column + kPanel >= product_.columns && end < product_.depth;
       auto ahead = reinterpret_cast<uintptr_t>(panel(column, 0));
-      if (tiles_ == 1) {
+      if (tiles_ == 1 && !float16_) {
         ahead += 2048;
       } else if (wraps) {
         ahead = reinterpret_cast<uintptr_t>(panel(0, end));
@@ -191,23 +224,37 @@ class Multiplier {
         const size_t k = column + kPanel < product_.columns ? begin : 0;
         ahead += (product_.depth + k) * step_ * sizeof(float);
       }
-      if (long_tiles_ > 0) {
-        compute(long_tiles_, 0, short_rows_ + 1, column, begin, end, ahead, ahead_step);
+      const float* weights = panel(column, begin);
+      if (float16_) {
+        widen(DType::Float16, weights, widened, (end - begin) * kPanel);
+        weights = widened;
       }
-      compute(tiles_ - long_tiles_, long_tiles_ * (short_rows_ + 1), short_rows_, column, begin,
-              end, ahead + (long_tiles_ * ((end - begin) / 2) * ahead_step), ahead_step);
+      if (long_tiles_ > 0) {
+        compute(long_tiles_, 0, short_rows_ + 1, column, weights, begin, end, ahead, ahead_step);
+      }
+      compute(tiles_ - long_tiles_, long_tiles_ * (short_rows_ + 1), short_rows_, column, weights,
+              begin, end, ahead + (long_tiles_ * ((end - begin) / 2) * ahead_step), ahead_step);
     }
   }
 
-  HWY_INLINE void compute(size_t count, size_t row, size_t rows, size_t column, size_t begin,
-                          size_t end, uintptr_t ahead, size_t ahead_step) const {
+  HWY_INLINE void compute(size_t count, size_t row, size_t rows, size_t column,
+                          const float* weights, size_t begin, size_t end, uintptr_t ahead,
+                          size_t ahead_step) const {
     const Rows<float> output = product_.output.from(row, column);
     const bool first = begin == 0;
     const bool clamps = end == product_.depth && product_.activation.function == Function::Clamp;
+    Patches patches = product_.patches;
+    size_t within_run = 0;
+    if (patches.starts != nullptr) {
+      patches.starts += row + (first ? 0 : begin / patches.run_length * patches.pitch);
+      within_run = first ? 0 : begin % patches.run_length;
+    }
     const Tile tile = {
         count,
         product_.input.from(row, begin),
-        panel(column, begin),
+        patches,
+        within_run,
+        weights,
         end - begin,
         output,
         first && product_.bias != nullptr ? product_.bias + column : nullptr,
@@ -216,10 +263,12 @@ class Multiplier {
         ahead,
         ahead_step};
     if (column + kPanel <= product_.columns) return kernels_[rows - 1](tile);
-    multiply_edge(tile, rows, product_.columns - column, product_.weights.bfloat16);
+    multiply_edge(tile, rows, product_.columns - column, bfloat16_);
   }
 
   const Product& product_;
+  bool bfloat16_;
+  bool float16_;
   size_t step_;
   const TileKernel* kernels_;
   size_t tiles_;

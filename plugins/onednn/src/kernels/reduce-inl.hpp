@@ -29,6 +29,15 @@ inline float sum(const float* input, size_t count) {
   return total(hn::Add(even, odd));
 }
 
+inline float largest_of(const float* input, size_t count) {
+  Vector best = splat(-kInfinity);
+  for (size_t i = 0; i < count; i += kLanes) {
+    best = larger(best, load_some(input + i, count - i, -kInfinity));
+  }
+  if (!hn::AllTrue(Floats(), hn::Eq(best, best))) return NAN;
+  return hn::GetLane(hn::MaxOfLanes(Floats(), best));
+}
+
 inline float dot(const float* left, const float* right, size_t count) {
   Vector sums = zero();
   size_t i = 0;
@@ -67,23 +76,25 @@ inline void sum_rows(Rows<const float> input, size_t rows, const float* weights,
   }
 }
 
-inline void softmax(const float* input, float scale, const float* mask, float if_masked,
-                    float* output, size_t count) {
+inline void softmax(const float* input, float scale, const float* mask, float hiding,
+                    float if_masked, float* output, size_t count) {
   const size_t whole = count / kLanes * kLanes;
   const size_t rest = count - whole;
   const Vector factor = splat(scale);
+  const auto logit_of = [&](Vector score, Vector bias) HWY_ATTR {
+    return hn::IfThenElse(hn::Le(bias, splat(hiding)), bias, hn::MulAdd(score, factor, bias));
+  };
 
   // The last, partial vector stays in a register throughout.
   Vector last = splat(-kInfinity);
   if (rest > 0) {
-    last = hn::MulAdd(load_part(input + whole, rest), factor,
-                      mask == nullptr ? zero() : load_part(mask + whole, rest));
+    last = logit_of(load_part(input + whole, rest),
+                    mask == nullptr ? zero() : load_part(mask + whole, rest));
     last = hn::IfThenElse(hn::FirstN(Floats(), rest), last, splat(-kInfinity));
   }
   Vector largest = last;
   for (size_t i = 0; i < whole; i += kLanes) {
-    const Vector logit =
-        hn::MulAdd(load(input + i), factor, mask == nullptr ? zero() : load(mask + i));
+    const Vector logit = logit_of(load(input + i), mask == nullptr ? zero() : load(mask + i));
     store(logit, output + i);
     largest = hn::Max(largest, logit);
   }
@@ -109,7 +120,8 @@ inline void softmax(const float* input, float scale, const float* mask, float if
 }
 
 inline void layer_norm(const float* input, const float* addend, const float* scale,
-                       const float* shift, float epsilon, float* output, size_t count) {
+                       const float* shift, float epsilon, bool centres, float* output,
+                       size_t count) {
   const size_t whole = count / kLanes * kLanes;
   if (addend != nullptr) {
     for (size_t i = 0; i < whole; i += kLanes) {
@@ -118,7 +130,7 @@ inline void layer_norm(const float* input, const float* addend, const float* sca
     for (size_t i = whole; i < count; ++i) output[i] = input[i] + addend[i];
     input = output;
   }
-  const float mean = sum(input, count) / static_cast<float>(count);
+  const float mean = centres ? sum(input, count) / static_cast<float>(count) : 0;
   const Vector centre = splat(mean);
   Vector even = zero();
   Vector odd = zero();

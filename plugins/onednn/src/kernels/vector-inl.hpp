@@ -54,11 +54,34 @@ HWY_INLINE Vector load_part(const float* from, size_t count, float rest = 0) {
 }
 
 HWY_INLINE void store_part(Vector value, float* to, size_t count) {
+#if HWY_MEM_OPS_MIGHT_FAULT
   float lanes[kLanes];
   store(value, lanes);
   for (size_t i = 0; i < kLanes; ++i) {
     if (i < count) to[i] = lanes[i];
   }
+#else
+  hn::BlendedStore(value, hn::FirstN(Floats(), count), Floats(), to);
+#endif
+}
+
+/// A whole vector, or the `count` elements that are left.
+HWY_INLINE Vector load_some(const float* from, size_t count, float rest = 0) {
+  return HWY_LIKELY(count >= kLanes) ? load(from) : load_part(from, count, rest);
+}
+
+HWY_INLINE void store_some(Vector value, float* to, size_t count) {
+  if (HWY_LIKELY(count >= kLanes)) return store(value, to);
+  store_part(value, to, count);
+}
+
+/// NaN if either is.
+HWY_INLINE Vector larger(Vector a, Vector b) {
+  return hn::IfThenElse(hn::Eq(a, a), hn::IfThenElse(hn::Gt(a, b), a, b), a);
+}
+
+HWY_INLINE Vector leak(Vector x, Vector slope) {
+  return hn::IfThenElse(hn::Lt(x, zero()), hn::Mul(x, slope), x);
 }
 
 /// Keeps a NaN.
@@ -72,7 +95,7 @@ HWY_INLINE Vector clamp(Vector value, Vector low, Vector high) {
 #endif
 }
 
-/// For x <= 0, within 3e-7 of the value, and 0 where that would be subnormal.
+/// For x <= 0, within 3e-7 of the value, and 0 where that would be subnormal. It holds up to 88.
 HWY_INLINE Vector exp_of_negative(Vector x) {
   // Adding 1.5 * 2^23 rounds to an integer, which lands, with its exponent bias, in the low bits.
   const Vector rounder = splat(12582912.0F + 127.0F);

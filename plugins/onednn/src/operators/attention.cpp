@@ -17,24 +17,20 @@ Verdict check_attention(Node node) {
   for (size_t i = 1; i < node.outputs().size(); ++i) {
     if (node.output(i)) return decline("it has more than one output");
   }
-  if (node.input(2).dtype() != plugin::DType::Float32) return decline("V is not float32");
   if (node.get_float("softcap") != 0) return decline("it caps the scores");
   if (node.get_int("left_window_size", -1) >= 0 || node.get_int("right_window_size", -1) >= 0) {
     return decline("it has a sliding window");
   }
-  const auto float32 = static_cast<int64_t>(plugin::DType::Float32);
+  const auto float32 = static_cast<int64_t>(DType::Float32);
   if (node.get_int("softmax_precision", float32) != float32) {
     return decline("its softmax is not in float32");
   }
   const Value mask = node.input(kMaskInput);
   if (!mask) return accept();
-  if (mask.dtype() != plugin::DType::Float32 && mask.dtype() != plugin::DType::Bool) {
-    return decline("the mask is neither float32 nor bool");
+  if (!kit::is_floating(mask.dtype()) && mask.dtype() != DType::Bool) {
+    return decline("the mask is neither a float nor bool");
   }
-  if (mask.rank() < 1 || mask.rank() > 4 || mask.dim(-1) != node.input(1).dim(-2)) {
-    return decline("the mask does not have an element for each key");
-  }
-  return accept();
+  return mask.rank() <= 4 ? accept() : decline("the mask has more than four axes");
 }
 
 View with_contiguous_rows(Builder& builder, const View& view) {
@@ -56,10 +52,12 @@ void lower_attention(Builder& builder, Node node) {
   attention.values = by_heads(builder, node.input(2), node.get_int("kv_num_heads"));
   const Dims& dims = attention.queries.dims;
   if (const Value mask = node.input(kMaskInput)) {
-    attention.mask = with_contiguous_rows(builder, builder.view(mask))
-                         .broadcast_to({dims[0], dims[1], dims[2], attention.keys.dims[2]});
-    attention.boolean_mask = mask.dtype() == plugin::DType::Bool;
+    const View given = mask.dtype() == DType::Bool ? builder.exact(mask) : builder.view(mask);
+    const View rows = given.broadcast_to(given.dims.padded_to(4, 1));
+    attention.mask =
+        with_contiguous_rows(builder, rows).broadcast_to({dims[0], dims[1], dims[2], rows.dims[3]});
   }
+  attention.mask_hides = node.get_int("mask_hides") != 0;
   attention.causal = node.get_int("is_causal") != 0;
   attention.scale = node.get_float("scale", 1 / std::sqrt(static_cast<float>(dims[3])));
 

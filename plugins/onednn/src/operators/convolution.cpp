@@ -23,25 +23,21 @@ bool is_pointwise(Node node) {
 bool is_depthwise(Node node) {
   if (!node || node.op() != "Conv" || node.input(0).rank() > 4) return false;
   const int64_t groups = node.get_int("group", 1);
-  return groups > 1 && node.input(0).dim(1) == groups && node.output().dim(1) == groups;
+  if (groups == 1 || node.input(0).dim(1) != groups || node.output().dim(1) != groups) return false;
+  // That step writes the padding out.
+  constexpr int64_t kWidestPad = 64;
+  const plugin::Span<int64_t> pads = node.get_ints("pads");
+  return *std::max_element(pads.begin(), pads.end()) <= kWidestPad &&
+         suits_primitive(window_of(node));
 }
 
 /// A sequence is an image of one row.
-Dims as_image(Dims dims) {
-  if (dims.size() == 3) dims.insert(dims.begin() + 1, 1);
-  return dims;
+Dims as_image(const Dims& dims) {
+  return dims.size() == 3 ? Dims{dims[0], 1, dims[1], dims[2]} : dims;
 }
 
 Images images_of(const View& pixels) {
   return Images(View::row_major(pixels.place, as_image(pixels.dims)));
-}
-
-Window planar_window(Node conv) {
-  Window window = window_of(conv);
-  if (window.kernel.size() == 2) return window;
-  for (Dims* list : {&window.kernel, &window.strides, &window.dilations}) *list = {1, (*list)[0]};
-  for (Dims* list : {&window.before, &window.after}) *list = {0, (*list)[0]};
-  return window;
 }
 
 Tail conv_tail(const Builder& builder, Node conv, bool takes_addend = true) {
@@ -51,7 +47,7 @@ Tail conv_tail(const Builder& builder, Node conv, bool takes_addend = true) {
 /// Absorbs the tail.
 Epilogue conv_epilogue(Builder& builder, const Tail& tail) {
   tail.absorb(builder);
-  Epilogue epilogue = {tail.bias_data(), {}, tail.activation};
+  Epilogue epilogue = {builder.floats(tail.bias), {}, tail.activation};
   if (tail.addend) {
     const View addend = builder.view(tail.addend).broadcast_to(dims_of(tail.output));
     epilogue.addend = builder.matrix(addend.permuted(order_with_last(addend.rank(), 1)),
@@ -76,7 +72,7 @@ void lower_separable(Builder& builder, Value input, const std::optional<Linear>&
   tail.absorb(builder);
   Separable layers = {images_of(builder.channels_last(input)),
                       expand,
-                      planar_window(depthwise),
+                      widened(window_of(depthwise), 2),
                       depthwise.input(1),
                       tail.bias,
                       tail.activation,
@@ -98,82 +94,74 @@ void lower_pointwise(Builder& builder, Node conv) {
   if (const Node next = builder.only_reader(tail.output); !tail.addend && is_depthwise(next)) {
     return lower_separable(builder, conv.input(0), linear, next);
   }
-  const View& input = builder.view(conv.input(0));
+  const View input = builder.view(conv.input(0));
   const Matrix rows =
       builder.matrix(input.permuted(order_with_last(input.rank(), 1)), linear.weights.depth);
   const View output = builder.allocate(pixel_dims(tail.output));
-  emit_product(builder, rows, linear, *output.as_matrix(linear.weights.columns));
+  emit_product(builder, rows, linear, *as_matrix(output, linear.weights.columns));
   define_by_pixels(builder, tail.output, output);
 }
 
-/// The padding that oneDNN derives a transposed convolution's output size from.
-Window transposed_window(Node conv) {
-  Window window = window_of(conv);
-  for (size_t i = 0; i < window.kernel.size(); ++i) {
-    const auto axis = static_cast<int64_t>(i) + 2;
-    window.after[i] = ((conv.input(0).dim(axis) - 1) * window.strides[i]) + window.extent(i) -
-                      window.before[i] - conv.output().dim(axis);
-  }
-  return window;
+/// Absorbs the tail. `input` has its channels last.
+Convolution convolution_of(Builder& builder, Node conv, const View& input, const Tail& tail) {
+  return {input,
+          window_of(conv),
+          static_cast<size_t>(conv.get_int("group", 1)),
+          conv.input(1),
+          conv_epilogue(builder, tail),
+          builder.allocate(pixel_dims(tail.output))};
 }
 
-void lower_to_primitive(Builder& builder, Node conv) {
-  const bool transposed = conv.op() == "ConvTranspose";
-  const Tail tail = find_tail(builder, conv.output(), conv.input(2), {1, true, false, is_post_op});
-  const Convolution convolution = {builder.channels_last(conv.input(0)),
-                                   transposed ? transposed_window(conv) : window_of(conv),
-                                   conv.get_int("group", 1),
-                                   transposed,
-                                   conv.input(1),
-                                   conv_epilogue(builder, tail),
-                                   builder.allocate(pixel_dims(tail.output))};
-  emit_convolution(builder, convolution);
-  define_by_pixels(builder, tail.output, convolution.output);
-}
-
-/// Gathering is cheap if patches come in long runs and, with a stride, overlap little. Dilated
-/// layers have wide pads, for which oneDNN falls back to a slower method.
-bool suits_patch_product(const Images& input, const Window& window) {
-  constexpr size_t kLongRun = 32;
-  if (window.dilations[1] > 1) return input.channels >= kLongRun;
-  return window.strides[1] > 1 && input.channels * window.kernel[1] >= kLongRun;
+void lower_transposed(Builder& builder, Node conv) {
+  const Tail tail = conv_tail(builder, conv, false);
+  const Convolution layer =
+      convolution_of(builder, conv, builder.channels_last(conv.input(0)), tail);
+  emit_transposed_convolution(builder, layer);
+  define_by_pixels(builder, tail.output, layer.output);
 }
 
 void lower_conv(Builder& builder, Node conv) {
-  if (is_pointwise(conv)) return lower_pointwise(builder, conv);
-  if (is_depthwise(conv)) return lower_separable(builder, conv.input(0), std::nullopt, conv);
-  if (conv.get_int("group", 1) > 1 || conv.input(0).rank() > 4) {
-    return lower_to_primitive(builder, conv);
-  }
+  const Region::Primitives primitives = builder.settings().primitives;
+  const bool forced = primitives == Region::Primitives::All;
+  if (!forced && is_pointwise(conv)) return lower_pointwise(builder, conv);
+  if (!forced && is_depthwise(conv))
+    return lower_separable(builder, conv.input(0), std::nullopt, conv);
 
-  const Window window = planar_window(conv);
-  const Images input = images_of(builder.channels_last(conv.input(0)));
-  const View output = builder.allocate(pixel_dims(conv.output()));
+  // A first layer's few channels are laid out by the step itself, along with their padding.
+  const Value given = conv.input(0);
+  const bool few_channels = given.dim(1) <= 4 && primitives == Region::Primitives::None;
+  const View input = few_channels ? builder.view(given).permuted(order_with_last(given.rank(), 1))
+                                  : builder.channels_last(given);
   const Tail tail = conv_tail(builder, conv);
-  if (const size_t side = winograd_tile_side(builder, input, window, images_of(output)); side > 0) {
-    emit_winograd(builder, side, input, window, conv.input(1), conv_epilogue(builder, tail),
-                  images_of(output));
-  } else if (!suits_patch_product(input, window)) {
-    return lower_to_primitive(builder, conv);
-  } else {
-    emit_patch_product(builder, input, window, conv_linear(builder, conv, tail), images_of(output));
+  const Convolution layer = convolution_of(builder, conv, input, tail);
+  size_t side = 0;
+  if (!forced && layer.groups == 1 && given.rank() == 4) {
+    side = winograd_tile_side(builder, Images(input), layer.window, Images(layer.output));
   }
-  define_by_pixels(builder, tail.output, output);
+  if (side > 0) {
+    emit_winograd(builder, side, Images(input), layer.window, layer.weights, layer.epilogue,
+                  Images(layer.output));
+  } else if (primitives != Region::Primitives::None && suits_primitive(layer.window)) {
+    emit_primitive_convolution(builder, layer);
+  } else {
+    emit_convolution(builder, layer);
+  }
+  define_by_pixels(builder, tail.output, layer.output);
 }
 
-Verdict check_conv(Node conv) {
-  if (!conv.input(1).is_constant()) return decline("the weights are computed at run time");
-  if (conv.input(2) && !conv.input(2).is_constant()) {
-    return decline("the bias is computed at run time");
+Verdict check_transposed(Node conv) {
+  if (multiplies_past(conv.get_ints("strides"), 4096)) {
+    return decline("its strides multiply to more than 4,096");
   }
-  return check_window(conv, conv.op() == "Conv" ? window_of(conv) : transposed_window(conv));
+  return check_spatial_axes(conv);
 }
 
 }  // namespace
 
 Operators convolution_operators() {
-  return {{"conv", "Conv", lower_conv, check_conv},
-          {"conv_transpose", "ConvTranspose", lower_to_primitive, check_conv}};
+  return {
+      {"conv", "Conv", lower_conv, check_spatial_axes, float_types(), true},
+      {"conv_transpose", "ConvTranspose", lower_transposed, check_transposed, float_types(), true}};
 }
 
 }  // namespace tenon::onednn

@@ -1,46 +1,198 @@
-// Activations and arithmetic that no layer has absorbed.
+// Functions of elements that no layer has absorbed. Neighbours become one chain.
 #include "steps/elementwise.hpp"
 
-#include "operators/reduction.hpp"
-#include "operators/tail.hpp"
+#include <algorithm>
+#include <iterator>
+
+#include "operators/normalization.hpp"
+#include "operators/quantization.hpp"
+#include "steps/copy.hpp"
 
 namespace tenon::onednn {
 namespace {
+
+struct Binary {
+  const char* pattern;
+  std::string_view op;
+  Arithmetic operation;
+  bool swapped = false;
+};
+
+/// Those with more than two inputs fold them.
+constexpr Binary kBinaries[] = {{"add", "Add", Arithmetic::Add},
+                                {"mul", "Mul", Arithmetic::Multiply},
+                                {"sub", "Sub", Arithmetic::Subtract},
+                                {"div", "Div", Arithmetic::Divide},
+                                {"pow", "Pow", Arithmetic::Power},
+                                {"prelu", "PRelu", Arithmetic::Leak},
+                                {"max", "Max", Arithmetic::Larger},
+                                {"min", "Min", Arithmetic::Smaller},
+                                {"sum", "Sum", Arithmetic::Add},
+                                {"mean", "Mean", Arithmetic::Add},
+                                {"equal", "Equal", Arithmetic::Equal},
+                                {"less", "Less", Arithmetic::Less},
+                                {"less_or_equal", "LessOrEqual", Arithmetic::AtMost},
+                                {"greater", "Greater", Arithmetic::Less, true},
+                                {"greater_or_equal", "GreaterOrEqual", Arithmetic::AtMost, true}};
+
+const Binary* binary_of(std::string_view op) {
+  const Binary* found = std::find_if(std::begin(kBinaries), std::end(kBinaries),
+                                     [&](const Binary& binary) { return binary.op == op; });
+  return found == std::end(kBinaries) ? nullptr : found;
+}
+
+/// Goes on from the node's input at `position`. Returns the last node that it did.
+Node add_link(Builder& builder, Chain& chain, Node node, size_t position) {
+  if (const std::optional<Activation>& activation = builder.region().activation(node)) {
+    chain.apply(*activation);
+    return node;
+  }
+  const std::string_view op = node.op();
+  if (const Binary* binary = binary_of(op)) {
+    const size_t count = node.inputs().size();
+    for (size_t i = 0; i < count; ++i) {
+      if (i == position) continue;
+      if (count == 2 && node.input(i) == node.input(position)) {
+        chain.combine_with_itself(binary->operation);
+      } else {
+        chain.combine(binary->operation, builder.view(node.input(i)),
+                      (i < position) != binary->swapped);
+      }
+    }
+    if (op == "Mean") chain.combine(Arithmetic::Divide, builder.scalar(static_cast<float>(count)));
+  } else if (op == "Where") {
+    chain.select(builder.view(node.input(0)), builder.view(node.input(3 - position)),
+                 position == 2);
+  } else if (op == "QuantizeLinear") {
+    return add_quantize(builder, chain, node);
+  } else {
+    add_dequantize(builder, chain, node);
+  }
+  return node;
+}
+
+struct NextLink {
+  Node node;
+  size_t position = 0;
+};
+
+/// The node that alone reads a chain's value and can join it, if there is one.
+NextLink next_link(const Builder& builder, Value running) {
+  const plugin::Span<int32_t> readers = builder.region().readers(running);
+  if (readers.empty() || readers[0] != readers.back() || builder.is_output(running)) return {};
+  const Node node = builder.node(readers[0]);
+  if (!node.output() || node.output().shape() != running.shape()) return {};
+  size_t position = 0;
+  while (node.input(position) != running) ++position;
+  for (const Value input : node.inputs()) {
+    if (input && input != running && !builder.is_ready(input)) return {};
+  }
+  const std::string_view op = node.op();
+  if (binary_of(op) != nullptr) {
+    return readers.size() == 1 || node.inputs().size() == 2 ? NextLink{node, position} : NextLink();
+  }
+  const bool fits = op == "Where"
+                        ? position > 0
+                        : position == 0 && (builder.region().activation(node) ||
+                                            op == "QuantizeLinear" || op == "DequantizeLinear");
+  return fits && readers.size() == 1 ? NextLink{node, position} : NextLink();
+}
+
+void lower_chain(Builder& builder, Node first) {
+  NextLink link = {first, first.op() == "Where" ? 1U : 0U};
+  Chain chain(builder, builder.view(first.input(link.position)), dims_of(first.output()));
+  Value running;
+  for (; link.node; link = next_link(builder, running)) {
+    const Node last = add_link(builder, chain, link.node, link.position);
+    builder.absorb(link.node);
+    builder.absorb(last);
+    running = last.output();
+  }
+  builder.define(running, chain.finish());
+}
+
+void lower_add(Builder& builder, Node node) {
+  if (!lower_sum_with_norm(builder, node)) lower_chain(builder, node);
+}
+
+void lower_dequantize(Builder& builder, Node node) {
+  const Value output = node.output();
+  if (!builder.is_weights(output)) return lower_chain(builder, node);
+  // Its readers pack it as they would a constant.
+  if (builder.is_output(output)) builder.define(output, builder.view(output));
+}
+
+void lower_cast(Builder& builder, Node node) {
+  builder.define(node.output(),
+                 emit_conversion(builder, builder.view(node.input(0)), node.output().dtype()));
+}
+
+Verdict check_gives_floats(Node node) {
+  return kit::is_floating(node.output().dtype()) ? accept() : decline("its result is not a float");
+}
 
 Verdict check_clip(Node clip) {
   return activation_of(clip) ? accept() : decline("a limit is computed at run time");
 }
 
-void lower_activation(Builder& builder, Node node) {
-  builder.define(node.output(),
-                 emit_activation(builder, *activation_of(node), builder.view(node.input(0))));
-}
-
-template <Arithmetic kOperation>
-void lower_arithmetic(Builder& builder, Node node) {
-  if (kOperation == Arithmetic::Add && lower_sum_with_norm(builder, node)) return;
-  builder.define(node.output(),
-                 emit_arithmetic(builder, kOperation, builder.view(node.input(0)),
-                                 builder.view(node.input(1)), dims_of(node.output())));
+Verdict check_celu(Node celu) {
+  return celu.get_float("alpha") > 0 ? accept() : decline("its alpha is not positive");
 }
 
 }  // namespace
 
 Operators elementwise_operators() {
-  return {{"relu", "Relu", lower_activation},
-          {"clip", "Clip", lower_activation, check_clip},
-          {"leaky_relu", "LeakyRelu", lower_activation},
-          {"hard_sigmoid", "HardSigmoid", lower_activation},
-          {"hard_swish", "HardSwish", lower_activation},
-          {"sigmoid", "Sigmoid", lower_activation},
-          {"swish", "Swish", lower_activation},
-          {"tanh", "Tanh", lower_activation},
-          {"gelu", "Gelu", lower_activation},
-          {"sqrt", "Sqrt", lower_activation},
-          {"add", "Add", lower_arithmetic<Arithmetic::Add>},
-          {"sub", "Sub", lower_arithmetic<Arithmetic::Subtract>},
-          {"mul", "Mul", lower_arithmetic<Arithmetic::Multiply>},
-          {"div", "Div", lower_arithmetic<Arithmetic::Divide>}};
+  constexpr std::pair<const char*, const char*> kFunctions[] = {
+      {"abs", "Abs"},
+      {"ceil", "Ceil"},
+      {"cos", "Cos"},
+      {"elu", "Elu"},
+      {"erf", "Erf"},
+      {"exp", "Exp"},
+      {"floor", "Floor"},
+      {"gelu", "Gelu"},
+      {"hard_sigmoid", "HardSigmoid"},
+      {"hard_swish", "HardSwish"},
+      {"leaky_relu", "LeakyRelu"},
+      {"log", "Log"},
+      {"mish", "Mish"},
+      {"neg", "Neg"},
+      {"reciprocal", "Reciprocal"},
+      {"relu", "Relu"},
+      {"round", "Round"},
+      {"selu", "Selu"},
+      {"sigmoid", "Sigmoid"},
+      {"sign", "Sign"},
+      {"sin", "Sin"},
+      {"softplus", "Softplus"},
+      {"softsign", "Softsign"},
+      {"sqrt", "Sqrt"},
+      {"swish", "Swish"},
+      {"tanh", "Tanh"},
+      {"thresholded_relu", "ThresholdedRelu"}};
+  Operators all = {{"clip", "Clip", lower_chain, check_clip},
+                   {"celu", "Celu", lower_chain, check_celu},
+                   {"where", "Where", lower_chain, check_gives_floats, {DType::Bool}},
+                   {"cast",
+                    "Cast",
+                    lower_cast,
+                    check_gives_floats,
+                    {DType::Float32, DType::Float16, DType::BFloat16, DType::Bool, DType::Int8,
+                     DType::UInt8, DType::Int16, DType::UInt16, DType::Int32, DType::Int64}},
+                   {"quantize", "QuantizeLinear", lower_chain, check_quantize},
+                   {"dequantize",
+                    "DequantizeLinear",
+                    lower_dequantize,
+                    check_dequantize,
+                    {DType::Int4, DType::UInt4, DType::Int8, DType::UInt8, DType::Int16,
+                     DType::UInt16, DType::Int32}}};
+  all.reserve(all.size() + std::size(kFunctions) + std::size(kBinaries));
+  for (const auto& [pattern, op] : kFunctions) all.push_back({pattern, op, lower_chain});
+  for (const Binary& binary : kBinaries) {
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): a literal
+    all.push_back({binary.pattern, binary.op.data(), binary.op == "Add" ? lower_add : lower_chain});
+  }
+  return all;
 }
 
 }  // namespace tenon::onednn

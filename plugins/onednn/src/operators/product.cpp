@@ -1,9 +1,10 @@
 // MatMul and Gemm.
 #include <algorithm>
 
+#include "engine/weights.hpp"
 #include "operators/tail.hpp"
 #include "steps/elementwise.hpp"
-#include "steps/primitives.hpp"
+#include "steps/matmul.hpp"
 
 namespace tenon::onednn {
 namespace {
@@ -16,9 +17,10 @@ struct Layer {
   /// A Gemm's third input, if it is not a plain bias.
   Value rest;
 };
+using Layers = InlineList<Layer, 4>;
 
-bool has_constant_weights(Node node) {
-  return (node.op() == "MatMul" || node.op() == "Gemm") && node.input(1).is_constant() &&
+bool has_constant_weights(const Builder& builder, Node node) {
+  return (node.op() == "MatMul" || node.op() == "Gemm") && builder.is_weights(node.input(1)) &&
          node.input(1).rank() == 2;
 }
 
@@ -28,71 +30,77 @@ Layer layer_of(const Builder& builder, Node node) {
   const WeightSource source = {node.input(1), static_cast<size_t>(output.dim(last)),
                                node.get_int("transB") != 0, 1, node.get_float("alpha", 1)};
   const Value third = node.input(2);
-  if (third && (node.get_float("beta", 1) != 1 || !is_bias_for(third, output, last))) {
+  if (third && (node.get_float("beta", 1) != 1 || !is_bias_for(builder, third, output, last))) {
     return {node, source, {output}, third};
   }
   return {node, source, find_tail(builder, output, third, {last, true, true}), {}};
 }
 
 /// The layer, and the others that can share its product: attention's Q, K and V.
-std::vector<Layer> layers_sharing_input(const Builder& builder, Node first, size_t rows) {
+Layers layers_sharing_input(const Builder& builder, Node first, size_t rows) {
   const auto can_share = [&](const Layer& layer) {
     return layer.tail.is_bias_only() && !layer.rest && layer.node.get_int("transA") == 0 &&
            !streams_weights(builder, rows, layer.source);
   };
-  std::vector<Layer> layers = {layer_of(builder, first)};
+  Layers layers = {layer_of(builder, first)};
   if (!can_share(layers[0])) return layers;
-  for (const int32_t index : builder.readers(first.input(0))) {
+  for (const int32_t index : builder.region().readers(first.input(0))) {
+    if (layers.room() == 0) break;
     const Node other = builder.node(index);
-    if (builder.is_absorbed(other) || !has_constant_weights(other)) continue;
+    if (builder.is_absorbed(other) || !has_constant_weights(builder, other)) continue;
     if (other.input(0) != first.input(0) || other.index() == layers.back().node.index()) continue;
-    Layer layer = layer_of(builder, other);
-    if (can_share(layer)) layers.push_back(std::move(layer));
+    const Layer layer = layer_of(builder, other);
+    if (can_share(layer)) layers.push_back(layer);
   }
   return layers;
 }
 
-const float* joined_bias(Builder& builder, const std::vector<Layer>& layers, size_t columns) {
+const float* joined_bias(Builder& builder, const Layers& layers, size_t columns) {
   const size_t panel = builder.kernels().panel_width;
-  if (layers.size() == 1) return layers[0].tail.bias_data();
-  std::string layout = "biases " + std::to_string(panel);
-  std::vector<Value> biases;
+  if (layers.size() == 1) return builder.floats(layers[0].tail.bias);
+  Layout layout = {"biases", {static_cast<int64_t>(panel)}};
+  Sources biases;
   for (const Layer& layer : layers) {
-    layout += (layer.tail.bias ? " b" : " z") + std::to_string(layer.source.columns);
+    const auto count = static_cast<int64_t>(layer.source.columns);
+    layout.numbers.push_back(layer.tail.bias ? count : -count);
     if (layer.tail.bias) biases.push_back(layer.tail.bias);
   }
   if (biases.empty()) return nullptr;
-  return builder.stored(layout, biases, columns, [&](float* next) {
+  return builder.stored<float>(layout, biases, columns, [&](float* next) {
     size_t first = 0;
     for (const Layer& layer : layers) {
-      if (layer.tail.bias) std::copy_n(layer.tail.bias_data(), layer.source.columns, next + first);
+      if (const Value bias = layer.tail.bias) {
+        std::copy_n(FloatWeights(builder.region(), bias).data(), layer.source.columns,
+                    next + first);
+      }
       first += round_up(layer.source.columns, panel);
     }
   });
 }
 
 View gemm_operand(Builder& builder, Node node, size_t index) {
-  const View& view = builder.view(node.input(index));
+  const View view = builder.view(node.input(index));
   return node.get_int(index == 0 ? "transA" : "transB") != 0 ? view.permuted({1, 0}) : view;
 }
 
 View scaled(Builder& builder, const View& view, float factor) {
   if (factor == 1) return view;
-  return emit_arithmetic(builder, Arithmetic::Multiply, view, builder.scalar(factor), view.dims);
+  return Chain(builder, view).combine(Arithmetic::Multiply, builder.scalar(factor)).finish();
 }
 
 View plus_third_input(Builder& builder, Node gemm, const View& product) {
   const float beta = gemm.get_float("beta", 1);
   if (!gemm.input(2) || beta == 0) return product;
-  return emit_arithmetic(builder, Arithmetic::Add, product,
-                         scaled(builder, builder.view(gemm.input(2)), beta), product.dims);
+  return Chain(builder, product)
+      .combine(Arithmetic::Add, scaled(builder, builder.view(gemm.input(2)), beta))
+      .finish();
 }
 
 void lower_with_constant_weights(Builder& builder, Node node) {
   const View left = gemm_operand(builder, node, 0);
   const Matrix input = builder.matrix(left, static_cast<size_t>(left.dims.back()));
-  const std::vector<Layer> layers = layers_sharing_input(builder, node, input.rows);
-  std::vector<WeightSource> sources;
+  const Layers layers = layers_sharing_input(builder, node, input.rows);
+  WeightSources sources;
   size_t columns = 0;
   for (const Layer& layer : layers) {
     sources.push_back(layer.source);
@@ -107,10 +115,10 @@ void lower_with_constant_weights(Builder& builder, Node node) {
   const View output =
       builder.allocate({static_cast<int64_t>(input.rows), static_cast<int64_t>(columns)});
   if (streams_weights(builder, input.rows, sources[0])) {
-    emit_streamed_product(builder, input, node.input(1), epilogue, *output.as_matrix(columns));
+    emit_streamed_product(builder, input, node.input(1), epilogue, *as_matrix(output, columns));
   } else {
-    emit_product(builder, input, {pack_weights(builder, sources, input.columns), epilogue},
-                 *output.as_matrix(columns));
+    emit_product(builder, input, {pack_weights(builder, sources, input.columns, true), epilogue},
+                 *as_matrix(output, columns));
   }
 
   size_t first = 0;
@@ -123,38 +131,17 @@ void lower_with_constant_weights(Builder& builder, Node node) {
   }
 }
 
-/// At this rank, and row-major but for its last two axes, which may be swapped.
-View matmul_operand(Builder& builder, const View& view, size_t rank) {
-  Dims dims = view.dims;
-  dims.insert(dims.begin(), rank - dims.size(), 1);
-  const View padded = view.broadcast_to(dims);
-  const Dims swap = order_with_last(rank, rank - 2);
-  if (!padded.is_row_major() && padded.permuted(swap).is_row_major()) {
-    return builder.row_major(padded.permuted(swap)).permuted(swap);
-  }
-  return builder.row_major(padded);
-}
-
 void lower_product(Builder& builder, Node node) {
-  if (has_constant_weights(node)) return lower_with_constant_weights(builder, node);
+  if (has_constant_weights(builder, node)) return lower_with_constant_weights(builder, node);
 
   View left = gemm_operand(builder, node, 0);
   View right = gemm_operand(builder, node, 1);
+  if (left.rank() == 1) left = builder.reshaped(left, {1, left.dims[0]});
   if (right.rank() == 1) right = builder.reshaped(right, {right.dims[0], 1});
-  const size_t rank = std::max(left.rank(), right.rank());
-  left = matmul_operand(builder, left, rank);
-  right = matmul_operand(builder, right, rank);
-  Dims dims(rank);
-  for (size_t axis = 0; axis < rank; ++axis)
-    dims[axis] = std::max(left.dims[axis], right.dims[axis]);
-  dims[rank - 2] = left.dims[rank - 2];
-  dims[rank - 1] = right.dims[rank - 1];
-
-  const View product = builder.allocate(dims);
-  emit_matmul(builder, left, right, product);
-  const View result =
-      plus_third_input(builder, node, scaled(builder, product, node.get_float("alpha", 1)));
-  builder.define(node.output(), builder.reshaped(result, dims_of(node.output())));
+  const View product =
+      scaled(builder, emit_matmul(builder, left, right), node.get_float("alpha", 1));
+  builder.define(node.output(), builder.reshaped(plus_third_input(builder, node, product),
+                                                 dims_of(node.output())));
 }
 
 }  // namespace

@@ -1,43 +1,33 @@
 #include "operators/tail.hpp"
 
-#include <cfloat>
+#include "operators/quantization.hpp"
 
 namespace tenon::onednn {
 namespace {
-
-std::optional<Activation> clip_activation(Node clip) {
-  Activation clamp = {Function::Clamp, -FLT_MAX, FLT_MAX};
-  for (const size_t i : {1, 2}) {
-    const Value limit = clip.input(i);
-    if (limit && !limit.is_constant()) return std::nullopt;
-    if (limit) (i == 1 ? clamp.alpha : clamp.beta) = *limit.data<float>();
-  }
-  return clamp;
-}
 
 Value other_operand(Node node, Value operand) {
   return node.input(node.input(0) == operand ? 1 : 0);
 }
 
 /// x * Sigmoid(x), as exporters spell Swish.
-bool take_spelled_swish(const Builder& builder, Tail& tail) {
-  const plugin::Span<int32_t> readers = builder.readers(tail.output);
-  if (readers.size() != 2 || builder.is_output(tail.output)) return false;
+void take_spelled_swish(const Builder& builder, Tail& tail) {
+  const plugin::Span<int32_t> readers = builder.region().readers(tail.output);
+  if (readers.size() != 2 || builder.is_output(tail.output)) return;
   const Node sigmoid = builder.node(readers[0]);
   const Node product = builder.node(readers[1]);
-  if (sigmoid.op() != "Sigmoid" || product.op() != "Mul") return false;
-  if (builder.only_reader(sigmoid.output()).index() != product.index()) return false;
-  tail.nodes.insert(tail.nodes.end(), {sigmoid, product});
+  if (sigmoid.op() != "Sigmoid" || product.op() != "Mul") return;
+  if (builder.only_reader(sigmoid.output()).index() != product.index()) return;
+  tail.nodes.push_back(sigmoid);
+  tail.nodes.push_back(product);
   tail.activation = {Function::Swish, 1};
   tail.output = product.output();
-  return true;
 }
 
 /// `reshaped` says that the tail's output no longer has the layer's shape.
 bool take_sum(const Builder& builder, Node sum, const TailRules& rules, bool reshaped, Tail& tail) {
   if (sum.op() != "Add" || sum.output().shape() != tail.output.shape()) return false;
   const Value other = other_operand(sum, tail.output);
-  if (!tail.bias && !reshaped && is_bias_for(other, tail.output, rules.feature_axis)) {
+  if (!tail.bias && !reshaped && is_bias_for(builder, other, tail.output, rules.feature_axis)) {
     tail.bias = other;
     return true;
   }
@@ -50,26 +40,10 @@ bool take_sum(const Builder& builder, Node sum, const TailRules& rules, bool res
 
 }  // namespace
 
-std::optional<Activation> activation_of(Node node) {
-  const std::string_view op = node.op();
-  if (op == "Relu") return Activation{Function::Clamp, 0, kInfinity};
-  if (op == "Clip") return clip_activation(node);
-  if (op == "LeakyRelu") return Activation{Function::LeakyRelu, node.get_float("alpha")};
-  if (op == "HardSigmoid") {
-    return Activation{Function::HardSigmoid, node.get_float("alpha"), node.get_float("beta")};
-  }
-  if (op == "HardSwish") return Activation{Function::HardSwish};
-  if (op == "Sigmoid") return Activation{Function::Sigmoid};
-  if (op == "Swish") return Activation{Function::Swish, node.get_float("alpha", 1)};
-  if (op == "Tanh") return Activation{Function::Tanh};
-  if (op == "Sqrt") return Activation{Function::Sqrt};
-  if (op != "Gelu") return std::nullopt;
-  return Activation{node.get_string("approximate") == "tanh" ? Function::GeluTanh : Function::Gelu};
-}
-
-bool is_bias_for(Value constant, Value value, int64_t axis) {
+bool is_bias_for(const Builder& builder, Value constant, Value value, int64_t axis) {
   const int64_t own_axis = axis - (value.rank() - constant.rank());
-  return constant.is_constant() && own_axis >= 0 && constant.dim(own_axis) == value.dim(axis) &&
+  return builder.is_weights(constant) && own_axis >= 0 &&
+         constant.dim(own_axis) == value.dim(axis) &&
          constant.size() == static_cast<size_t>(value.dim(axis));
 }
 
@@ -79,24 +53,34 @@ void Tail::absorb(Builder& builder) const {
 
 Tail find_tail(const Builder& builder, Value output, Value bias, const TailRules& rules) {
   Tail tail = {output, bias};
+  const auto take = [&](Node node) {
+    tail.nodes.push_back(node);
+    tail.output = node.output();
+  };
+  // An activation and a rounding are up to four more nodes.
   bool reshaped = false;
-  while (const Node next = builder.only_reader(tail.output)) {
-    const std::optional<Activation> activation = activation_of(next);
-    if (activation && (rules.takes_activation == nullptr || rules.takes_activation(*activation))) {
-      tail.activation = *activation;
-      tail.nodes.push_back(next);
-      tail.output = next.output();
-      return tail;
-    }
+  Node next = builder.only_reader(output);
+  for (; next && tail.nodes.room() > 4; next = builder.only_reader(tail.output)) {
     if (rules.crosses_reshapes && next.op() == "Reshape") {
       reshaped = true;
     } else if (!take_sum(builder, next, rules, reshaped, tail)) {
-      return tail;
+      break;
     }
-    tail.nodes.push_back(next);
-    tail.output = next.output();
+    take(next);
   }
-  take_spelled_swish(builder, tail);
+  if (!next) {
+    take_spelled_swish(builder, tail);
+  } else if (const std::optional<Activation>& activation = builder.region().activation(next)) {
+    tail.activation = *activation;
+    take(next);
+  }
+  next = builder.only_reader(tail.output);
+  if (const std::optional<FusedRounding> fused = rounding_of(builder, next)) {
+    tail.activation.rounding = fused->rounding;
+    tail.activation.rounding.divides = false;
+    take(next);
+    take(fused->last);
+  }
   return tail;
 }
 

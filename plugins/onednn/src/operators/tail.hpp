@@ -6,19 +6,15 @@
 
 namespace tenon::onednn {
 
-/// Empty unless the node is a function of its first input alone.
-std::optional<Activation> activation_of(Node node);
-
 /// output = activation(layer + bias + addend)
 struct Tail {
-  Value output;
+  Value output = {};
   Value bias = {};
   Value addend = {};
   Activation activation = {};
-  std::vector<Node> nodes = {};
+  InlineList<Node, 8> nodes = {};
 
-  bool is_bias_only() const { return !addend && activation.function == Function::Identity; }
-  const float* bias_data() const { return bias ? bias.data<float>() : nullptr; }
+  bool is_bias_only() const { return !addend && activation.is_identity(); }
   void absorb(Builder& builder) const;
 };
 
@@ -28,14 +24,13 @@ struct TailRules {
   bool takes_addend = true;
   /// For a row-major output, whose shape is of no matter.
   bool crosses_reshapes = false;
-  /// Null if any will do.
-  bool (*takes_activation)(const Activation&) = nullptr;
 };
 
 /// Follows a layer's output for as long as the rules allow. Nothing is absorbed yet.
 Tail find_tail(const Builder& builder, Value output, Value bias, const TailRules& rules);
 
-/// Whether `constant`, broadcast against `value`, has one element for each index of the axis.
-bool is_bias_for(Value constant, Value value, int64_t axis);
+/// Whether `constant` is weights that, broadcast against `value`, have one element for each index
+/// of the axis.
+bool is_bias_for(const Builder& builder, Value constant, Value value, int64_t axis);
 
 }  // namespace tenon::onednn

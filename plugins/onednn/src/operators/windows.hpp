@@ -6,25 +6,18 @@
 
 namespace tenon::onednn {
 
-inline Window window_of(Node node) {
-  const plugin::Span<int64_t> pads = node.get_ints("pads");
-  const int64_t* middle = pads.begin() + (pads.size() / 2);
-  return {node.get_ints("kernel_shape").to_vector(), node.get_ints("strides").to_vector(),
-          node.get_ints("dilations").to_vector(), Dims(pads.begin(), middle),
-          Dims(middle, pads.end())};
+inline Window window_of(Node node) { return kit::read_window<SpatialDims>(node); }
+
+inline Verdict check_spatial_axes(Node node) {
+  const int rank = node.input(0).rank();
+  return rank >= 3 && rank <= 5 ? accept() : decline("it has not one, two or three spatial axes");
 }
 
-/// oneDNN needs every window to hold a pixel of the input.
-inline Verdict check_window(Node node, const Window& window) {
-  const int rank = node.input(0).rank();
-  if (rank < 3 || rank > 5) return decline("it has not one, two or three spatial axes");
-  for (size_t axis = 0; axis < window.kernel.size(); ++axis) {
-    if (std::min(window.before[axis], window.after[axis]) < 0) return decline("a pad is negative");
-    if (std::max(window.before[axis], window.after[axis]) >= window.extent(axis)) {
-      return decline("a pad is as wide as the kernel");
-    }
-  }
-  return accept();
+/// Whether the product of an attribute's numbers, each below 2^31, is more than `limit`.
+inline bool multiplies_past(plugin::Span<int64_t> list, int64_t limit) {
+  int64_t product = 1;
+  for (const int64_t item : list) product = std::min(product * item, limit + 1);
+  return product > limit;
 }
 
 /// The dimensions of an [N, C, ...] value, as [N, ..., C].

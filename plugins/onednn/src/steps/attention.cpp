@@ -1,6 +1,7 @@
 #include "steps/attention.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "steps/packing.hpp"
 
@@ -30,8 +31,10 @@ class AttentionStep {
     const Rows<float> scores = {workspace, pitch_};
     float* mask = scores.row(kBlockRows);
     const auto normalise = [&](size_t query, float* row) {
-      run.kernels.softmax(row, given_.scale, mask_row(run, batch, head, query, mask), 0, row,
-                          keys_);
+      const size_t visible = visible_keys(query);
+      std::fill_n(row + visible, keys_ - visible, 0.0F);
+      run.kernels.softmax(row, given_.scale, mask_row(run, batch, head, query, mask),
+                          given_.mask_hides ? -1e20F : NAN, 0, row, keys_);
     };
 
     // A decoder's few queries would not repay packing the keys and values.
@@ -81,25 +84,34 @@ class AttentionStep {
             static_cast<size_t>(view.strides[2])};
   }
 
+  /// The scores of the others do not count, whatever they are.
+  size_t visible_keys(size_t query) const {
+    const size_t visible = given_.causal ? std::min(query + 1, keys_) : keys_;
+    if (!given_.mask || given_.mask.dims[3] == 1) return visible;
+    return std::min(visible, static_cast<size_t>(given_.mask.dims[3]));
+  }
+
   /// What to add to one query's scores, in `buffer` if it has to be made. Null for nothing.
   const float* mask_row(const Run& run, int64_t batch, int64_t head, size_t query,
                         float* buffer) const {
     const View& mask = given_.mask;
-    const float* start = run.at(mask.place);
-    const float* row = nullptr;
-    if (start != nullptr) {
+    const size_t visible = visible_keys(query);
+    if (!mask) {
+      if (visible == keys_) return nullptr;
+      std::fill_n(buffer, visible, 0.0F);
+    } else {
       const size_t offset =
           (batch * mask.strides[0]) + (head * mask.strides[1]) + (query * mask.strides[2]);
-      row = given_.boolean_mask ? buffer : start + offset;
-      const auto* keep = reinterpret_cast<const unsigned char*>(start) + offset;
-      for (size_t k = 0; k < keys_ && given_.boolean_mask; ++k) {
-        buffer[k] = keep[k] != 0 ? 0 : -kInfinity;
+      const size_t step = mask.dims[3] == 1 ? 0 : 1;
+      if (mask.place.dtype == DType::Bool) {
+        const uint8_t* keep = run.at<uint8_t>(mask.place) + offset;
+        for (size_t k = 0; k < visible; ++k) buffer[k] = keep[k * step] != 0 ? 0 : -kInfinity;
+      } else {
+        const float* row = run.at(mask.place) + offset;
+        if (step == 1 && visible == keys_) return row;
+        for (size_t k = 0; k < visible; ++k) buffer[k] = row[k * step];
       }
     }
-    if (!given_.causal) return row;
-    const size_t visible = std::min(query + 1, keys_);
-    if (row == nullptr) std::fill_n(buffer, visible, 0.0F);
-    if (row != nullptr && row != buffer) std::copy_n(row, visible, buffer);
     std::fill_n(buffer + visible, keys_ - visible, -kInfinity);
     return buffer;
   }
@@ -121,14 +133,16 @@ void emit_attention(Builder& builder, const Attention& attention) {
   const auto heads = static_cast<size_t>(dims[1]);
   const auto queries = static_cast<size_t>(dims[2]);
   const size_t all_heads = static_cast<size_t>(dims[0]) * heads;
+  const size_t threads =
+      builder.threads_for(all_heads * std::max(queries, kTileRows) *
+                          static_cast<size_t>(2 * dims[3] * attention.keys.dims[2]));
   // With few heads, their queries are split too.
-  const size_t parts =
-      std::min(divide_up(2 * builder.team().size() - 1, all_heads), divide_up(queries, 32));
+  const size_t parts = std::min(divide_up((2 * threads) - 1, all_heads), divide_up(queries, 32));
   builder.emit("attention",
                {attention.queries.place, attention.keys.place, attention.values.place,
                 attention.mask.place, attention.output.place},
-               step.workspace(), [=](const Run& run) {
-                 run.team.run(all_heads * parts, [&](size_t task, size_t worker) {
+               step.workspace() * sizeof(float), [=](const Run& run) {
+                 run.team.at_most(threads).run(all_heads * parts, [&](size_t task, size_t worker) {
                    step.compute(run, static_cast<int64_t>(task / parts / heads),
                                 static_cast<int64_t>(task / parts % heads),
                                 Range(queries, parts, task % parts), run.workspace(worker));

@@ -10,10 +10,11 @@ struct Attention {
   View queries;
   View keys;
   View values;
-  /// [batch, heads, queries, keys], or absent.
+  /// [batch, heads, queries, keys] of float32 or bool, or absent. One of a single key stands for
+  /// all of them, and any other short one hides the rest.
   View mask;
-  /// Its elements are then bytes, and it starts where its buffer does.
-  bool boolean_mask = false;
+  /// Whether a hugely negative mask stands in for the score, even for a NaN.
+  bool mask_hides = false;
   bool causal = false;
   float scale = 1;
   View output;

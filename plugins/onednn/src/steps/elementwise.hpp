@@ -1,19 +1,53 @@
-// Steps that visit each element of strided views once.
+// Chains of elementwise functions, done together on blocks that stay in the cache.
 #pragma once
 
 #include "engine/builder.hpp"
 
 namespace tenon::onednn {
 
-/// to[r][c] = from[c][r], for `rows` by `columns` of `to`.
-void transpose(Rows<const float> from, Rows<float> to, size_t rows, size_t columns);
+/// A running value, and what is done to it in turn. Operands are float32, and broadcast.
+class Chain {
+ public:
+  static constexpr size_t kMostOperands = 5;
+  /// In place of an operand's index: the running value itself.
+  static constexpr size_t kItself = kMostOperands;
 
-/// The views have the same dimensions.
-void emit_copy(Builder& builder, const View& from, const View& to);
+  struct Link {
+    enum class Kind { Apply, Combine, Select };
 
-/// These allocate their result, in the layout of the operand.
-View emit_activation(Builder& builder, const Activation& activation, const View& input);
-View emit_arithmetic(Builder& builder, Arithmetic operation, const View& left, const View& right,
-                     const Dims& dims);
+    Kind kind = Kind::Apply;
+    Arithmetic operation = Arithmetic::Add;
+    /// Whether the running value is the second of the two.
+    bool reversed = false;
+    uint8_t other = 0;
+    uint8_t condition = 0;
+    Activation activation = {};
+  };
+  using Links = InlineList<Link, 8>;
+
+  /// The result has these dimensions.
+  Chain(Builder& builder, const View& first, const Dims& dims)
+      : builder_(builder), dims_(dims), operands_{first} {}
+  Chain(Builder& builder, const View& first) : Chain(builder, first, first.dims) {}
+
+  Chain& apply(const Activation& activation);
+  Chain& combine(Arithmetic operation, const View& other, bool reversed = false);
+  Chain& combine_with_itself(Arithmetic operation);
+  /// Keeps the running value where the condition is not 0, or, reversed, where it is.
+  Chain& select(const View& condition, const View& other, bool reversed);
+
+  /// Emits the step, and allocates its result in the layout of its operands.
+  View finish();
+
+ private:
+  /// A chain that is full ends as a step, and goes on from its result.
+  void make_room(size_t operands);
+  uint8_t add_operand(const View& view);
+
+  Builder& builder_;
+  Dims dims_;
+  InlineList<View, kMostOperands> operands_;
+  Links links_;
+};
 
 }  // namespace tenon::onednn

@@ -1,10 +1,12 @@
 #include "steps/packing.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
+#include <tenon/kit/small_floats.hpp>
+#include <vector>
 
-#include "steps/elementwise.hpp"
+#include "engine/weights.hpp"
+#include "steps/copy.hpp"
 
 namespace tenon::onednn {
 namespace {
@@ -15,31 +17,26 @@ uint32_t bits_of(float value) {
   return bits;
 }
 
-/// To the nearest, ties to even.
-uint32_t to_bfloat16(float value) {
-  const uint32_t bits = bits_of(value);
-  return std::isnan(value) ? 0x7FC0U : (bits + 0x7FFFU + ((bits >> 16U) & 1U)) >> 16U;
-}
-
 /// Packs one source, a group of panels at a time.
 class Packer {
  public:
   /// Enough to read a row-major source in long runs.
   static constexpr size_t kGroupColumns = 256;
 
-  Packer(const Kernels& kernels, const WeightSource& source, size_t depth, bool bfloat16)
-      : kernels_(kernels),
+  Packer(const Region& region, const WeightSource& source, size_t depth, DType dtype)
+      : kernels_(region.kernels()),
+        weights_(region, source.value),
         source_(source),
         depth_(depth),
-        bfloat16_(bfloat16),
-        step_(bfloat16 ? kernels.lanes : kernels.panel_width) {}
+        dtype_(dtype),
+        step_(dtype == DType::Float32 ? kernels_.panel_width : kernels_.lanes) {}
 
   void pack(Range columns, float* panels) const {
     const size_t width = kernels_.panel_width;
-    const bool direct = !bfloat16_ && source_.taps == 1 && source_.scale == 1;
+    const bool direct = dtype_ == DType::Float32 && source_.taps == 1 && source_.scale == 1;
     const size_t slice = source_.transposed ? depth_ : 32;
     std::vector<float> staged(direct ? 0 : slice * width);
-    const Rows<const float> all = {source_.value.data<float>(),
+    const Rows<const float> all = {weights_.data() + (source_.skipped * depth_),
                                    source_.transposed ? depth_ : source_.columns};
     for (size_t k = 0; k < depth_; k += slice) {
       const size_t rows = std::min(slice, depth_ - k);
@@ -61,23 +58,40 @@ class Packer {
   }
 
   void convert(const float* row, float* packed) const {
-    if (!bfloat16_) {
+    if (dtype_ == DType::Float16) return kernels_.narrow(row, dtype_, packed, 2 * step_);
+    if (dtype_ == DType::Float32) {
       return kernels_.combine(Arithmetic::Multiply, row, true, &source_.scale, false, packed,
                               step_);
     }
     for (size_t i = 0; i < step_; ++i) {
-      const uint32_t pair = to_bfloat16(row[i] * source_.scale) |
-                            (to_bfloat16(row[i + step_] * source_.scale) << 16U);
+      const uint32_t pair =
+          kit::float_to_bfloat16(row[i] * source_.scale) |
+          (uint32_t{kit::float_to_bfloat16(row[i + step_] * source_.scale)} << 16U);
       std::memcpy(packed + i, &pair, sizeof(pair));
     }
   }
 
   const Kernels& kernels_;
+  FloatWeights weights_;
   const WeightSource& source_;
   size_t depth_;
-  bool bfloat16_;
+  DType dtype_;
   size_t step_;
 };
+
+DType packed_type(const Builder& builder, const WeightSources& sources, size_t depth,
+                  bool keeps_float16) {
+  // Fewer stay in the cache, where float32 is quicker.
+  constexpr size_t kManyWeights = size_t{1} << 16U;
+  const auto all_are = [&](DType dtype) {
+    return std::all_of(sources.begin(), sources.end(), [&](const WeightSource& source) {
+      return source.value.dtype() == dtype && source.value.is_constant() && source.scale == 1 &&
+             source.columns * depth >= kManyWeights;
+    });
+  };
+  if (builder.settings().bfloat16 || all_are(DType::BFloat16)) return DType::BFloat16;
+  return keeps_float16 && all_are(DType::Float16) ? DType::Float16 : DType::Float32;
+}
 
 }  // namespace
 
@@ -90,27 +104,29 @@ void pack_panel(const Kernels& kernels, Rows<const float> source, bool transpose
   for (size_t k = 0; k < depth; ++k) std::copy_n(source.row(k), columns, target.row(k));
 }
 
-PackedWeights pack_weights(Builder& builder, const std::vector<WeightSource>& sources,
-                           size_t depth) {
+PackedWeights pack_weights(Builder& builder, const WeightSources& sources, size_t depth,
+                           bool keeps_float16) {
   const size_t width = builder.kernels().panel_width;
-  const bool bfloat16 = builder.allows_bfloat16();
-  std::string layout =
-      (bfloat16 ? "bf16 panels " : "panels ") + std::to_string(width) + "x" + std::to_string(depth);
-  std::vector<Value> values;
+  const DType dtype = packed_type(builder, sources, depth, keeps_float16);
+  const auto number = [](auto value) { return static_cast<int64_t>(value); };
+  Layout layout = {"panels",
+                   {number(dtype), number(width), number(depth), number(sources[0].skipped)}};
+  Sources values;
   size_t columns = 0;
   for (const WeightSource& source : sources) {
-    layout += (source.transposed ? " t" : " n") + std::to_string(source.taps);
-    if (source.scale != 1) layout += "*" + std::to_string(bits_of(source.scale));
+    layout.numbers.push_back(number(source.columns));
+    layout.numbers.push_back(source.transposed ? -number(source.taps) : number(source.taps));
+    layout.numbers.push_back(bits_of(source.scale));
     values.push_back(source.value);
     columns = round_up(columns, width) + source.columns;
   }
 
   const auto floats_of = [&](size_t count) {
-    return round_up(count, width) * depth / (bfloat16 ? 2 : 1);
+    return round_up(count, width) * depth / (dtype == DType::Float32 ? 1 : 2);
   };
-  const float* panels = builder.stored(layout, values, floats_of(columns), [&](float* next) {
+  const auto* panels = builder.stored<float>(layout, values, floats_of(columns), [&](float* next) {
     for (const WeightSource& source : sources) {
-      const Packer packer(builder.kernels(), source, depth, bfloat16);
+      const Packer packer(builder.region(), source, depth, dtype);
       const size_t groups = divide_up(source.columns, Packer::kGroupColumns);
       // Waking a thread for a tiny matrix can cost a time slice on a busy machine.
       constexpr size_t kWorthSharing = 16384;
@@ -122,7 +138,7 @@ PackedWeights pack_weights(Builder& builder, const std::vector<WeightSource>& so
       next += floats_of(source.columns);
     }
   });
-  return {{panels, bfloat16}, depth, columns};
+  return {{panels, dtype}, depth, columns};
 }
 
 }  // namespace tenon::onednn

@@ -14,7 +14,10 @@ struct WeightSource {
   /// For a convolution's [columns, channels, taps], whose depth is wanted as [taps, channels].
   size_t taps = 1;
   float scale = 1;
+  /// The columns of a transposed constant that come before these.
+  size_t skipped = 0;
 };
+using WeightSources = InlineList<WeightSource, 4>;
 
 struct PackedWeights {
   Panels panels;
@@ -23,13 +26,15 @@ struct PackedWeights {
 
   /// From a column at which a panel starts.
   Panels from(size_t column) const {
-    return {panels.data + (column * depth / (panels.bfloat16 ? 2 : 1)), panels.bfloat16};
+    return {panels.data + (column * depth / (panels.dtype == DType::Float32 ? 1 : 2)),
+            panels.dtype};
   }
 };
 
 /// The matrices side by side, each starting a new panel. The layout suits any number of rows.
-PackedWeights pack_weights(Builder& builder, const std::vector<WeightSource>& sources,
-                           size_t depth);
+/// `keeps_float16` leaves large float16 weights so, for a step that reads each of them seldom.
+PackedWeights pack_weights(Builder& builder, const WeightSources& sources, size_t depth,
+                           bool keeps_float16 = false);
 
 /// One panel of `columns` columns, padded with zeros, from rows of depth or from rows of columns.
 void pack_panel(const Kernels& kernels, Rows<const float> source, bool transposed, size_t depth,

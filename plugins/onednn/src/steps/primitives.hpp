@@ -1,9 +1,10 @@
-// Steps that are oneDNN primitives. Images have their channels last, and views are row-major.
+// Steps that are oneDNN primitives. Each runs on one thread, on a slice, inside one of the host's
+// tasks. Images are row-major, with their channels last.
 #pragma once
 
 #include <string>
 
-#include "steps/product.hpp"
+#include "steps/convolution.hpp"
 
 namespace tenon::onednn {
 
@@ -13,27 +14,14 @@ std::string onednn_version();
 std::string onednn_fingerprint();
 /// Empty if oneDNN can run here.
 std::string onednn_obstacle();
+/// Whether this CPU multiplies bfloat16 itself, which only oneDNN's kernels make use of.
+bool onednn_has_bfloat16();
+/// oneDNN keeps the code of the last 1,024 primitives, some 300 MiB of it, unless told otherwise.
+void bound_primitive_cache();
 
-struct Convolution {
-  View input;
-  Window window;
-  int64_t groups = 1;
-  bool transposed = false;
-  Value weights;
-  Epilogue epilogue;
-  View output;
-};
-
-/// Whether emit_convolution() can fuse it.
-bool is_post_op(const Activation& activation);
-void emit_convolution(Builder& builder, const Convolution& convolution);
-
-enum class Pool { Max, Average, AverageWithPadding };
-void emit_pool(Builder& builder, Pool pool, const View& input, const Window& window,
-               const View& output);
-
-/// The operands have the output's rank, and may have their last two axes swapped in memory.
-void emit_matmul(Builder& builder, const View& left, const View& right, const View& output);
+/// oneDNN needs every window to overlap the input.
+bool suits_primitive(const Window& window);
+void emit_primitive_convolution(Builder& builder, const Convolution& convolution);
 
 void emit_local_response_norm(Builder& builder, const View& input, int64_t size, float alpha,
                               float beta, float bias, const View& output);

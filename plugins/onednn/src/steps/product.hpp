@@ -1,4 +1,4 @@
-// Products with constant weights: linear layers, and convolutions as products.
+// Products with constant weights: linear layers and 1x1 convolutions.
 #pragma once
 
 #include "steps/packing.hpp"
@@ -17,9 +17,21 @@ struct Linear {
   PackedWeights weights;
   Epilogue epilogue;
 
-  /// Some columns of some rows, given where those rows start. `first_row` is for the addend.
+  /// Some columns of some rows, with no input yet. `first_row` is for the addend.
+  Product part(const Run& run, size_t first_row, size_t rows, size_t first_column, size_t columns,
+               Rows<float> output) const;
+  /// Computes such a part, given where its rows start.
   void apply(const Run& run, Rows<const float> input, size_t first_row, size_t rows,
              size_t first_column, size_t columns, Rows<float> output) const;
+};
+
+/// How a product is cut into tasks, each of which works within the second-level cache.
+struct Blocks {
+  Blocks(const Builder& builder, size_t rows, const PackedWeights& weights);
+
+  size_t threads = 1;
+  size_t down = 1;
+  size_t across = 1;
 };
 
 void emit_product(Builder& builder, const Matrix& input, const Linear& linear,
@@ -30,9 +42,5 @@ void emit_product(Builder& builder, const Matrix& input, const Linear& linear,
 bool streams_weights(const Builder& builder, size_t rows, const WeightSource& source);
 void emit_streamed_product(Builder& builder, const Matrix& input, Value weights,
                            const Epilogue& epilogue, const Matrix& output);
-
-/// Multiplies the patches under a window, gathered a few at a time.
-void emit_patch_product(Builder& builder, const Images& input, const Window& window,
-                        const Linear& linear, const Images& output);
 
 }  // namespace tenon::onednn

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/weights.hpp"
+
 namespace tenon::onednn {
 namespace {
 
@@ -10,14 +12,17 @@ const float* depthwise_weights(Builder& builder, Value weights, Value bias) {
   const size_t width = builder.kernels().panel_width;
   const auto channels = static_cast<size_t>(weights.dim(0));
   const size_t taps = weights.size() / channels;
-  const std::string layout = "depthwise " + std::to_string(width) + "x" + std::to_string(taps);
+  const Layout layout = {"depthwise", {static_cast<int64_t>(width), static_cast<int64_t>(taps)}};
   const size_t floats = round_up(channels, width) * (1 + taps);
-  return builder.stored(layout, {weights, bias}, floats, [&](float* panel) {
+  return builder.stored<float>(layout, {weights, bias}, floats, [&](float* panel) {
+    const FloatWeights filters(builder.region(), weights);
+    std::optional<FloatWeights> biases;
+    if (bias) biases.emplace(builder.region(), bias);
     for (size_t first = 0; first < channels; first += width, panel += (1 + taps) * width) {
       const size_t count = std::min(width, channels - first);
-      if (bias) std::copy_n(bias.data<float>() + first, count, panel);
-      pack_panel(builder.kernels(), {weights.data<float>() + (first * taps), taps}, true, taps,
-                 count, panel + width);
+      if (bias) std::copy_n(biases->data() + first, count, panel);
+      pack_panel(builder.kernels(), {filters.data() + (first * taps), taps}, true, taps, count,
+                 panel + width);
     }
   });
 }
@@ -27,7 +32,7 @@ const float* depthwise_weights(Builder& builder, Value weights, Value bias) {
 class SeparableStep {
  public:
   SeparableStep(Builder& builder, const Separable& layers)
-      : layers_(layers),
+      : layers_{layers.expand, layers.window, layers.activation, layers.project},
         input_(layers.input),
         filtered_(View::row_major({}, layers.dims)),
         weights_(depthwise_weights(builder, layers.weights, layers.bias)),
@@ -130,7 +135,12 @@ class SeparableStep {
                            filtered_.width, layers_.activation});
   }
 
-  Separable layers_;
+  struct {
+    std::optional<Linear> expand;
+    Window window;
+    Activation activation;
+    std::optional<Linear> project;
+  } layers_;
   Images input_;
   Images filtered_;
   const float* weights_;
@@ -148,7 +158,10 @@ class SeparableStep {
 View emit_separable(Builder& builder, const Separable& layers) {
   const SeparableStep step(builder, layers);
   const Images filtered(View::row_major({}, layers.dims));
-  const size_t threads = builder.team().size();
+  const size_t depth = (layers.window.kernel[0] * layers.window.kernel[1]) +
+                       (layers.expand ? layers.expand->weights.depth : 0) +
+                       (layers.project ? layers.project->weights.columns : 0);
+  const size_t threads = builder.threads_for(filtered.pixels() * step.pitch() * depth);
   const size_t panel = builder.kernels().panel_width;
 
   // Bands of rows expand the rows at their borders twice, so small images are split by channel.
@@ -168,13 +181,15 @@ View emit_separable(Builder& builder, const Separable& layers) {
   const Matrix output = Images(result).matrix();
   const Place addend = fuses_project ? layers.project->epilogue.addend.place : Place();
   builder.emit(layers.expand || fuses_project ? "separable" : "depthwise",
-               {layers.input.place, addend, output.place}, step.workspace(), [=](const Run& run) {
-                 run.team.run(filtered.count * bands * groups, [&](size_t task, size_t worker) {
-                   step.compute(run, task / groups / bands,
-                                Range(filtered.height, bands, task / groups % bands),
-                                Range(filtered.channels, groups, task % groups, panel),
-                                fuses_project, run.write(output), run.workspace(worker));
-                 });
+               {layers.input.place, addend, output.place}, step.workspace() * sizeof(float),
+               [=](const Run& run) {
+                 run.team.at_most(threads).run(
+                     filtered.count * bands * groups, [&](size_t task, size_t worker) {
+                       step.compute(run, task / groups / bands,
+                                    Range(filtered.height, bands, task / groups % bands),
+                                    Range(filtered.channels, groups, task % groups, panel),
+                                    fuses_project, run.write(output), run.workspace(worker));
+                     });
                });
   if (fuses_project) return result;
   if (!layers.project) return result.sliced(3, 0, layers.dims[3]);

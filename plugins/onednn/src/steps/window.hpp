@@ -1,20 +1,19 @@
 // The geometry of convolutions and pools.
 #pragma once
 
+#include <array>
+#include <tenon/kit/window.hpp>
+
+#include "engine/team.hpp"
 #include "engine/view.hpp"
 
 namespace tenon::onednn {
 
-/// One entry for each spatial axis.
-struct Window {
-  Dims kernel;
-  Dims strides;
-  Dims dilations;
-  Dims before;
-  Dims after;
+using SpatialDims = InlineList<int64_t, 3>;
+using Window = kit::Window<SpatialDims>;
 
-  int64_t extent(size_t axis) const { return ((kernel[axis] - 1) * dilations[axis]) + 1; }
-};
+/// With axes of one tap in front, up to this rank.
+Window widened(const Window& window, size_t rank);
 
 /// Row-major [count, height, width, channels].
 struct Images {
@@ -36,6 +35,28 @@ struct Images {
   size_t height;
   size_t width;
   size_t channels;
+};
+
+/// A window's way over images of up to three axes, with their channels last.
+struct Sweep {
+  /// The window's dilations and pads may be negative. `output_dims` are [count, ..., channels].
+  Sweep(const Window& sliding, const View& pixels, const Dims& output_dims);
+
+  size_t taps() const { return window.kernel[0] * window.kernel[1] * window.kernel[2]; }
+  /// Of the output.
+  size_t pixels() const { return count * to[0] * to[1] * to[2]; }
+
+  /// Sets starts[tap * range.size() + i] to the input pixel that output pixel i of the range sees,
+  /// or to `padding`.
+  void locate(const float* data, const float* padding, Range range, const float** starts) const;
+
+  /// Of three axes.
+  Window window;
+  Place input;
+  size_t count;
+  size_t channels;
+  std::array<size_t, 3> from = {1, 1, 1};
+  std::array<size_t, 3> to = {1, 1, 1};
 };
 
 }  // namespace tenon::onednn

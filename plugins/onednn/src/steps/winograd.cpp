@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
+
+#include "engine/weights.hpp"
 
 namespace tenon::onednn {
 namespace {
@@ -30,15 +33,16 @@ const float* transformed_weights(Builder& builder, size_t side, Value weights) {
   const auto channels = static_cast<size_t>(weights.dim(1));
   const size_t positions = (side + 2) * (side + 2);
   const size_t matrix = round_up(features, width) * channels;
-  const std::string layout = "winograd " + std::to_string(side) + " panels " +
-                             std::to_string(width) + "x" + std::to_string(channels);
-  return builder.stored(layout, {weights}, positions * matrix, [&](float* all) {
+  const Layout layout = {"winograd",
+                         {static_cast<int64_t>(side), static_cast<int64_t>(width), weights.dim(1)}};
+  return builder.stored<float>(layout, {weights}, positions * matrix, [&](float* all) {
+    const FloatWeights filters(builder.region(), weights);
     builder.team().run(divide_up(features, width), [&](size_t panel, size_t /*worker*/) {
       const size_t first = panel * width;
       const size_t stride = position_stride(channels, width);
       std::vector<float> taps(channels * 9 * width);
       std::vector<float> staged(positions * stride);
-      pack_panel(kernels, {weights.data<float>() + (first * channels * 9), channels * 9}, true,
+      pack_panel(kernels, {filters.data() + (first * channels * 9), channels * 9}, true,
                  channels * 9, std::min(width, features - first), taps.data());
       for (size_t c = 0; c < channels; ++c) {
         transforms_for(kernels, side).weights(&taps[c * 9 * width], {&staged[c * width], stride});
@@ -114,7 +118,9 @@ struct WinogradLayer {
                       addend.data == nullptr ? nullptr : addends.data(),
                       clamps ? activation.alpha : -kInfinity, clamps ? activation.beta : kInfinity,
                       pixels.data());
-      if (finite && (clamps || activation.function == Function::Identity)) continue;
+      const bool done =
+          (clamps || activation.function == Function::Identity) && !activation.rounding;
+      if (finite && done) continue;
       for (size_t i = 0; i < count; ++i) {
         if (!finite) {
           convolve_directly(run, {corner.image, corner.y + (i / side), corner.x + (i % side)},
@@ -176,7 +182,7 @@ void emit_by_blocks(Builder& builder, const char* kind, const WinogradLayer& lay
   const size_t stride = std::max(in_stride, out_stride);
   const size_t matrices = (layer.positions() + 1) * stride;
   builder.emit(kind, {layer.input.place, layer.epilogue.addend.place, layer.output.place},
-               matrices + layer.spare_floats(), [=](const Run& run) {
+               (matrices + layer.spare_floats()) * sizeof(float), [=](const Run& run) {
                  run.team.run(blocks, [&](size_t block, size_t worker) {
                    const Range range(tiles, blocks, block);
                    const Rows<float> products = {run.workspace(worker), stride};
@@ -200,7 +206,7 @@ void emit_by_stages(Builder& builder, const char* kind, const WinogradLayer& lay
   const Place shared = builder.allocate({floats}).place;
   builder.emit(
       kind, {layer.input.place, layer.epilogue.addend.place, layer.output.place, shared},
-      layer.spare_floats(), [=](const Run& run) {
+      layer.spare_floats() * sizeof(float), [=](const Run& run) {
         const Rows<float> transformed = {run.at(shared), in_stride};
         const Rows<float> products = {transformed.row(layer.positions()), out_stride};
         const size_t parts = std::min(tiles, 2 * run.team.size());
@@ -224,9 +230,9 @@ void emit_by_stages(Builder& builder, const char* kind, const WinogradLayer& lay
 
 size_t winograd_tile_side(const Builder& builder, const Images& input, const Window& window,
                           const Images& output) {
-  const Dims ones = {1, 1};
-  if (!builder.allows_winograd() || window.kernel != Dims{3, 3} || window.strides != ones ||
-      window.dilations != ones) {
+  const SpatialDims ones = {1, 1};
+  if (!builder.settings().winograd || window.kernel != SpatialDims{3, 3} ||
+      window.strides != ones || window.dilations != ones) {
     return 0;
   }
   const size_t lanes = builder.kernels().lanes;
@@ -254,12 +260,13 @@ void emit_winograd(Builder& builder, size_t side, const Images& input, const Win
                                static_cast<size_t>(window.before[0]),
                                static_cast<size_t>(window.before[1]),
                                transformed_weights(builder, side, weights),
-                               weights.data<float>(),
+                               builder.floats(weights),
                                epilogue,
                                output};
   const char* kind = side == 2 ? "winograd_2x2" : "winograd_4x4";
   const size_t tiles = tile_count(output, side);
-  const size_t threads = builder.team().size();
+  const size_t threads =
+      builder.threads_for(tiles * layer.positions() * input.channels * output.channels);
   // Each block reads all of the weights, so many weights call for large blocks.
   const bool many_weights =
       layer.positions() * input.channels * output.channels > (size_t{1} << 20U);

@@ -1,0 +1,14 @@
+// Pools over a window. Images are row-major, with their channels last.
+#pragma once
+
+#include "engine/builder.hpp"
+#include "steps/window.hpp"
+
+namespace tenon::onednn {
+
+enum class Pool { Max, Average, AverageWithPadding };
+
+void emit_pool(Builder& builder, Pool pool, const View& input, const Window& window,
+               const View& output);
+
+}  // namespace tenon::onednn

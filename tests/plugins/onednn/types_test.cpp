@@ -1,0 +1,127 @@
+#include <cmath>
+#include <random>
+
+#include "harness.hpp"
+
+namespace tenon::test {
+namespace {
+
+Tensor cast_to(const Tensor& tensor, DType dtype) {
+  Network net;
+  net.output(net.node("Cast", {net.given(tensor)}, {integer("to", static_cast<int64_t>(dtype))}));
+  return reference_for(net)[0];
+}
+
+Tensor random_bytes(const Shape& shape, DType dtype, unsigned seed = 1) {
+  Tensor bytes = Tensor::allocate(dtype, shape).get();
+  std::mt19937 random(seed);
+  for (size_t i = 0; i < bytes.size(); ++i) static_cast<uint8_t*>(bytes.data())[i] = random();
+  return bytes;
+}
+
+TEST(HalfPrecision, LayersComputeInFloat32AndRoundOnce) {
+  for (const DType dtype : {DType::Float16, DType::BFloat16}) {
+    // The same numbers twice: as they are, and widened.
+    const auto build = [&](DType held) {
+      const auto values = [&](const Shape& shape) {
+        return cast_to(cast_to(random_tensor(shape), dtype), held);
+      };
+      Network net;
+      ValueId x =
+          net.node("Conv", {net.given(values({1, 16, 15, 14})),
+                            net.constant(values({16, 16, 3, 3})), net.constant(values({16}))});
+      x = net.node("Reshape", {net.node("Tanh", {x}), net.list({8, 312})});
+      x = net.node("Add", {net.node("MatMul", {x, net.constant(values({312, 233}))}),
+                           net.constant(values({233}))});
+      net.output(net.node("LayerNormalization", {x, net.constant(values({233}))}));
+      return net;
+    };
+    const Tensor expected = reference_for(build(DType::Float32))[0];
+    for (const char* isa : {"isa=baseline", "isa=avx2", "isa=auto"}) {
+      const Tensor actual = run_on(host_with("onednn", {isa}), build(dtype)).outputs[0];
+      ASSERT_EQ(actual.dtype(), dtype);
+      EXPECT_TRUE(same_answer(cast_to(actual, DType::Float32), expected,
+                              dtype == DType::Float16 ? 6e-4 : 4e-3));
+    }
+  }
+}
+
+TEST(HalfPrecision, CastRoundsAsPortableDoes) {
+  Tensor values = random_tensor({77});
+  const float specials[] = {NAN, -INFINITY, 65519, 65520, 1e-7F, 1 + 0x1p-11F, 1 + 0x1p-8F};
+  std::ranges::copy(specials, values.elements<float>().begin());
+  Network net;
+  const ValueId x = net.given(values);
+  for (const DType dtype : {DType::Float16, DType::BFloat16}) {
+    const ValueId rounded = net.node("Cast", {x}, {integer("to", static_cast<int64_t>(dtype))});
+    net.output(net.node("Cast", {net.node("Transpose", {rounded})}, {integer("to", 1)}));
+  }
+  const std::vector<Tensor> expected = reference_for(net);
+  const Outcome outcome = checked(net);
+  for (size_t i = 0; i < 2; ++i) EXPECT_TRUE(same_answer(outcome.outputs[i], expected[i], 0));
+}
+
+TEST(Quantization, TiesNanAndSaturationMatchPortableExactly) {
+  Tensor values = random_tensor({3, 7, 9});
+  for (float& value : values.elements<float>()) value = std::round(value * 400) / 4;
+  std::ranges::copy(std::array{NAN, INFINITY, -INFINITY}, values.elements<float>().begin());
+  for (const DType dtype : {DType::UInt8, DType::Int8}) {
+    for (const Shape& shape : {Shape{}, Shape{7}}) {
+      Network net;
+      const ValueId scale = net.constant(shape, std::vector<float>(shape.empty() ? 1 : 7, 0.5F));
+      const ValueId zero = net.constant(random_bytes(shape, dtype));
+      const ValueId x = net.given(values);
+      const auto up = [&](ValueId from) {
+        return net.node("DequantizeLinear", {from, scale, zero});
+      };
+      net.output(net.node("QuantizeLinear", {x, scale, zero}));
+      net.output(up(net.node("QuantizeLinear", {net.node("Neg", {x}), scale, zero})));
+      net.output(up(net.given(random_bytes({3, 7, 9}, dtype))));
+      checked(net);
+    }
+  }
+}
+
+TEST(Quantization, AQdqLayerIsOneStep) {
+  // Powers of two keep every sum exact, so that no value rounds either way.
+  Network net;
+  const auto scales = [&](int64_t count, float scale) {
+    return net.constant({count}, std::vector<float>(count, scale));
+  };
+  const std::vector<Attribute> first_axis = {integer("axis", 0)};
+  const ValueId zero = net.constant<uint8_t>({}, {3});
+  const ValueId step = net.constant<float>({}, {0.25F});
+  const ValueId x =
+      net.node("DequantizeLinear", {net.given(random_bytes({1, 5, 9, 8}, DType::UInt8)),
+                                    net.constant<float>({}, {0x1p-6F}), zero});
+  const ValueId weights = net.node(
+      "DequantizeLinear",
+      {net.constant(random_bytes({7, 5, 3, 3}, DType::Int8)), scales(7, 0x1p-7F)}, first_axis);
+  const ValueId bias = net.node(
+      "DequantizeLinear",
+      {net.constant<int32_t>({7}, {9, -4000, 77, 0, 1, 9000, 5}), scales(7, 0x1p-13F)}, first_axis);
+  const ValueId y = net.node("Relu", {net.node("Conv", {x, weights, bias})});
+  net.output(
+      net.node("DequantizeLinear", {net.node("QuantizeLinear", {y, step, zero}), step, zero}));
+  EXPECT_THAT(checked(net).steps, ElementsAre("convert", "arithmetic", "convolution"));
+}
+
+TEST(Quantization, WeightsMayHaveAScaleForEachColumnOrBlock) {
+  Network net;
+  const ValueId x = net.random({3, 10});
+  const ValueId weights = net.constant(random_bytes({10, 7}, DType::UInt8));
+  const auto product = [&](const Shape& shape, int64_t axis, int64_t block) {
+    const ValueId zeros = net.constant(random_bytes(shape, DType::UInt8, 2));
+    const ValueId real = net.node("DequantizeLinear", {weights, net.weights(shape), zeros},
+                                  {integer("axis", axis), integer("block_size", block)});
+    net.output(net.node("MatMul", {x, real}));
+  };
+  product({7}, 1, 0);
+  product({10}, 0, 0);
+  product({3, 7}, 0, 4);
+  product({10, 4}, 1, 2);
+  checked(net);
+}
+
+}  // namespace
+}  // namespace tenon::test
