@@ -16,11 +16,13 @@ sys.path.append(str(Path(__file__).resolve().parents[2] / "models"))
 
 import numpy as np
 import zoo
-from samples import Feed
+from loads import LOADS, Crowd, Load, two_cpus
+from samples import Array, Feed
 from workers import Engine, Sample, Worker
 
 LATENCY_MODELS = ["resnet18", "resnet50", "mobilenetv2", "vit-b16", "minilm"]
 LOAD_MODELS = ["resnet50", "minilm"]
+SHARED_MODELS = ["digits", "mobilenetv2", "minilm"]
 TENON = "onednn"
 PEERS = ["onnxruntime", "openvino"]
 
@@ -29,6 +31,8 @@ Rounds = dict[str, list[dict[str, float]]]
 
 
 def model_file(name: str) -> Path:
+    if name == "digits":
+        return Path(__file__).resolve().parents[3] / "packaging" / "demo" / "digits.onnx"
     file = zoo.cache_dir() / name / "model.onnx"
     if not file.exists():
         importlib.import_module("export").ensure(zoo.ENTRIES[name])
@@ -37,6 +41,8 @@ def model_file(name: str) -> Path:
 
 def feed_for(model: str, batch: int = 1, tokens: int = 128) -> Feed:
     generator = np.random.default_rng(1)
+    if model == "digits":
+        return {"image": generator.random((batch, 1, 8, 8), dtype=np.float32)}
     if model != "minilm":
         return {"input": generator.standard_normal((batch, 3, 224, 224), dtype=np.float32)}
     ids = generator.integers(2000, 20000, (batch, tokens))
@@ -47,6 +53,13 @@ def feed_for(model: str, batch: int = 1, tokens: int = 128) -> Feed:
     }
 
 
+def require_same(engine: str, outputs: list[Array], expected: list[Array]) -> None:
+    for actual, wanted in zip(outputs, expected, strict=True):
+        error = np.abs(actual - wanted).max() / np.abs(wanted).max()
+        if not error <= zoo.SAME_ANSWER:
+            raise SystemExit(f"{engine} is {error:.1e} away from {PEERS[0]}")
+
+
 def alternate(engines: list[str], count: int, measure: Callable[[str], Sample]) -> Rounds:
     """Rounds in which the engines take turns, and each must give ONNX Runtime's answer."""
     rounds: Rounds = {engine: [] for engine in engines}
@@ -55,12 +68,7 @@ def alternate(engines: list[str], count: int, measure: Callable[[str], Sample]) 
         taken = {engine: measure(engine) for engine in engines[turn:] + engines[:turn]}
         for engine, (figures, outputs) in taken.items():
             rounds[engine].append(figures)
-            for actual, expected in zip(
-                outputs, taken.get(PEERS[0], taken[engine])[1], strict=True
-            ):
-                error = np.abs(actual - expected).max() / np.abs(expected).max()
-                if not error <= zoo.SAME_ANSWER:
-                    raise SystemExit(f"{engine} is {error:.1e} away from {PEERS[0]}")
+            require_same(engine, outputs, taken.get(PEERS[0], taken[engine])[1])
     return rounds
 
 
@@ -92,6 +100,7 @@ class Suite:
     rounds: int
     models: list[str]
     scratch: Path
+    loads: list[str]
 
     def _chosen(self, models: list[str]) -> Iterator[str]:
         return (model for model in models if not self.models or model in self.models)
@@ -183,12 +192,12 @@ class Suite:
             report(f"{model}, `portable` alone", "6", rounds)
 
     def split(self) -> None:
-        """Products, which onednn takes, in turn with Erf, which it leaves to portable."""
+        """Products, which onednn takes, in turn with Atan, which it leaves to portable."""
         onnx = importlib.import_module("onnx")
         rows, size, layers = 2048, 192, 12
         weights = np.random.default_rng(1).standard_normal((size, size), np.float32) / size**0.5
         files = {}
-        for operators in (["MatMul", "Erf"], ["MatMul"], ["Erf"]):
+        for operators in (["MatMul", "Atan"], ["MatMul"], ["Atan"]):
             chain = operators * layers
             nodes = [
                 onnx.helper.make_node(op, [f"v{i}"] + ["w"] * (op == "MatMul"), [f"v{i + 1}"])
@@ -209,8 +218,49 @@ class Suite:
         ratios = [both["ms"] / (a["ms"] + b["ms"]) for both, a, b in zip(*rounds, strict=True)]
         print(f"\nA split model / the sum of its parts: {spread(ratios)}; the target is 1.10")
 
+    def _shared_rows(self, crowd: Crowd, loads: list[Load]) -> None:
+        for model in self._chosen(SHARED_MODELS):
+            feed = feed_for(model)
+            outputs = crowd.load(model_file(model), feed)
+            require_same(TENON, outputs[0], outputs[-1])
+            for load in loads:
+                seconds = 0.3 if model == "digits" else 1.0
+                ours, theirs = crowd.times(load, feed, max(1, self.rounds // 3), seconds).values()
+                cells = [f"{model}, {load.title}"]
+                for figure in (_mean, _p99):
+                    a, b = figure(ours), figure(theirs)
+                    cells += [f"{a:.3g} ms", f"{b:.3g} ms", f"{a / b:.2f}"]
+                print_row(*cells)
 
-SECTIONS = "latency one_thread batch load compiled lengths decode portable split".split()
+    def shared(self) -> None:
+        """A table of its own, with means and tails: a median hides stalls."""
+        print()
+        figures = ("Tenon", "ORT", "Tenon / ORT")
+        print_row("Load", *(f"{kind}: {name}" for kind in ("Mean", "p99") for name in figures))
+        print_row("---", *["---:"] * 6)
+        chosen = [LOADS[name] for name in self.loads or LOADS]
+        for quota in sorted({load.quota for load in chosen}):
+            loads = [load for load in chosen if load.quota == quota]
+            processes = max(load.processes for load in loads)
+            with two_cpus():
+                try:
+                    crowd = Crowd([TENON, PEERS[0]], self.build, processes, quota)
+                except OSError as error:
+                    print(f"\nNot measured: {loads[0].title} needs a control group: {error}")
+                    continue
+                with crowd:
+                    self._shared_rows(crowd, loads)
+
+
+def _mean(times: Array) -> float:
+    return float(times.mean())
+
+
+def _p99(times: Array) -> float:
+    return float(np.quantile(times, 0.99))
+
+
+SECTIONS = "latency one_thread batch load compiled lengths decode portable split shared".split()
 
 
 def main() -> None:
@@ -218,7 +268,9 @@ def main() -> None:
     parser.add_argument("sections", nargs="*", help=f"default: {' '.join(SECTIONS)}")
     parser.add_argument("--build", type=Path, default=Path("build"), help="Tenon's build folder")
     parser.add_argument("--rounds", type=int, default=15, help="slow rows take a third as many")
-    parser.add_argument("--model", action="append", default=[], choices=LATENCY_MODELS)
+    models = [*LATENCY_MODELS, "digits"]
+    parser.add_argument("--model", action="append", default=[], choices=models)
+    parser.add_argument("--load", action="append", default=[], choices=LOADS, help="for `shared`")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"there is no section {unknown.pop()!r}; choose from {', '.join(SECTIONS)}")
@@ -229,7 +281,8 @@ def main() -> None:
     print_row("Measure", "Tenon", "ORT", "OpenVINO", "Tenon / ORT", "Target", "Tenon / OpenVINO")
     print_row("---", *["---:"] * 6)
     with tempfile.TemporaryDirectory() as scratch:
-        suite = Suite(arguments.build.resolve(), arguments.rounds, arguments.model, Path(scratch))
+        build = arguments.build.resolve()
+        suite = Suite(build, arguments.rounds, arguments.model, Path(scratch), arguments.load)
         for section in arguments.sections or SECTIONS:
             getattr(suite, section)()
 

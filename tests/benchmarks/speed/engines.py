@@ -13,7 +13,7 @@ import numpy as np
 from samples import Array, Feed, Runner
 
 Shapes = dict[str, tuple[int, ...]]
-#: From a file, a thread count, and the input shapes if they will never change.
+#: From a file, a thread count (0 for the default), and the input shapes if they will never change.
 Loader = Callable[[Path, int, Shapes | None], Runner]
 
 _ONNX_TYPES = {"f": 1, "i": 7}

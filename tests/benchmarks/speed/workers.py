@@ -53,6 +53,16 @@ class Engine:
             times.append(_milliseconds_since(start))
         return {"ms": statistics.median(times)}, outputs
 
+    def every_latency(self, feed: Feed, seconds: float) -> list[float]:
+        """Of runs back to back for this long, after one that warms the caches."""
+        self.run(feed)
+        times: list[float] = []
+        end = time.perf_counter() + seconds
+        while (start := time.perf_counter()) < end:
+            self.run(feed)
+            times.append(_milliseconds_since(start))
+        return times
+
     def first_result(self, file: Path, threads: int, feed: Feed) -> Sample:
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
         before, start = _resident_mib("VmRSS"), time.perf_counter()
@@ -99,10 +109,21 @@ class Worker:
 
     def call(self, job: Callable[..., Any], *arguments: Any) -> Any:
         """Runs a method of Engine. Idle threads spin, so the process is stopped between calls."""
+        self.start(job, *arguments)
+        return self.finish()
+
+    def start(self, job: Callable[..., Any], *arguments: Any) -> None:
+        """The first half of a call, so that several processes can work at once."""
         assert self.process.pid is not None
         os.kill(self.process.pid, signal.SIGCONT)
         try:
             self.connection.send((job, arguments))
+        except ConnectionError:
+            raise SystemExit(f"{self.name} failed") from None
+
+    def finish(self) -> Any:
+        assert self.process.pid is not None
+        try:
             result = self.connection.recv()
         except (EOFError, ConnectionError):
             raise SystemExit(f"{self.name} failed") from None
