@@ -8,7 +8,7 @@ import timm
 import torch
 import transformers
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
-from samples import DECODER_LAYERS, Feed, cache_names
+from samples import DECODERS, Decoder, Feed
 
 
 @dataclass
@@ -74,10 +74,10 @@ def _text_encoder(name: str, inputs: list[str]) -> Network:
     return Network(Flat(inner, call), ["last_hidden_state"], axes, name)
 
 
-def _decoder() -> Network:
+def _decoder(decoder: Decoder) -> Network:
     def call(model: Any, ids: Any, mask: Any, positions: Any, *past: torch.Tensor) -> Any:
         cache = transformers.DynamicCache(config=model.config)
-        for index in range(DECODER_LAYERS):
+        for index in range(decoder.layers):
             layer: Any = cache.layers[index]
             layer.lazy_initialization(past[2 * index], past[2 * index + 1])
             layer.keys, layer.values = past[2 * index], past[2 * index + 1]
@@ -85,13 +85,15 @@ def _decoder() -> Network:
         layers = result.past_key_values.layers
         return result.logits, *(part for layer in layers for part in (layer.keys, layer.values))
 
-    name = "distilbert/distilgpt2"
+    name = decoder.source
     axes = {key: {0: "batch", 1: "length"} for key in ["input_ids", "position_ids", "logits"]}
     axes["attention_mask"] = {0: "batch", 1: "total"}
-    axes |= {key: {0: "batch", 2: "past"} for key in cache_names("past_key_values")}
-    axes |= {key: {0: "batch", 2: "total"} for key in cache_names("present")}
-    inner = transformers.AutoModelForCausalLM.from_pretrained(name, attn_implementation="eager")
-    return Network(Flat(inner, call), ["logits", *cache_names("present")], axes, name)
+    axes |= {key: {0: "batch", 2: "past"} for key in decoder.cache_names("past_key_values")}
+    axes |= {key: {0: "batch", 2: "total"} for key in decoder.cache_names("present")}
+    inner = transformers.AutoModelForCausalLM.from_pretrained(
+        name, attn_implementation="eager", dtype=torch.float32
+    )
+    return Network(Flat(inner, call), ["logits", *decoder.cache_names("present")], axes, name)
 
 
 def _whisper_encoder() -> Network:
@@ -114,7 +116,8 @@ NETWORKS: dict[str, Callable[[], Network]] = {
     "distilbert": lambda: _text_encoder(
         "distilbert/distilbert-base-uncased", ["input_ids", "attention_mask"]
     ),
-    "distilgpt2": _decoder,
+    "distilgpt2": lambda: _decoder(DECODERS["distilgpt2"]),
+    "smollm2": lambda: _decoder(DECODERS["smollm2"]),
     "whisper-tiny-encoder": _whisper_encoder,
 }
 

@@ -1,6 +1,7 @@
-"""Seeded inputs for each network, and the decoding loop of the language model."""
+"""Seeded inputs for each network, and the decoding loop of the language models."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,36 @@ Array = NDArray[Any]
 Feed = dict[str, Array]
 Runner = Callable[[Feed], list[Array]]
 
-DECODER_LAYERS = 6
+
+@dataclass(frozen=True)
+class Decoder:
+    """A language model on the hub, and the shape of its key-value cache."""
+
+    source: str
+    layers: int
+    heads: int
+    head_size: int = 64
+
+    def cache_names(self, prefix: str) -> list[str]:
+        return [f"{prefix}.{i}.{part}" for i in range(self.layers) for part in ("key", "value")]
+
+    def feed(self, ids: Array, past: list[Array]) -> Feed:
+        (batch, length), seen = ids.shape, past[0].shape[2]
+        return {
+            "input_ids": ids,
+            "attention_mask": np.ones((batch, seen + length), np.int64),
+            "position_ids": np.tile(np.arange(seen, seen + length, dtype=np.int64), (batch, 1)),
+            **dict(zip(self.cache_names("past_key_values"), past, strict=True)),
+        }
+
+
+DECODERS = {
+    "distilgpt2": Decoder("distilbert/distilgpt2", layers=6, heads=12),
+    "smollm2": Decoder("HuggingFaceTB/SmolLM2-135M-Instruct", layers=30, heads=3),
+}
 LARGE_TABLE_ROWS = 560_000
 #: "The quick brown fox jumps over the", in GPT-2's vocabulary.
 PROMPT = [464, 2068, 7586, 21831, 18045, 625, 262]
-
-
-def cache_names(prefix: str) -> list[str]:
-    return [f"{prefix}.{i}.{part}" for i in range(DECODER_LAYERS) for part in ("key", "value")]
 
 
 def _noise(*shape: int) -> Array:
@@ -34,22 +57,15 @@ def _sentences(lengths: list[int], token_types: bool) -> Feed:
     return feed | {"token_type_ids": np.zeros_like(ids)} if token_types else feed
 
 
-def _decoder_feed(ids: Array, past: list[Array]) -> Feed:
-    (batch, length), seen = ids.shape, past[0].shape[2]
-    return {
-        "input_ids": ids,
-        "attention_mask": np.ones((batch, seen + length), np.int64),
-        "position_ids": np.tile(np.arange(seen, seen + length, dtype=np.int64), (batch, 1)),
-        **dict(zip(cache_names("past_key_values"), past, strict=True)),
-    }
-
-
-def decode(run: Runner, steps: int) -> Iterator[tuple[Feed, list[Array]]]:
+def decode(
+    run: Runner, steps: int, network: str = "distilgpt2"
+) -> Iterator[tuple[Feed, list[Array]]]:
     """Greedy decoding from PROMPT, each step fed the cache that `run` itself gave."""
     ids = np.array([PROMPT], np.int64)
-    past = [np.zeros((1, 12, 0, 64), np.float32)] * (2 * DECODER_LAYERS)
+    decoder = DECODERS[network]
+    past = [np.zeros((1, decoder.heads, 0, decoder.head_size), np.float32)] * (2 * decoder.layers)
     for _ in range(steps):
-        feed = _decoder_feed(ids, past)
+        feed = decoder.feed(ids, past)
         logits, *past = outputs = run(feed)
         yield feed, outputs
         ids = logits[:, -1:].argmax(-1).astype(np.int64)
@@ -57,9 +73,9 @@ def decode(run: Runner, steps: int) -> Iterator[tuple[Feed, list[Array]]]:
 
 def example(network: str) -> Feed:
     """What an exporter traces. No dynamic axis is 0 or 1, which it would take for a constant."""
-    if network == "distilgpt2":
-        past = [_noise(2, 12, 5, 64) for _ in range(2 * DECODER_LAYERS)]
-        return _decoder_feed(np.array([PROMPT[:3], PROMPT[3:6]], np.int64), past)
+    if decoder := DECODERS.get(network):
+        past = [_noise(2, decoder.heads, 5, decoder.head_size) for _ in range(2 * decoder.layers)]
+        return decoder.feed(np.array([PROMPT[:3], PROMPT[3:6]], np.int64), past)
     if network in ("minilm", "distilbert"):
         return _sentences([9, 6], network == "minilm")
     if network == "whisper-tiny-encoder":
@@ -69,8 +85,8 @@ def example(network: str) -> Feed:
 
 def feeds(network: str, run: Runner) -> list[Feed]:
     """The inputs of the stored data sets. The first has batch 1."""
-    if network == "distilgpt2":
-        return [feed for feed, _ in decode(run, 2)]
+    if network in DECODERS:
+        return [feed for feed, _ in decode(run, 2, network)]
     if network in ("minilm", "distilbert"):
         batches = [[128], [7], [33, 12, 20], [64, 3, 50, 64, 17, 9, 41, 28]]
         return [_sentences(lengths, network == "minilm") for lengths in batches]

@@ -49,6 +49,7 @@ ENTRIES = {
         *_from_both_exporters("vit-b16"),
         *_from_both_exporters("distilbert"),
         *_from_both_exporters("distilgpt2"),
+        Entry("smollm2", "smollm2", "torchscript"),
         *_from_both_exporters("whisper-tiny-encoder"),
         Entry("large-table", "large-table", "generated"),
     ]
