@@ -4,7 +4,7 @@
 
 #include "graph/operators.hpp"
 #include "graph/rewrites.hpp"
-#include "plan/routine.hpp"
+#include "plan/stage.hpp"
 
 namespace tenon::fuzz {
 namespace {
@@ -20,10 +20,10 @@ constexpr size_t kLargestInput = size_t{1} << 16U;
 
 }  // namespace
 
-void plan(Graph graph, bool simplify_first) {
+void plan(Graph graph, bool simplify_first) try {
   NoKernels evaluator;
   if (simplify_first && !simplify(graph, evaluator)) return;
-  const Routine routine(std::make_shared<const Graph>(std::move(graph)), {});
+  const Routine routine(std::make_shared<const Graph>(std::move(graph)));
 
   static const std::vector<std::byte> zeros(kLargestInput);
   std::vector<Shape> shapes(routine.graph->inputs.size());
@@ -36,12 +36,12 @@ void plan(Graph graph, bool simplify_first) {
     if (!size || *size > kLargestInput) return;
     inputs.push_back({input.dtype, shape, std::span(zeros).first(*size)});
   }
-  Result<Stage> stage = specialise(routine, inputs, evaluator);
-  if (!stage) return;
-  GraphBuilder builder(stage->graph, evaluator);
-  for (const Node& node : std::exchange(stage->graph.nodes, {})) {
-    if (!decompose(builder, node)) return;
-  }
+  ShapeRecorder recorder;
+  Stage stage = specialise(routine, inputs, evaluator, kRewriteRevision, &recorder);
+  GraphBuilder builder(stage.graph, evaluator);
+  for (const Node& node : std::exchange(stage.graph.nodes, {})) recorder.add_parts(builder, node);
+} catch (const std::exception&) {
+  return;  // a refusal
 }
 
 }  // namespace tenon::fuzz

@@ -6,6 +6,7 @@
 #include <span>
 #include <tenon/method_meta.hpp>
 #include <tenon/options.hpp>
+#include <tenon/run_options.hpp>
 #include <tenon/tensor.hpp>
 
 namespace tenon {
@@ -34,6 +35,18 @@ class TENON_API Method {
   /// shape and overlap no other tensor of the call. A default-constructed one is allocated.
   Status run(std::span<const Tensor> inputs, std::span<Tensor> outputs) const;
 
+  /// The same three, with a way to stop. The templates only keep `run(inputs, {})` unambiguous.
+  template <class = void>
+  Result<std::vector<Tensor>> run(std::span<const Tensor> inputs, const RunOptions& options) const {
+    return run_with(inputs, options);
+  }
+  template <class = void>
+  Result<std::vector<Tensor>> run(const NamedTensors& inputs, const RunOptions& options) const {
+    return run_with(inputs, options);
+  }
+  Status run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
+             const RunOptions& options) const;
+
   /// Does ahead of time the planning that the first run at these input shapes would do.
   Status prepare(std::span<const Shape> shapes) const;
 
@@ -44,6 +57,9 @@ class TENON_API Method {
  private:
   friend struct Access;
   explicit Method(std::shared_ptr<MethodState> state) : state_(std::move(state)) {}
+  Result<std::vector<Tensor>> run_with(std::span<const Tensor> inputs,
+                                       const RunOptions& options) const;
+  Result<std::vector<Tensor>> run_with(const NamedTensors& inputs, const RunOptions& options) const;
 
   std::shared_ptr<MethodState> state_;
 };

@@ -35,6 +35,22 @@ class TENON_API Module {
   Result<std::vector<Tensor>> run(std::string_view name, std::span<const Tensor> inputs) const;
   Result<std::vector<Tensor>> run(std::string_view name, const NamedTensors& inputs) const;
 
+  /// The same five, with a way to stop.
+  template <class = void>
+  Result<std::vector<Tensor>> run(std::span<const Tensor> inputs, const RunOptions& options) const {
+    return run(std::string_view(), inputs, options);
+  }
+  template <class = void>
+  Result<std::vector<Tensor>> run(const NamedTensors& inputs, const RunOptions& options) const {
+    return run(std::string_view(), inputs, options);
+  }
+  Status run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
+             const RunOptions& options) const;
+  Result<std::vector<Tensor>> run(std::string_view name, std::span<const Tensor> inputs,
+                                  const RunOptions& options) const;
+  Result<std::vector<Tensor>> run(std::string_view name, const NamedTensors& inputs,
+                                  const RunOptions& options) const;
+
   /// Changes a `run`-stage option for every method. Other stages are refused by name.
   Status set_option(std::string_view backend_id, std::string_view key,
                     const OptionValue& value) const;

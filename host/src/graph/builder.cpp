@@ -10,7 +10,7 @@ namespace tenon {
 namespace {
 
 // A small constant that expands into a huge one is cheaper to expand in each run than to keep.
-bool is_worth_folding(const Graph& graph, const Node& node) {
+bool is_worth_folding(const Graph& graph, const Node& node, Evaluator& evaluator) {
   constexpr size_t kFreeBytes = size_t{16} << 20U;
   constexpr size_t kGrowth = 8;
   size_t allowed = kFreeBytes;
@@ -19,13 +19,15 @@ bool is_worth_folding(const Graph& graph, const Node& node) {
     if (!graph.value(id).constant) return false;
     allowed += kGrowth * graph.value(id).constant->bytes.size();
   }
-  return is_foldable(node) && std::ranges::all_of(node.outputs, [&](ValueId id) {
-           if (id == kNone) return true;
-           const Value& value = graph.value(id);
-           if (!value.shape || !value.is_static()) return true;
-           const Result<size_t> size = byte_size(value.dtype, *value.shape);
-           return size && *size <= allowed;
-         });
+  if (!is_foldable(node)) return false;
+  size_t total = 0;
+  for (const ValueId id : node.outputs) {
+    if (id == kNone || !graph.value(id).is_static()) continue;
+    const Result<size_t> size = byte_size(graph.value(id).dtype, *graph.value(id).shape);
+    if (!size || *size > allowed) return false;
+    total += *size;
+  }
+  return evaluator.has_room_for(total);
 }
 
 }  // namespace
@@ -36,7 +38,7 @@ Status GraphBuilder::add(Node node) {
                           [&](ValueId id) { return id == kNone || graph_.value(id).constant; })) {
     return {};
   }
-  if (is_worth_folding(graph_, node)) {
+  if (is_worth_folding(graph_, node, evaluator_)) {
     const Result<bool> folded = fold(node);
     TENON_TRY(folded);
     if (*folded) return {};

@@ -16,6 +16,8 @@ class Evaluator {
   /// For an inferred node whose inputs are all constant: a constant for each output, null where it
   /// is omitted. Empty if the node is not taken whole.
   virtual Result<std::vector<ConstantPtr>> evaluate(const Graph& graph, const Node& node) = 0;
+  /// Whether there is room for this many more bytes of folded constants.
+  virtual bool has_room_for(size_t /*bytes*/) { return true; }
 };
 
 class GraphBuilder {

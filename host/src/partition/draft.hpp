@@ -10,14 +10,15 @@ namespace tenon {
 /// backend and redone for the next at no cost.
 class Draft {
  public:
-  Draft(Graph graph, Evaluator& evaluator);
+  /// `recorder` may be null.
+  Draft(Graph graph, Evaluator& evaluator, ShapeRecorder* recorder);
 
   const Graph& graph() const { return graph_; }
   const Links& links() const { return links_; }
   size_t given_count() const { return given_count_; }
   /// The given graph's node that this one is, or is a part of.
-  NodeId given(NodeId id) const { return slots_[id].given; }
-  bool is_taken(NodeId id) const { return slots_[id].match != kNone; }
+  NodeId given(NodeId id) const { return states_[id].given; }
+  bool is_taken(NodeId id) const { return states_[id].match != kNone; }
   /// The nodes that nobody has taken, in an order that can run.
   std::vector<NodeId> left() const;
 
@@ -29,14 +30,14 @@ class Draft {
   void settle(NodeId id);
   /// Brings links() up to date after split() and settle().
   void relink();
-  /// Back to the given graph, with nothing taken but control flow.
+  /// Back to the given graph, with nothing taken but the host's own nodes.
   void restart();
 
   /// Once nothing is left.
   Partition finish() &&;
 
  private:
-  struct Slot {
+  struct NodeState {
     NodeId given = kNone;
     NodeId parent = kNone;
     int depth = 0;
@@ -50,6 +51,7 @@ class Draft {
   };
 
   void make_parts(NodeId id);
+  bool add_parts(const Node& whole);
   void append_leaves(NodeId id, std::vector<NodeId>& leaves) const;
   bool is_worth_keeping(const Match& match) const;
   void rejoin(NodeId id);
@@ -57,8 +59,9 @@ class Draft {
 
   Graph graph_;
   Evaluator& evaluator_;
+  ShapeRecorder* recorder_;
   size_t given_count_;
-  std::vector<Slot> slots_;
+  std::vector<NodeState> states_;
   std::vector<PlacedMatch> matches_;
   Links links_;
 };

@@ -257,7 +257,7 @@ std::string Reasons::why_left(const Graph& graph, NodeId node, const PatternSet&
 std::vector<Match> take_matches(const Graph& graph, const Links& links,
                                 const BackendMatcher& matcher, std::vector<uint8_t>& offered,
                                 GraphView& view, Reasons* reasons,
-                                const std::function<bool()>& is_lost) {
+                                const std::function<bool()>& may_ask) {
   OccurrenceFinder finder(graph, links, matcher.patterns, offered, reasons);
   std::vector<Match> taken;
   for (const Occurrence& found : finder.find_all()) {
@@ -265,7 +265,7 @@ std::vector<Match> take_matches(const Graph& graph, const Links& links,
     if (std::ranges::any_of(nodes, [&](NodeId id) { return offered[id] == 0; })) continue;
     Match match = finder.match_of(found);
     view.assign(graph, match);
-    const Refusal refusal = is_lost && is_lost()
+    const Refusal refusal = may_ask && !may_ask()
                                 ? matcher.instance->why_unusable()
                                 : matcher.instance->check(view.raw(), *matcher.options);
     if (!refusal) {

@@ -47,14 +47,14 @@ class Reasons {
 };
 
 /// The matches that the backend accepts among the nodes that are `offered` (by node id). Those that
-/// it takes are no longer offered afterwards. `reasons` may be null. Once `is_lost`, the backend is
-/// not asked again.
+/// it takes are no longer offered afterwards. `reasons` may be null. `may_ask` is called before
+/// each check, and is false once the backend is lost.
 ///
 /// Only a root's outputs leave a match, and its other nodes all lead to the root, so a match can
 /// never close a cycle.
 std::vector<Match> take_matches(const Graph& graph, const Links& links,
                                 const BackendMatcher& matcher, std::vector<uint8_t>& offered,
                                 GraphView& view, Reasons* reasons,
-                                const std::function<bool()>& is_lost = {});
+                                const std::function<bool()>& may_ask = {});
 
 }  // namespace tenon

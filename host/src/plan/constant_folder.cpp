@@ -1,8 +1,11 @@
 #include "plan/constant_folder.hpp"
 
+#include <algorithm>
+
 #include "base/error.hpp"
 #include "plan/region_call.hpp"
 #include "platform/files.hpp"
+#include "platform/process_cache.hpp"
 
 namespace tenon {
 namespace {
@@ -28,40 +31,125 @@ Graph alone(const Graph& graph, const Node& node) {
   return single;
 }
 
+// A kernel keeps the constants of the graph that it was made for.
+bool repeats_at_each_shape(const Graph& single) {
+  constexpr size_t kMostKeptBytes = size_t{64} << 10U;
+  const auto varies = [](const Value& value) { return value.constant && value.per_shape; };
+  return std::ranges::any_of(single.values, varies) &&
+         std::ranges::none_of(single.values, [&](const Value& value) {
+           return varies(value) && value.constant->bytes.size() > kMostKeptBytes;
+         });
+}
+
+// All that a check which ignores shapes may read.
+Digest kernel_key(const Graph& single) {
+  Hasher hasher;
+  single.nodes[0].hash_operator(hasher);
+  hasher.add_all(single.nodes[0].inputs).add_all(single.nodes[0].outputs);
+  for (const Value& value : single.values) {
+    hasher.add(value.dtype).add(value.shape ? std::ssize(*value.shape) : -1).add(value.is_static());
+    hasher.add(value.shape && std::ranges::count(*value.shape, 0) != 0);
+    hasher.add(value.constant && !value.per_shape ? value.constant->id : 0);
+  }
+  return hasher.digest();
+}
+
+size_t constant_bytes_in(const Graph& graph) {
+  size_t bytes = 0;
+  for (const Value& value : graph.values)
+    bytes += value.constant ? value.constant->bytes.size() : 0;
+  for (const Node& node : graph.nodes) {
+    for (const Attribute& attribute : node.attributes) {
+      if (attribute.graph) bytes += constant_bytes_in(*attribute.graph);
+    }
+  }
+  return bytes;
+}
+
 }  // namespace
 
 ConstantFolder::ConstantFolder(const MethodBackends& backends, const Partitioner& partitioner,
                                const MethodSetup& setup)
     : partitioner_(partitioner), services_(setup.services) {
-  if (backends.evaluator) factory_.emplace(*backends.evaluator, setup);
+  if (!backends.evaluator) return;
+  factory_.emplace(*backends.evaluator, setup);
+  Hasher hasher;
+  hasher.add(backends.evaluator->build_id);
+  for (const EffectiveOption& option : backends.evaluator->options) {
+    hasher.add(option.key).add(option_text(option.value));
+  }
+  evaluator_id_ = hasher.digest();
 }
 
-Result<std::vector<ConstantPtr>> ConstantFolder::evaluate(const Graph& graph, const Node& node) {
-  if (!factory_) return std::vector<ConstantPtr>();
+void ConstantFolder::size_limit_for(const Graph& model) {
+  constexpr size_t kFreeBytes = size_t{64} << 20U;
+  constexpr size_t kGrowth = 8;  // 8-bit weights as floats, and a copy of them on the way
+  // Only the first call sees the file's own weights; a later one sees what was folded too.
+  if (limit_ == 0) limit_ = kFreeBytes + (kGrowth * constant_bytes_in(model));
+}
+
+const ConstantFolder::Kernel* ConstantFolder::kernel_for(const Graph& single) {
+  const Digest key = kernel_key(single);
+  {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = kernels_.find(key); found != kernels_.end()) return &found->second;
+  }
+  std::optional<Match> match = partitioner_.match_for_evaluator(single);
+  if (!match) return nullptr;
+  const auto kept = std::make_shared<const std::pair<Graph, Match>>(single, *match);
+  const auto region = std::make_shared<HeldView>();
+  region->owner = kept;
+  region->graph = &kept->first;
+  region->view.assign(kept->first, kept->second);
+  Kernel kernel{std::move(*match), factory_->new_pool(region).get()};
+  const std::lock_guard lock(mutex_);
+  return &kernels_.try_emplace(key, std::move(kernel)).first->second;
+}
+
+bool ConstantFolder::compute(const Graph& single, std::vector<Tensor>& values) {
+  if (factory_->backend().instance->traits().check_ignores_shapes &&
+      repeats_at_each_shape(single)) {
+    const Kernel* kernel = kernel_for(single);
+    if (kernel == nullptr) return false;
+    GraphView view;
+    view.assign(single, kernel->match);
+    run_region(*kernel->pool, {single, view, next_shape_id()}, services_->threads, values);
+    return true;
+  }
+  const std::optional<Match> match = partitioner_.match_for_evaluator(single);
+  if (match) run_once(*factory_, services_->threads, single, {&*match, 1}, single.outputs, values);
+  return match.has_value();
+}
+
+std::vector<ConstantPtr> ConstantFolder::fold(const Graph& graph, const Node& node) {
+  if (!factory_) return {};
   const Digest key = fold_key(graph, node);
   std::vector<ConstantPtr> results(node.outputs.size());
+  // Each placement, and each module of the model, folds the same weights and shares their memory.
+  const Digest shared{key.low ^ evaluator_id_.low, key.high ^ evaluator_id_.high};
   bool known = true;
   for (size_t i = 0; i < results.size(); ++i) {
     if (node.outputs[i] == kNone) continue;
-    results[i] = folded_.find(output_key(key, i));
+    results[i] = ProcessCache<const Constant>::find(output_key(shared, i));
     known = known && results[i];
   }
   if (known) return results;
 
   const Graph single = alone(graph, node);
-  const std::optional<Match> match = partitioner_.match_for_evaluator(single);
-  if (!match) return std::vector<ConstantPtr>();
   std::vector<Tensor> values(single.values.size());
-  const Status status =
-      run_once(*factory_, services_->threads, single, {&*match, 1}, single.outputs, values);
-  if (!status) return at_place("folding " + node.label(), status.error());
+  try {
+    if (!compute(single, values)) return {};
+  } catch (const std::exception&) {
+    throw Exception(at_place("folding " + node.label(), current_error()));
+  }
   for (size_t i = 0; i < results.size(); ++i) {
     if (node.outputs[i] == kNone) continue;
     const Tensor& tensor = values[single.nodes[0].outputs[i]];
     const SharedBytes bytes{{static_cast<const std::byte*>(tensor.data()), tensor.byte_size()},
                             tensor.owner()};
-    results[i] = make_constant(tensor.dtype(), tensor.shape(), bytes, output_key(key, i).low);
-    folded_.put(output_key(key, i), results[i]);
+    results[i] = ProcessCache<const Constant>::share(
+        output_key(shared, i),
+        make_constant(tensor.dtype(), tensor.shape(), bytes, output_key(key, i).low));
   }
   // A weight that was folded is seldom read again; a table that was only indexed is.
   for (const Value& value : single.values) {
@@ -70,6 +158,30 @@ Result<std::vector<ConstantPtr>> ConstantFolder::evaluate(const Graph& graph, co
     }
   }
   return results;
+}
+
+Result<std::vector<ConstantPtr>> Folding::evaluate(const Graph& graph, const Node& node) {
+  return guarded([&]() -> Result<std::vector<ConstantPtr>> {
+    std::vector<ConstantPtr> results = folder_.fold(graph, node);
+    for (const ConstantPtr& result : results) {
+      if (!result || result->bytes.size() <= kSmallConstantBytes) continue;
+      Held& held = held_[result->id];
+      bytes_ += result->bytes.size() - held.bytes;
+      held = {result, result->bytes.size()};
+    }
+    return results;
+  });
+}
+
+bool Folding::has_room_for(size_t bytes) {
+  const auto fits = [&] { return bytes_ + bytes <= folder_.limit(); };
+  if (bytes <= kSmallConstantBytes || fits()) return true;
+  std::erase_if(held_, [&](const auto& entry) {
+    const bool has_died = entry.second.constant.expired();
+    if (has_died) bytes_ -= entry.second.bytes;
+    return has_died;
+  });
+  return fits();
 }
 
 }  // namespace tenon

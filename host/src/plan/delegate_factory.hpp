@@ -1,12 +1,12 @@
-// One backend as one method uses it: its options, its saved work and its delegates.
+// Makes one backend's delegates for one method.
 #pragma once
 
 #include "bridge/graph_view.hpp"
-#include "catalog/method_backends.hpp"
+#include "graph/rewrites.hpp"
 #include "plan/delegate_pool.hpp"
+#include "plan/keyed_lock.hpp"
+#include "plan/saved_reuse.hpp"
 #include "plan/weak_cache.hpp"
-#include "services/services.hpp"
-#include "store/saved_work.hpp"
 
 namespace tenon {
 
@@ -23,16 +23,12 @@ struct MethodSetup {
   std::shared_ptr<ByteCount> kept = std::make_shared<ByteCount>(0);
   /// For `tenon compile`, where a backend with `offline_compile` has no device to init on.
   bool compiling = false;
+  /// Whether the method comes from a compiled program.
+  bool is_compiled = false;
+  uint32_t rewrite_revision = kRewriteRevision;
 };
 
-/// Why a saved blob cannot run on this backend; empty if it can.
-Refusal judge_blob(const OpenBackend& backend, const SavedBackend& saved, const SavedBlob& blob);
-/// Why the saved packed constants cannot serve this backend; empty if they can.
-Refusal judge_constants(const OpenBackend& backend, const SavedBackend& saved);
-/// The options that a program stores for this backend.
-OptionSet compile_options_of(const OpenBackend& backend);
-
-/// Not for several threads at once.
+/// Safe to use from any thread. A failure is a Result, since the next backend then gets the nodes.
 class DelegateFactory {
  public:
   /// `backend` must outlive it.
@@ -40,10 +36,9 @@ class DelegateFactory {
 
   const OpenBackend& backend() const { return backend_; }
   const OptionViewPtr& options() const { return options_; }
-  /// Ignored if it was compiled with other options.
-  void offer_saved(std::shared_ptr<const SavedBackend> saved);
-  /// Whether something that was saved had to be made again.
-  bool rebuilt() const { return *rebuilt_; }
+  /// See SavedReuse.
+  void offer_saved(std::shared_ptr<const SavedBackend> saved) { saved_.offer(std::move(saved)); }
+  bool rebuilt() const { return saved_.rebuilt(); }
 
   /// Compiles and initialises a region, unless an identical one is alive.
   Result<std::shared_ptr<DelegatePool>> pool_for(const std::shared_ptr<const HeldView>& region);
@@ -51,15 +46,15 @@ class DelegateFactory {
   Result<std::shared_ptr<DelegatePool>> new_pool(const std::shared_ptr<const HeldView>& region);
 
  private:
-  Result<Blob> blob_for(const TenonGraph& region);
-  Status allow_saved_constants(InitRequest& request);
+  Blob blob_for(const TenonGraph& region);
 
   const OpenBackend& backend_;
   MethodSetup setup_;
   OptionViewPtr options_;
   OptionViewPtr compile_options_;
-  std::shared_ptr<const SavedBackend> saved_;
-  std::shared_ptr<std::atomic<bool>> rebuilt_ = std::make_shared<std::atomic<bool>>(false);
+  SavedReuse saved_;
+  KeyedLock making_;
+  std::mutex mutex_;
   WeakCache<DelegatePool> pools_;
 };
 

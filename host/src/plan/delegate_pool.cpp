@@ -15,14 +15,13 @@ DelegatePool::DelegatePool(std::shared_ptr<Backend> backend, InitRequest request
 
 DelegatePool::~DelegatePool() { *kept_ -= kept_here_; }
 
-Status DelegatePool::init() {
+void DelegatePool::init() {
   auto delegate = backend_->init(request_);
-  TENON_TRY(delegate);
+  if (!delegate) throw Exception(at_place("init failed", delegate.error()));
   first_ = adopt(std::move(*delegate));
   idle_.push_back(first_);
   const uint64_t cap = backend_->traits().max_delegates;
   may_add_ = cap == 0 ? UINT64_MAX : cap - 1;
-  return {};
 }
 
 Delegate* DelegatePool::adopt(std::unique_ptr<Delegate> delegate) {
@@ -32,7 +31,7 @@ Delegate* DelegatePool::adopt(std::unique_ptr<Delegate> delegate) {
   return delegates_.emplace_back(std::move(delegate)).get();
 }
 
-Delegate* DelegatePool::borrow() {
+Delegate* DelegatePool::borrow(const RunMemory& run) {
   std::unique_lock lock(mutex_);
   if (idle_.empty() && may_add_ > 0) {
     --may_add_;
@@ -43,7 +42,12 @@ Delegate* DelegatePool::borrow() {
     // A device that is full has set its own cap; one that is restarting has not.
     may_add_ = backend_->usable() ? 0 : may_add_ + 1;
   }
-  freed_.wait(lock, [&] { return !idle_.empty(); });
+  constexpr std::chrono::milliseconds kBetweenLooks(20);
+  while (!freed_.wait_for(lock, kBetweenLooks, [&] { return !idle_.empty(); })) {
+    lock.unlock();  // the caller's own code may run
+    if (run.should_stop()) return nullptr;
+    lock.lock();
+  }
   Delegate* delegate = idle_.back();
   idle_.pop_back();
   return delegate;
@@ -58,7 +62,8 @@ void DelegatePool::give_back(Delegate* delegate) {
 Status DelegatePool::execute(const ExecuteRequest& request) {
   if (backend_->traits().reentrant) return first_->execute(request);
   const auto release = [this](Delegate* delegate) { give_back(delegate); };
-  const std::unique_ptr<Delegate, decltype(release)> delegate(borrow(), release);
+  const std::unique_ptr<Delegate, decltype(release)> delegate(borrow(request.memory), release);
+  if (!delegate) return Error{ErrorCode::Cancelled, "stopped while waiting for a delegate"};
   return delegate->execute(request);
 }
 

@@ -22,8 +22,8 @@ class DelegatePool {
   DelegatePool& operator=(const DelegatePool&) = delete;
   ~DelegatePool();
 
-  /// Makes the first delegate; call it once, before execute.
-  Status init();
+  /// Makes the first delegate; call it once, before execute. Throws on failure.
+  void init();
   /// On an idle delegate, or a new one, or after waiting for one if no more can be made.
   Status execute(const ExecuteRequest& request);
 
@@ -33,7 +33,8 @@ class DelegatePool {
   std::vector<StoredConstantPtr> stored_constants() const;
 
  private:
-  Delegate* borrow();
+  /// Null if the run is stopped while it waits.
+  Delegate* borrow(const RunMemory& run);
   void give_back(Delegate* delegate);
   Delegate* adopt(std::unique_ptr<Delegate> delegate);
 

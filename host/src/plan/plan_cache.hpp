@@ -2,6 +2,8 @@
 #pragma once
 
 #include <list>
+#include <mutex>
+#include <unordered_map>
 
 #include "plan/plan.hpp"
 
@@ -19,16 +21,21 @@ class PlanCache {
   void put(const Digest& key, PlanPtr plan);
 
  private:
-  using Entries = std::list<std::pair<Digest, PlanPtr>>;
+  struct Queue {
+    std::list<std::pair<Digest, PlanPtr>> entries;  // newest first
+    size_t bytes = 0;
+  };
 
-  PlanPtr take_oldest_if_over();
+  Queue& queue_of(const Plan& plan) { return plan.placement->shapes ? rebindable_ : placed_; }
+  PlanPtr take_oldest_if_over(Queue& queue);
 
   size_t limit_;
   std::shared_ptr<const ByteCount> kept_;
   std::mutex mutex_;
-  Entries entries_;  // newest first
-  std::unordered_map<Digest, Entries::iterator, DigestHash> by_key_;
-  size_t bytes_ = 0;
+  /// Plans that took a placement of their own, and those that are quick to bind again.
+  Queue placed_;
+  Queue rebindable_;
+  std::unordered_map<Digest, decltype(Queue::entries)::iterator, DigestHash> by_key_;
 };
 
 }  // namespace tenon

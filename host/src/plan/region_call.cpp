@@ -29,13 +29,13 @@ void ReusedMemory::reset() {
   used_ = 0;
 }
 
-TenonTensor describe_tensor(const Value& value) {
+TenonTensor describe_tensor(DType dtype, const Shape* shape, bool is_static) {
   return {.struct_size = sizeof(TenonTensor),
-          .dtype = static_cast<TenonDType>(value.dtype),
-          .rank = value.shape ? static_cast<int32_t>(value.shape->size()) : -1,
-          .dims = value.shape ? value.shape->data() : nullptr,
+          .dtype = static_cast<TenonDType>(dtype),
+          .rank = shape != nullptr ? static_cast<int32_t>(shape->size()) : -1,
+          .dims = shape != nullptr ? shape->data() : nullptr,
           .data = nullptr,
-          .byte_size = value.is_static() ? byte_size(value.dtype, *value.shape).get() : 0,
+          .byte_size = is_static && !is_container(dtype) ? byte_size(dtype, *shape).get() : 0,
           .memory = TENON_MEMORY_HOST,
           .device = 0};
 }
@@ -84,44 +84,64 @@ void* RegionCall::allocate_output(size_t index, DType dtype, std::span<const int
 }
 
 Status RegionCall::execute(DelegatePool& pool, const TenonGraph& graph, uint64_t shape_id,
-                           const OptionView& options, ThreadBudget& threads) {
+                           const OptionView& options, ThreadBudget& threads,
+                           const StopCheck* stop) {
   const auto is_pending = [](const Tensor* tensor) { return tensor != nullptr; };
   const auto is_empty = [](const TenonTensor& tensor) { return tensor.byte_size == 0; };
   if (std::ranges::none_of(pending_, is_pending) && std::ranges::all_of(outputs_, is_empty)) {
     return {};
   }
   scratch_.reset();
+  stop_ = stop;
   const ThreadBudget::Lease lease(threads);
   const size_t count = std::min(lease.count(), pool.request().threads);
-  TENON_TRY(pool.execute({inputs_, outputs_, graph, shape_id, options, count, *this}));
+  Status status = pool.execute({inputs_, outputs_, graph, shape_id, options, count, *this});
   const auto missing = std::ranges::find_if(pending_, is_pending);
-  if (missing == pending_.end()) return {};
+  if (!status || missing == pending_.end()) return status;
   return make_error(ErrorCode::Failed, "execute did not call allocate_output for output {}",
                     missing - pending_.begin());
 }
 
-Status run_once(DelegateFactory& factory, ThreadBudget& threads, const Graph& graph,
-                std::span<const Match> matches, std::span<const ValueId> outputs,
+Tensor copy_of(const Tensor& tensor) {
+  return Tensor::copy(tensor.dtype(), tensor.shape(), tensor.data(), tensor.byte_size()).get();
+}
+
+void keep_strings(Tensor& output) {
+  if (output.dtype() == DType::String) output = copy_of(output);
+}
+
+void run_region(DelegatePool& pool, const RegionAtShape& region, ThreadBudget& threads,
                 std::vector<Tensor>& values) {
-  return guarded([&]() -> Status {
-    const auto region = std::make_shared<HeldView>();
-    region->graph = &graph;
-    region->view.assign(graph, matches, outputs);
-    const std::shared_ptr<DelegatePool> pool = factory.new_pool(region).get();
-    RegionCall call;
-    for (const ValueId id : region->view.input_ids()) call.add_input(describe_tensor(values[id]));
-    for (const ValueId id : outputs) {
-      if (id == kNone) continue;
-      const Value& value = graph.value(id);
-      if (value.is_static()) {
-        values[id] = Tensor::allocate(value.dtype, *value.shape).get();
-        call.add_output(describe_tensor(values[id]), nullptr);
-      } else {
-        call.add_output(describe_tensor(value), &values[id]);
-      }
+  const TenonGraph& raw = region.view.raw();
+  const std::span<const ValueId> ids = region.view.value_ids();
+  const std::span outputs(raw.outputs, raw.output_count);
+  RegionCall call;
+  for (const int32_t index : std::span(raw.inputs, raw.input_count)) {
+    call.add_input(describe_tensor(values[ids[index]]));
+  }
+  for (const int32_t index : outputs) {
+    const Value& value = region.graph.value(ids[index]);
+    Tensor& output = values[ids[index]];
+    if (value.is_static()) {
+      output = Tensor::allocate(value.dtype, *value.shape).get();
+      call.add_output(describe_tensor(output), nullptr);
+    } else {
+      call.add_output(describe_tensor(value.dtype, value.shape ? &*value.shape : nullptr, false),
+                      &output);
     }
-    return call.execute(*pool, region->view.raw(), pool->shape_id(), *factory.options(), threads);
-  });
+  }
+  call.execute(pool, raw, region.shape_id, *pool.request().options, threads, nullptr).get();
+  for (const int32_t index : outputs) keep_strings(values[ids[index]]);
+}
+
+void run_once(DelegateFactory& factory, ThreadBudget& threads, const Graph& graph,
+              std::span<const Match> matches, std::span<const ValueId> outputs,
+              std::vector<Tensor>& values) {
+  const auto region = std::make_shared<HeldView>();
+  region->graph = &graph;
+  region->view.assign(graph, matches, outputs);
+  const std::shared_ptr<DelegatePool> pool = factory.new_pool(region).get();
+  run_region(*pool, {graph, region->view, pool->shape_id()}, threads, values);
 }
 
 }  // namespace tenon

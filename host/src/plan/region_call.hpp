@@ -3,6 +3,7 @@
 
 #include "graph/graph.hpp"
 #include "plan/delegate_factory.hpp"
+#include "services/stop_check.hpp"
 
 namespace tenon {
 
@@ -20,8 +21,8 @@ class ReusedMemory {
   std::vector<std::shared_ptr<std::byte>> overflow_;
 };
 
-/// With no data yet. A value that is not static gets no size either.
-TenonTensor describe_tensor(const Value& value);
+/// With no data yet, and no size unless it is static. `shape` is null if the rank is unknown.
+TenonTensor describe_tensor(DType dtype, const Shape* shape, bool is_static);
 TenonTensor describe_tensor(const Tensor& tensor);
 
 /// Reusable, so that a repeated run allocates nothing.
@@ -32,11 +33,13 @@ class RegionCall final : private RunMemory {
   /// `pending` receives an output whose shape the backend will give; otherwise it is null.
   void add_output(const TenonTensor& tensor, Tensor* pending);
 
-  /// `graph` and `shape_id` are as in TenonExecuteContext.
+  /// `graph` and `shape_id` are as in TenonExecuteContext. `stop` may be null. A failure is a
+  /// Result, since the run may go on without the backend.
   Status execute(DelegatePool& pool, const TenonGraph& graph, uint64_t shape_id,
-                 const OptionView& options, ThreadBudget& threads);
+                 const OptionView& options, ThreadBudget& threads, const StopCheck* stop);
 
  private:
+  bool should_stop() const override { return stop_ != nullptr && stop_->should_stop(); }
   void* scratch(size_t size) override { return scratch_.take(size); }
   void* allocate_output(size_t index, DType dtype, std::span<const int64_t> dims) override;
 
@@ -44,12 +47,29 @@ class RegionCall final : private RunMemory {
   std::vector<TenonTensor> outputs_;
   std::vector<Tensor*> pending_;
   ReusedMemory scratch_;
+  const StopCheck* stop_ = nullptr;
 };
 
-/// Makes a delegate for some matches, runs it, and lets it go. `values` is indexed by value id: it
-/// gives the inputs and receives `outputs`.
-Status run_once(DelegateFactory& factory, ThreadBudget& threads, const Graph& graph,
-                std::span<const Match> matches, std::span<const ValueId> outputs,
+/// A tensor with memory of its own.
+Tensor copy_of(const Tensor& tensor);
+/// A backend's strings may lie in its inputs or its scratch memory, so the host copies them at
+/// once.
+void keep_strings(Tensor& output);
+
+struct RegionAtShape {
+  const Graph& graph;
+  const GraphView& view;
+  uint64_t shape_id;
+};
+
+/// `values` is indexed by value id: it gives the inputs and receives the outputs. Throws on
+/// failure.
+void run_region(DelegatePool& pool, const RegionAtShape& region, ThreadBudget& threads,
                 std::vector<Tensor>& values);
+
+/// Makes a delegate for some matches, runs it as above, and lets it go.
+void run_once(DelegateFactory& factory, ThreadBudget& threads, const Graph& graph,
+              std::span<const Match> matches, std::span<const ValueId> outputs,
+              std::vector<Tensor>& values);
 
 }  // namespace tenon

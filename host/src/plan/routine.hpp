@@ -1,22 +1,30 @@
-// Graphs that are planned for each set of input shapes, and how one is fitted to them.
+// The graphs that the host plans and runs.
 #pragma once
 
 #include "base/hash.hpp"
-#include "graph/builder.hpp"
+#include "graph/graph.hpp"
+#include "plan/placement_list.hpp"
 
 namespace tenon {
 
 /// A method, a body of control flow, or what is left of either after a stage.
 struct Routine {
-  Routine(std::shared_ptr<const Graph> source, Digest identity);
+  /// `constant_inputs` are those that must reach it as constants, beside what decides a shape.
+  explicit Routine(std::shared_ptr<const Graph> source, bool is_in_a_loop = false,
+                   std::vector<bool> constant_inputs = {});
 
   std::shared_ptr<const Graph> graph;
-  /// Tells it from the method's other routines.
-  Digest id;
+  /// Tells it from every other routine.
+  uint64_t id;
+  bool in_a_loop;
   /// For each input, whether its contents decide a shape, and so belong in a plan's key.
   std::vector<bool> decides_shape;
+  std::unique_ptr<PlacementList> placements = std::make_unique<PlacementList>();
 
   bool needs_contents() const;
+  /// Whether the host runs this Slice if its bounds come from data. In a loop they differ at each
+  /// trip, mostly by an offset alone, which should not cost a plan.
+  bool may_slice_on_host(const Node& node) const;
 };
 
 struct PlanInput {
@@ -24,17 +32,8 @@ struct PlanInput {
   std::span<const int64_t> shape;
   /// Read only if the input decides a shape.
   std::span<const std::byte> bytes = {};
-};
 
-struct Stage {
-  /// The nodes whose shapes the inputs settle. Its inputs are the routine's, and its outputs are
-  /// the inputs of `rest`, or else the routine's outputs.
-  Graph graph;
-  /// The nodes that wait for a shape that depends on data; null if there are none.
-  std::shared_ptr<const Graph> rest;
+  ConstantPtr as_constant() const;
 };
-
-Result<Stage> specialise(const Routine& routine, std::span<const PlanInput> inputs,
-                         Evaluator& evaluator);
 
 }  // namespace tenon

@@ -20,7 +20,7 @@ void save_step(const Step& step, const OpenBackend& backend, SavedBackend& saved
   }
 }
 
-SavedPlan save_plan(const Plan& plan, std::span<const int> saved_index) {
+SavedPlan save_plan(const Placement& plan, std::span<const int> saved_index) {
   const Partition& partition = *plan.partition;
   SavedPlan saved{{}, plan.graph_digest, std::vector<int>(plan.given_nodes, kNone)};
   for (const ValueId id : partition.graph.inputs) {
@@ -40,15 +40,22 @@ SavedPlan save_plan(const Plan& plan, std::span<const int> saved_index) {
   return saved;
 }
 
+bool is_stored_for(const SavedPlan& plan, std::span<const PlanInput> inputs) {
+  return std::ranges::equal(plan.shapes, inputs, [](const Shape& shape, const PlanInput& input) {
+    return std::ranges::equal(shape, input.shape);
+  });
+}
+
 }  // namespace
 
 SavedWork saved_work_of(const MethodBackends& backends, std::span<const PlanPtr> plans) {
   SavedWork work;
+  work.rewrites = kRewriteRevision;
   std::vector<int> saved_index(backends.list.size(), kNone);
   for (size_t index = 0; index < backends.list.size(); ++index) {
     const OpenBackend& backend = backends.list[index];
     for (const PlanPtr& plan : plans) {
-      for (const Step& step : plan->steps) {
+      for (const Step& step : plan->placement->steps) {
         if (std::cmp_not_equal(step.backend, index)) continue;
         if (saved_index[index] == kNone) {
           saved_index[index] = static_cast<int>(work.backends.size());
@@ -60,8 +67,34 @@ SavedWork saved_work_of(const MethodBackends& backends, std::span<const PlanPtr>
       }
     }
   }
-  for (const PlanPtr& plan : plans) work.plans.push_back(save_plan(*plan, saved_index));
+  for (const PlanPtr& plan : plans) {
+    work.plans.push_back(save_plan(*plan->placement, saved_index));
+  }
   return work;
+}
+
+bool has_stored_shapes(const SavedWork& saved, std::span<const PlanInput> inputs) {
+  return std::ranges::any_of(saved.plans,
+                             [&](const SavedPlan& plan) { return is_stored_for(plan, inputs); });
+}
+
+std::vector<int> stored_backends(const SavedWork& saved, const MethodBackends& backends,
+                                 std::span<const PlanInput> inputs, const Placement& placement) {
+  for (const SavedPlan& plan : saved.plans) {
+    if (plan.graph != placement.graph_digest || plan.placement.size() != placement.given_nodes ||
+        !is_stored_for(plan, inputs)) {
+      continue;
+    }
+    std::vector<int> by_node = plan.placement;
+    for (int& backend : by_node) {
+      if (backend == kNone) continue;
+      const auto found =
+          std::ranges::find(backends.list, saved.backends[backend].id, &OpenBackend::id);
+      backend = found == backends.list.end() ? kNone : found - backends.list.begin();
+    }
+    return by_node;
+  }
+  return {};
 }
 
 }  // namespace tenon

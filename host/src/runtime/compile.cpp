@@ -23,7 +23,7 @@ StoredMethod compile_method(const CompileMethod& method, MethodLoad load) {
   std::vector<PlanPtr> plans;
   for (const std::vector<Shape>& shapes : all_shapes) {
     const PlanPtr plan = state.prepare(shapes);
-    if (!plan || plan->rest || plan->has_control_flow()) {
+    if (!plan || plan->placement->rest || plan->placement->has_host_steps()) {
       state.services().log.warning_once(formatted(
           "method {} has control flow or shapes that depend on data; those parts are planned and "
           "compiled when it runs",
@@ -61,6 +61,7 @@ Status compile(const Host& host, const std::vector<CompileMethod>& methods,
     for (const CompileMethod& method : methods) {
       program.methods.push_back(compile_method(method, load));
     }
+    for (const CompileMethod& method : methods) Access::state(method.source)->require_intact();
     write_program_file(program, file).get();
   });
 }

@@ -2,12 +2,9 @@
 
 #include "base/error.hpp"
 #include "runtime/control_flow.hpp"
+#include "runtime/host_slice.hpp"
 
 namespace tenon {
-
-Tensor copy_of(const Tensor& tensor) {
-  return Tensor::copy(tensor.dtype(), tensor.shape(), tensor.data(), tensor.byte_size()).get();
-}
 
 // Splicing list nodes moves a frame in and out of the pool with no allocation.
 class Executor::FrameLoan {
@@ -21,6 +18,7 @@ class Executor::FrameLoan {
   FrameLoan& operator=(const FrameLoan&) = delete;
   ~FrameLoan() {
     frame().owned.clear();
+    frame().arguments.clear();
     const std::lock_guard lock(executor_.mutex_);
     executor_.idle_.splice(executor_.idle_.begin(), held_);
   }
@@ -32,24 +30,31 @@ class Executor::FrameLoan {
   std::list<Frame> held_;
 };
 
-void* Executor::Frame::data_at(const Port& port) const {
-  if (port.home == Port::Home::Arena) return arena + port.index;
-  if (port.home == Port::Home::Constant) {
-    return const_cast<std::byte*>(port.value->constant->bytes.data());
+TenonTensor Executor::Frame::located(PortId id) const {
+  const Port& at = port(id);
+  TenonTensor tensor = plan->ports[id].tensor;
+  if (at.home == Port::Home::Arena) {
+    tensor.data = arena + plan->ports[id].offset;
+  } else if (at.home != Port::Home::Constant) {
+    const Tensor& held = at.home == Port::Home::Input ? inputs[at.index] : owned[at.index];
+    tensor.data = const_cast<void*>(held.data());
   }
-  const Tensor& tensor = port.home == Port::Home::Input ? inputs[port.index] : owned[port.index];
-  return const_cast<void*>(tensor.data());
+  return tensor;
 }
 
-Tensor Executor::Frame::tensor_at(const Port& port) const {
-  if (port.value == nullptr) return {};
-  if (port.home == Port::Home::Input) return inputs[port.index];
-  if (port.home == Port::Home::Owned) return owned[port.index];
-  if (port.home == Port::Home::Constant) return port.value->constant->tensor();
-  return Tensor::view(port.value->dtype, *port.value->shape, data_at(port)).get();
+Tensor Executor::Frame::tensor_at(PortId id) const {
+  if (id == kNone) return {};
+  const Port& at = port(id);
+  if (at.home == Port::Home::Input) return inputs[at.index];
+  if (at.home == Port::Home::Owned) return owned[at.index];
+  const BoundPort& bound = plan->ports[id];
+  if (at.home == Port::Home::Constant) return bound.constant->tensor();
+  const std::span<const int64_t> shape = bound.shape();
+  return Tensor::view(at.value->dtype, {shape.begin(), shape.end()}, arena + bound.offset).get();
 }
 
 PlanPtr Executor::plan_for(Run& run, const Routine& routine, Frame& frame) {
+  run.stop.check();
   frame.described.clear();
   for (const Tensor& input : frame.inputs) {
     frame.described.push_back({input.dtype(),
@@ -57,41 +62,43 @@ PlanPtr Executor::plan_for(Run& run, const Routine& routine, Frame& frame) {
                                {static_cast<const std::byte*>(input.data()), input.byte_size()}});
   }
   const PlanRequest request{routine, frame.described, run.without};
-  if (run.observer == nullptr) return planner_.plan_for(request, frame.key).get();
+  if (run.observer == nullptr) return planner_.plan_for(request, frame.key);
   PlanPtr& plan = run.observed[Planner::key_of(request, frame.key)];
-  if (!plan) plan = planner_.plan_observed(request, run.observer->on_stage).get();
+  if (!plan) plan = planner_.plan_observed(request, run.observer->on_stage);
   return plan;
 }
 
-void Executor::run_region(Run& run, const Step& step, Frame& frame) {
-  const auto located = [&](const Port& port) {
-    TenonTensor tensor = port.tensor;
-    tensor.data = frame.data_at(port);
-    return tensor;
-  };
+void Executor::run_region(Run& run, const Step& step, const BoundRegion& region, Frame& frame) {
   frame.call.clear();
-  for (const Port& port : step.inputs) frame.call.add_input(located(port));
-  for (const Port& port : step.outputs) {
+  for (const PortId id : step.inputs) frame.call.add_input(frame.located(id));
+  for (const PortId id : step.outputs) {
+    const Port& port = frame.port(id);
+    const BoundPort& bound = frame.plan->ports[id];
     Tensor* owned = port.home == Port::Home::Owned ? &frame.owned[port.index] : nullptr;
-    if (owned != nullptr && !port.value->is_static()) {
-      frame.call.add_output(port.tensor, owned);
+    if (owned != nullptr && !port.is_static) {
+      frame.call.add_output(bound.tensor, owned);
       continue;
     }
     if (owned != nullptr && owned->dtype() == DType::Undefined) {
-      *owned = Tensor::allocate(port.value->dtype, *port.value->shape).get();
+      *owned =
+          Tensor::allocate(port.value->dtype, {bound.shape().begin(), bound.shape().end()}).get();
     }
-    frame.call.add_output(located(port), nullptr);
+    frame.call.add_output(frame.located(id), nullptr);
   }
 
   Services& services = *planner_.setup().services;
   const OpenBackend& backend = planner_.backends().list[step.backend];
   const TraceScope trace(services.tracer, step.label, backend.id());
-  const bool as_at_init = step.shape_id == step.pool->shape_id();
-  const Status status = frame.call.execute(
-      *step.pool, as_at_init ? *step.pool->request().graph : step.region->view.raw(), step.shape_id,
-      *run.options[step.backend], services.threads);
-  if (status) return;
+  const Status status = frame.call.execute(*step.pool, *region.graph, region.shape_id,
+                                           *run.options[step.backend], services.threads, &run.stop);
+  if (status) {
+    for (const PortId id : step.outputs) {
+      if (frame.port(id).home == Port::Home::Owned) keep_strings(frame.owned[frame.port(id).index]);
+    }
+    return;
+  }
   const ErrorCode code = status.error().code;
+  if (code == ErrorCode::Cancelled) run.stop.check();
   if (code == ErrorCode::BackendLost || code == ErrorCode::TimedOut ||
       !backend.instance->usable()) {
     run.lost = step.backend;
@@ -104,60 +111,72 @@ std::vector<Value> Executor::describe(Run& run, const Routine& routine,
   FrameLoan loan(*this);
   loan.frame().inputs = inputs;
   const PlanPtr plan = plan_for(run, routine, loan.frame());
-  if (plan->rest) return {};
-  std::vector<Value> outputs(plan->outputs.size());
-  std::ranges::transform(plan->outputs, outputs.begin(),
-                         [](const Port& port) { return *port.value; });
+  const Placement& placement = *plan->placement;
+  if (placement.rest) return {};
+  std::vector<Value> outputs;
+  outputs.reserve(placement.outputs.size());
+  for (const PortId id : placement.outputs) {
+    const Value& placed = *placement.ports[id].value;
+    const std::span<const int64_t> shape = plan->ports[id].shape();
+    outputs.push_back({.name = placed.name, .dtype = placed.dtype});
+    if (placed.shape) outputs.back().shape.emplace(shape.begin(), shape.end());
+  }
   return outputs;
 }
 
-void Executor::run_control(Run& run, const Step& step, Frame& frame) {
+void Executor::run_host_step(Run& run, const Step& step, Frame& frame) try {
   const TraceScope trace(planner_.setup().services->tracer, step.label);
-  std::vector<Tensor> inputs(step.inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = frame.tensor_at(step.inputs[i]);
-  std::vector<Tensor> outputs;
-  try {
-    outputs = run_control_flow(
-        *step.control, inputs,
-        {[&](const Graph& body, auto given) { return this->run(run, planner_.body(body), given); },
-         [&](const Graph& body, auto given) { return describe(run, planner_.body(body), given); }});
-  } catch (const Exception& exception) {
-    throw Exception(at_place(step.control->label(), exception.error()));
-  }
-  for (size_t i = 0; i < step.outputs.size(); ++i) {
-    if (step.outputs[i].value == nullptr) continue;
-    // What passed through untouched may still lie in the arena.
-    frame.owned[step.outputs[i].index] = outputs[i].owner() ? outputs[i] : copy_of(outputs[i]);
-  }
+  frame.arguments.clear();
+  for (const PortId id : step.inputs) frame.arguments.push_back(frame.tensor_at(id));
+  // What passed through untouched may still lie in the arena.
+  const auto keep = [&](PortId id, Tensor output) {
+    if (id == kNone) return;
+    frame.owned[frame.port(id).index] = output.owner() ? std::move(output) : copy_of(output);
+  };
+  if (step.host_node->is("Slice")) return keep(step.outputs[0], slice_on_host(frame.arguments));
+  std::vector<Tensor> outputs = run_control_flow(
+      *step.host_node, frame.arguments,
+      {[&](const Graph& body, auto given) { return this->run(run, planner_.body(body), given); },
+       [&](const Graph& body, auto given) { return describe(run, planner_.body(body), given); }});
+  for (size_t i = 0; i < step.outputs.size(); ++i) keep(step.outputs[i], std::move(outputs[i]));
+} catch (const Exception& exception) {
+  throw Exception(at_place(step.host_node->label(), exception.error()));
 }
 
 std::vector<Tensor> Executor::run_stage(Run& run, const Plan& plan, Frame& frame,
                                         std::span<const Tensor> buffers) {
+  const Placement& placement = *plan.placement;
   if (run.observer != nullptr && run.observer->on_inputs) {
-    const Graph& graph = plan.partition->graph;
+    const Graph& graph = placement.partition->graph;
     std::vector<Tensor> values(graph.values.size());
     for (size_t i = 0; i < graph.inputs.size(); ++i) values[graph.inputs[i]] = frame.inputs[i];
-    run.observer->on_inputs(*plan.partition, values);
+    run.observer->on_inputs(*placement.partition, values);
   }
+  frame.plan = &plan;
   frame.memory.reset();
   frame.arena = frame.memory.take(plan.arena_bytes);
-  frame.owned.assign(plan.owned_count, {});
+  frame.owned.clear();
+  frame.owned.resize(placement.owned_count);
   for (size_t i = 0; i < buffers.size(); ++i) {
-    const Port& port = plan.outputs[i];
-    if (port.home == Port::Home::Owned && port.value->is_static() &&
-        buffers[i].dtype() == port.value->dtype && buffers[i].shape() == *port.value->shape) {
+    const Port& port = placement.ports[placement.outputs[i]];
+    if (port.home == Port::Home::Owned && port.is_static &&
+        buffers[i].dtype() == port.value->dtype && buffers[i].dtype() != DType::String &&
+        std::ranges::equal(buffers[i].shape(), plan.ports[placement.outputs[i]].shape())) {
       frame.owned[port.index] = buffers[i];
     }
   }
-  for (const Step& step : plan.steps) {
-    if (step.control != nullptr) {
-      run_control(run, step, frame);
+  for (size_t i = 0; i < placement.steps.size(); ++i) {
+    const Step& step = placement.steps[i];
+    if (i > 0) run.stop.check();
+    if (step.host_node != nullptr) {
+      run_host_step(run, step, frame);
     } else {
-      run_region(run, step, frame);
+      run_region(run, step, plan.regions[i], frame);
     }
   }
-  std::vector<Tensor> outputs(plan.outputs.size());
-  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = frame.tensor_at(plan.outputs[i]);
+  std::vector<Tensor> outputs;
+  outputs.reserve(placement.outputs.size());
+  for (const PortId id : placement.outputs) outputs.push_back(frame.tensor_at(id));
   return outputs;
 }
 
@@ -168,12 +187,14 @@ std::vector<Tensor> Executor::run(Run& run, const Routine& routine, std::span<co
   frame.inputs = inputs;
   PlanPtr plan = plan_for(run, routine, frame);
   std::vector<Tensor> carried;
-  while (plan->rest) {
+  while (plan->placement->rest) {
     carried = run_stage(run, *plan, frame, {});
     frame.inputs = carried;
-    plan = plan_for(run, *plan->rest, frame);
+    plan = plan_for(run, *plan->placement->rest, frame);
   }
-  if (run.plan_only && &routine == &planner_.method() && !plan->has_control_flow()) return {};
+  if (run.plan_only && &routine == &planner_.method() && !plan->placement->has_host_steps()) {
+    return {};
+  }
   return run_stage(run, *plan, frame, buffers);
 }
 

@@ -1,6 +1,9 @@
 // Runs a method's plans.
 #pragma once
 
+#include <list>
+#include <map>
+
 #include "plan/planner.hpp"
 #include "plan/region_call.hpp"
 #include "runtime/inspection.hpp"
@@ -11,6 +14,7 @@ namespace tenon {
 struct Run {
   /// For each backend, with the run stage's at their current values.
   std::span<const OptionViewPtr> options;
+  const StopCheck& stop;
   /// The backends to do without, in order.
   std::vector<int> without = {};
   /// Set when a step fails because its backend is gone.
@@ -40,13 +44,17 @@ class Executor {
     Hasher key;
     std::vector<PlanInput> described;
     ReusedMemory memory;
+    RegionCall call;
+    std::vector<Tensor> arguments;  // of a host's step
+
+    const Plan* plan = nullptr;
     std::byte* arena = nullptr;
     std::span<const Tensor> inputs;
     std::vector<Tensor> owned;
-    RegionCall call;
 
-    void* data_at(const Port& port) const;
-    Tensor tensor_at(const Port& port) const;
+    const Port& port(PortId id) const { return plan->placement->ports[id]; }
+    TenonTensor located(PortId id) const;
+    Tensor tensor_at(PortId id) const;
   };
   class FrameLoan;
 
@@ -55,15 +63,12 @@ class Executor {
                                 std::span<const Tensor> buffers);
   /// The routine's outputs as its plan has them; none if it has several stages.
   std::vector<Value> describe(Run& run, const Routine& routine, std::span<const Tensor> inputs);
-  void run_region(Run& run, const Step& step, Frame& frame);
-  void run_control(Run& run, const Step& step, Frame& frame);
+  void run_region(Run& run, const Step& step, const BoundRegion& region, Frame& frame);
+  void run_host_step(Run& run, const Step& step, Frame& frame);
 
   Planner& planner_;
   std::mutex mutex_;
   std::list<Frame> idle_;
 };
-
-/// A tensor with memory of its own.
-Tensor copy_of(const Tensor& tensor);
 
 }  // namespace tenon

@@ -39,11 +39,15 @@ Result<std::vector<Tensor>> observe(const Method& method, std::span<const Tensor
 Status run_matches(const Method& method, int backend, const Graph& graph,
                    std::span<const Match> matches, std::span<const ValueId> outputs,
                    std::vector<Tensor>& values) {
-  return Access::state(method)->planner().run_matches(backend, graph, matches, outputs, values);
+  MethodState& state = *Access::state(method);
+  return public_call(state.services(), [&] {
+    run_once(state.planner().factory(backend), state.services().threads, graph, matches, outputs,
+             values);
+  });
 }
 
 std::vector<BackendVersion> backends_in_use(const Method& method) {
-  const std::vector<Planner::Record> records = Access::state(method)->planner().records();
+  const std::vector<BackendRecord> records = Access::state(method)->planner().records();
   const std::vector<BackendVersion> all = method.backends();
   std::vector<BackendVersion> used;
   for (size_t i = 0; i < all.size(); ++i) {

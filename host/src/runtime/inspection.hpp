@@ -20,8 +20,10 @@ Program program_of(Model model, std::string name);
 Result<Method> load_unplanned(const Program& program, const Host& host, std::string_view method,
                               const LoadSettings& settings, std::optional<BackendOrder> order = {});
 
-/// Why some method could not run here without compiling, as select() judges it.
-Status check_runnable(const Program& program, const Host& host, const LoadSettings& settings);
+/// Why some method could not run here without compiling, as select() judges it. Without
+/// `fold`, no constant is computed, and a method that needs some to be may be refused.
+Status check_runnable(const Program& program, const Host& host, const LoadSettings& settings,
+                      bool fold = true);
 
 const MethodBackends& backends_of(const Method& method);
 std::span<const SourceNode> source_nodes_of(const Method& method);

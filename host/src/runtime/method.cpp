@@ -15,18 +15,33 @@ std::vector<BackendVersion> Method::backends() const {
 }
 
 Result<std::vector<Tensor>> Method::run(std::span<const Tensor> inputs) const {
-  return public_call(state_->services(), [&] { return state_->run(inputs); });
+  return run_with(inputs, {});
 }
 
 Result<std::vector<Tensor>> Method::run(const NamedTensors& inputs) const {
-  return public_call(state_->services(),
-                     [&] { return state_->run(in_declared_order(meta(), inputs)); });
+  return run_with(inputs, {});
 }
 
 Status Method::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) const {
+  return run(inputs, outputs, {});
+}
+
+Result<std::vector<Tensor>> Method::run_with(std::span<const Tensor> inputs,
+                                             const RunOptions& options) const {
+  return public_call(state_->services(), [&] { return state_->run(inputs, {}, options); });
+}
+
+Result<std::vector<Tensor>> Method::run_with(const NamedTensors& inputs,
+                                             const RunOptions& options) const {
+  return public_call(state_->services(),
+                     [&] { return state_->run(in_declared_order(meta(), inputs), {}, options); });
+}
+
+Status Method::run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
+                   const RunOptions& options) const {
   return public_call(state_->services(), [&] {
     check_buffers(meta(), inputs, outputs);
-    std::vector<Tensor> results = state_->run(inputs, outputs);
+    std::vector<Tensor> results = state_->run(inputs, outputs, options);
     deliver(meta(), results, outputs);
   });
 }
@@ -38,11 +53,11 @@ Status Method::prepare(std::span<const Shape> shapes) const {
 Status Method::set_option(std::string_view backend_id, std::string_view key,
                           OptionValue value) const {
   return public_call(state_->services(),
-                     [&] { state_->set_option(backend_id, key, std::move(value)); });
+                     [&] { state_->options().set(backend_id, key, std::move(value)); });
 }
 
 Result<OptionValue> Method::get_option(std::string_view backend_id, std::string_view key) const {
-  return public_call(state_->services(), [&] { return state_->get_option(backend_id, key); });
+  return public_call(state_->services(), [&] { return state_->options().get(backend_id, key); });
 }
 
 }  // namespace tenon

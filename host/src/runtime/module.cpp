@@ -12,8 +12,8 @@ using MethodPtr = std::shared_ptr<MethodState>;
 // A swap must not quietly move work to the fallback: that is for the operator to ask for.
 void require_same_service(MethodState& before, MethodState& after) {
   const MethodBackends& backends = after.planner().backends();
-  const std::vector<Planner::Record> then = before.planner().records();
-  const std::vector<Planner::Record> now = after.planner().records();
+  const std::vector<BackendRecord> then = before.planner().records();
+  const std::vector<BackendRecord> now = after.planner().records();
   const std::shared_ptr<Catalog> catalog = after.load().host->catalog();
   for (size_t old = 0; old < then.size(); ++old) {
     if (!then[old].used) continue;
@@ -73,16 +73,17 @@ class ModuleState {
   void set_option(std::string_view backend_id, std::string_view key, const OptionValue& value) {
     const std::lock_guard lock(loading_);
     const std::vector<MethodPtr> served = served_by(backend_id);
-    for (const MethodPtr& each : served) each->set_option(backend_id, key, value, false);
-    for (const MethodPtr& each : served) each->set_option(backend_id, key, value);
+    for (const MethodPtr& each : served) each->options().set(backend_id, key, value, false);
+    for (const MethodPtr& each : served) each->options().set(backend_id, key, value);
     run_options_.set(backend_id, key, value);
   }
 
   OptionValue get_option(std::string_view backend_id, std::string_view key) {
     const MethodPtr preferred = method({});
-    if (preferred->has_backend(backend_id)) return preferred->get_option(backend_id, key);
+    if (preferred->options().has_backend(backend_id))
+      return preferred->options().get(backend_id, key);
     const std::lock_guard lock(loading_);
-    return served_by(backend_id)[0]->get_option(backend_id, key);
+    return served_by(backend_id)[0]->options().get(backend_id, key);
   }
 
   void reload() {
@@ -113,7 +114,7 @@ class ModuleState {
   std::vector<MethodPtr> served_by(std::string_view backend_id) const {
     std::vector<MethodPtr> served;
     for (const auto& [name, loaded] : methods_) {
-      if (loaded->has_backend(backend_id)) served.push_back(loaded);
+      if (loaded->options().has_backend(backend_id)) served.push_back(loaded);
     }
     if (served.empty()) served.push_back(methods_.begin()->second);
     return served;
@@ -122,10 +123,10 @@ class ModuleState {
   MethodPtr make(const MethodLoad& load) const {
     auto made = std::make_shared<MethodState>(load);
     for (const auto& [backend_id, options] : run_options_) {
-      if (!made->has_backend(backend_id)) continue;
+      if (!made->options().has_backend(backend_id)) continue;
       for (const auto& [key, value] : options) {
         try {
-          made->set_option(backend_id, key, value);
+          made->options().set(backend_id, key, value);
         } catch (const Exception& exception) {  // a rollback keeps serving
           services().log.warning(
               formatted("an earlier set_option is dropped: {}", exception.what()));
@@ -186,24 +187,40 @@ Status Module::load_method(std::string_view name, const LoadBackendOptionsMap& o
 }
 
 Result<std::vector<Tensor>> Module::run(std::span<const Tensor> inputs) const {
-  return run(std::string_view(), inputs);
+  return run(std::string_view(), inputs, {});
 }
 
 Result<std::vector<Tensor>> Module::run(const NamedTensors& inputs) const {
-  return run(std::string_view(), inputs);
+  return run(std::string_view(), inputs, {});
 }
 
 Status Module::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) const {
-  return public_call(state_->services(), [&] { method()->run(inputs, outputs).get(); });
+  return run(inputs, outputs, {});
 }
 
 Result<std::vector<Tensor>> Module::run(std::string_view name,
                                         std::span<const Tensor> inputs) const {
-  return public_call(state_->services(), [&] { return state_->method(name)->run(inputs); });
+  return run(name, inputs, {});
 }
 
 Result<std::vector<Tensor>> Module::run(std::string_view name, const NamedTensors& inputs) const {
-  return public_call(state_->services(), [&] { return method(name)->run(inputs).get(); });
+  return run(name, inputs, {});
+}
+
+Status Module::run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
+                   const RunOptions& options) const {
+  return public_call(state_->services(), [&] { method()->run(inputs, outputs, options).get(); });
+}
+
+Result<std::vector<Tensor>> Module::run(std::string_view name, std::span<const Tensor> inputs,
+                                        const RunOptions& options) const {
+  return public_call(state_->services(),
+                     [&] { return state_->method(name)->run(inputs, {}, options); });
+}
+
+Result<std::vector<Tensor>> Module::run(std::string_view name, const NamedTensors& inputs,
+                                        const RunOptions& options) const {
+  return public_call(state_->services(), [&] { return method(name)->run(inputs, options).get(); });
 }
 
 Status Module::set_option(std::string_view backend_id, std::string_view key,

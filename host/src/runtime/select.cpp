@@ -13,11 +13,15 @@ bool all_required_backends_present(const MethodMeta& meta, const Host& host) {
                              [&](const std::string& id) { return host.is_available(id); });
 }
 
-Status check_runnable(const Program& program, const Host& host, const LoadSettings& settings) {
+Status check_runnable(const Program& program, const Host& host, const LoadSettings& settings,
+                      bool fold) {
   return public_call(*Access::state(host)->services, [&] {
     for (const ProgramMethod& method : Access::state(program)->methods) {
-      MethodState state(
-          {Access::state(program), Access::state(host), method.meta.name(), {}, settings});
+      MethodState state({.program = Access::state(program),
+                         .host = Access::state(host),
+                         .method = method.meta.name(),
+                         .settings = settings,
+                         .fold = fold});
       if (!method.saved || settings.replan) {
         state.prepare_fixed_shapes();
         continue;

@@ -28,9 +28,9 @@ WorkCache::WorkCache(const HostSettings& settings, Digest graph)
       graph_(graph) {}
 
 Digest WorkCache::key_for(const MethodBackends& backends, const PlanRequest& request) const {
-  Hasher scratch;
   Hasher key;
-  key.add(std::string_view(TENON_VERSION)).add(graph_).add(Planner::key_of(request, scratch));
+  key.add(std::string_view(TENON_VERSION)).add(graph_).add(kRewriteRevision);
+  Planner::hash_request(request, key);
   for (const OpenBackend& backend : backends.list) {
     key.add(backend.id()).add(backend.manifest->version).add(backend.build_id);
     key.add(backend.instance->traits().fingerprint);
@@ -47,23 +47,22 @@ Digest WorkCache::key_for(const MethodBackends& backends, const PlanRequest& req
   return key.digest();
 }
 
-Result<PlanPtr> WorkCache::plan(Planner& planner, const PlanRequest& request) const {
+PlanPtr WorkCache::plan(Planner& planner, const PlanRequest& request) const {
   const Logger& log = planner.setup().services->log;
   const Digest key = key_for(planner.backends(), request);
   std::shared_ptr<const SavedWork> cached;
   if (const std::optional<SharedBytes> bytes = files_.load(key)) {
     if (Result<ProgramFile> entry = read_program_file(*bytes)) {
       cached = std::make_shared<const SavedWork>(std::move(entry->methods[0].saved));
-      planner.offer_saved(cached, false);
+      planner.offer_saved(cached);
     } else {
       log.warning(formatted("{}: {}; rebuilding this cache entry",
                             printable(files_.path_of(key).native()), entry.error().message));
     }
   }
   Hasher scratch;
-  Result<PlanPtr> plan = planner.plan_for(request, scratch);
-  TENON_TRY(plan);
-  SavedWork work = saved_work_of(planner.backends(), {&*plan, 1});
+  PlanPtr plan = planner.plan_for(request, scratch);
+  SavedWork work = saved_work_of(planner.backends(), {&plan, 1});
   if (cached && !planner.rebuilt_saved() && covers(*cached, work)) return plan;
   ProgramFile entry{planner.setup().scope.model, {}};
   entry.methods.push_back({planner.setup().scope.method, {}, std::move(work)});

@@ -13,7 +13,7 @@ class WorkCache {
 
   /// Plans with what the cache has, and stores what it lacked. The cache's own faults cost a
   /// warning only.
-  Result<PlanPtr> plan(Planner& planner, const PlanRequest& request) const;
+  PlanPtr plan(Planner& planner, const PlanRequest& request) const;
 
  private:
   Digest key_for(const MethodBackends& backends, const PlanRequest& request) const;

@@ -37,14 +37,14 @@ void partition_graph(benchmark::State& state) {
   small.output(small.node("Relu", {small.input("x", {1})}));
   const Method method = small.program().load_method(Host::open(mimics.host_options()).get()).get();
   const Logger log;
-  const auto partitioner = Partitioner::create(backends_of(method), {}, log).get();
+  const Partitioner partitioner(backends_of(method), {}, log);
   const Graph graph = residual_blocks(state.range(0));
   NoFolding evaluator;
   while (state.KeepRunning()) {
     state.PauseTiming();
     Graph copy = graph;
     state.ResumeTiming();
-    const Partition partition = partitioner->run(std::move(copy), {}, evaluator).get();
+    const Partition partition = partitioner.run(std::move(copy), {}, evaluator);
     state.counters["regions"] = static_cast<double>(partition.regions.size());
   }
 }

@@ -80,9 +80,8 @@ class PartitionTest : public ::testing::Test {
   Partition partition_again(Graph graph, const PartitionRequest& request) const {
     FoldsNothing evaluator;
     const Logger logger;
-    const auto partitioner =
-        Partitioner::create(backends_of(*method), source_nodes_of(*method), logger).get();
-    return partitioner->run(std::move(graph), request, evaluator).get();
+    const Partitioner partitioner(backends_of(*method), source_nodes_of(*method), logger);
+    return partitioner.run(std::move(graph), request, evaluator);
   }
 
   const Match& first_match() const { return stage.partition.regions.at(0).matches.at(0); }

@@ -102,6 +102,20 @@ TEST(AttentionFusion, FullyMaskedRowsKeepTheirAnswers) {
   }
 }
 
+TEST(AttentionFusion, ANaNThatAWhereHidesStaysHidden) {
+  SpelledOut c;
+  const float nan = std::numeric_limits<float>::quiet_NaN();
+  c.on_key = [&](ValueId k) {
+    const ValueId spoilt = c.node("Add", {k, c.constant<float>({5, 1, 1}, {0, 0, 0, 0, nan})});
+    return c.transpose(spoilt, {0, 2, 3, 1});
+  };
+  c.on_scores = [&](ValueId scores) {
+    return c.node("Where", {c.is_padding(), c.real(kLowest), scores});
+  };
+  c.build();
+  c.expect_fused(3);
+}
+
 TEST(AttentionFusion, AMaskByWhereIsTakenOnlyIfAddingItIsTheSame) {
   for (const float fill : {kMinusInfinity, kLowest, -1e4F}) {
     SpelledOut c;

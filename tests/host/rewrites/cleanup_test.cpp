@@ -3,9 +3,7 @@
 #include <numeric>
 #include <random>
 
-#include "graph/rewrites.hpp"
 #include "host/rewrites/rewrite_case.hpp"
-#include "onnx/import.hpp"
 
 namespace tenon::test {
 namespace {
@@ -101,102 +99,6 @@ TEST(Layout, RandomRunsKeepEveryElementInPlace) {
       if (step == 5 || random() % 6 == 0) c.output(x);
     }
     ASSERT_TRUE(c.keeps_its_answers(0)) << "round " << round;
-  }
-}
-
-ValueId measured(RewriteCase& c, ValueId x, int64_t axis) {
-  return c.node(
-      "Unsqueeze",
-      {c.node("Gather", {c.node("Shape", {x}), c.constant<int64_t>({}, {axis})}), c.list({0})});
-}
-
-ValueId joined(RewriteCase& c, std::vector<ValueId> parts) {
-  return c.node("Concat", std::move(parts), {int_attribute("axis", 0)});
-}
-
-// What is left after the rewrites for a method is what each new shape has to go through.
-Graph simplified_without_folding(const RewriteCase& c) {
-  struct NoKernels : Evaluator {
-    Result<std::vector<ConstantPtr>> evaluate(const Graph&, const Node&) override {
-      return std::vector<ConstantPtr>();
-    }
-  } evaluator;
-  const std::string file = c.bytes();
-  Graph graph = import_onnx(copy_bytes(file.data(), file.size()), {}).get().graph;
-  simplify(graph, evaluator).get();
-  return graph;
-}
-
-TEST(SharedSizes, LayersThatEachMeasureTheirInputShareOneMeasurement) {
-  RewriteCase c;
-  ValueId x = c.random({2, 3, 4}, Shape{-1, -1, 4});
-  for (int layer = 0; layer < 10; ++layer) {
-    const ValueId product = c.node("Gemm", {c.reshape(x, {-1, 4}), c.weights({4, 4})});
-    x = c.node(
-        "Add",
-        {x, c.node("Reshape",
-                   {product, joined(c, {measured(c, x, 0), measured(c, x, 1), c.list({4})})})});
-  }
-  c.output(x);
-  const Graph graph = simplified_without_folding(c);
-  EXPECT_EQ(std::ranges::count(graph.nodes, "Shape", &Node::op), 1);
-  EXPECT_EQ(graph.nodes.size(), 1U + (10 * 4));  // no layer has more than its own work
-  EXPECT_TRUE(c.keeps_its_answers());
-}
-
-TEST(SharedSizes, AZeroThatCopiesADimensionIsNotMistakenForASize) {
-  RewriteCase c;
-  const ValueId zero = measured(c, c.random({0}, Shape{-1}), 0);
-  const ValueId copied =
-      c.node("Reshape", {c.random({3, 2}, Shape{-1, 2}), joined(c, {zero, c.list({2})})});
-  c.output(measured(c, copied, 0));
-  EXPECT_TRUE(c.keeps_its_answers());
-}
-
-TEST(SharedSizes, WhatAFileDeclaresOfInnerValuesIsNotTrusted) {
-  RewriteCase c;
-  const ValueId inner = c.node("Relu", {c.random({3}, Shape{-1})});
-  c.graph().value(inner) = {"inner", DType::Float32, Shape{1}};
-  c.output(c.node("Shape", {inner}));
-  EXPECT_TRUE(c.keeps_its_answers());
-}
-
-TEST(SharedSizes, RandomModelsMeasureWhatTheyDidBefore) {
-  std::mt19937 random(11);
-  for (int round = 0; round < 100; ++round) {
-    RewriteCase c;
-    const auto size = [&] { return static_cast<int64_t>(1 + (random() % 3)); };
-    const Shape shape = {size(), size(), 2};
-    ValueId x = c.random(shape, Shape{-1, -1, 2});
-    const auto axis = [&] { return size() - 1; };
-    const auto ones = [&] { return c.random({1, 1, 1}, Shape(3, -1)); };
-    const std::vector<std::function<ValueId()>> steps = {
-        [&] { return c.node("Add", {ones(), x}); },
-        [&] { return c.transpose(x, {1, 2, 0}); },
-        [&] { return c.node("Concat", {x, x}, {int_attribute("axis", axis() - 3)}); },
-        [&] { return c.node("ReduceMax", {x, c.list({axis()})}); },
-        [&] { return c.node("Slice", {x, c.list({0}), c.list({2}), c.list({axis()})}); },
-        [&] { return c.node("Gather", {x, c.list({0, -1})}, {int_attribute("axis", axis())}); },
-        [&] { return c.node("MatMul", {x, c.transpose(x, {0, 2, 1})}); },
-        [&] { return c.node("Expand", {ones(), c.node("Shape", {x})}); },
-        [&] {
-          return c.node("Reshape", {x, joined(c, {measured(c, x, axis()), c.list({-1, 1})})});
-        },
-        [&] {
-          return c.node("Reshape",
-                        {x, joined(c, {c.list({0, 1}),
-                                       c.node("Mul", {measured(c, x, 1), measured(c, x, -1)})})});
-        },
-        [&] {
-          return c.node("Unsqueeze", {c.node("Flatten", {x}, {int_attribute("axis", axis() - 1)}),
-                                      c.list({axis()})});
-        },
-    };
-    for (int step = 0; step < 6; ++step) {
-      x = steps[random() % steps.size()]();
-      c.output(c.node("Shape", {x})).output(measured(c, x, axis()));
-    }
-    ASSERT_TRUE(c.keeps_its_answers()) << "round " << round;
   }
 }
 

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <tenon/module.hpp>
 
 #include "onnx/export.hpp"
 #include "runtime/inspection.hpp"
+#include "support/counting.hpp"
 #include "support/fallback_run.hpp"
 #include "support/model_builder.hpp"
 #include "support/results.hpp"
@@ -37,6 +39,15 @@ class RewriteCase : public ModelBuilder {
     return node("Transpose", {x}, {ints_attribute("perm", order)});
   }
 
+  /// One dimension of `x`, as a list, the way exporters read it.
+  ValueId measured(ValueId x, int64_t axis) {
+    return node("Unsqueeze",
+                {node("Gather", {node("Shape", {x}), constant<int64_t>({}, {axis})}), list({0})});
+  }
+  ValueId joined(std::vector<ValueId> parts) {
+    return node("Concat", std::move(parts), {int_attribute("axis", 0)});
+  }
+
   /// The first graph that the partitioner gets.
   Graph planned() {
     const Method method =
@@ -57,16 +68,39 @@ class RewriteCase : public ModelBuilder {
   /// The reference is the same model with weights for inputs: it is folded node by node, before any
   /// rule can see two nodes together.
   ::testing::AssertionResult keeps_its_answers(double tolerance = 1e-5) {
+    return gives_its_answers(run_on_fallback(loaded(graph()), tensors_), tensors_, tolerance);
+  }
+
+  /// Runs one module at each set of input shapes in turn, holds it to the same reference, and
+  /// counts the placements that it took.
+  size_t placements_for(const std::vector<std::vector<Shape>>& runs) {
+    const Host host = fallback_host();
+    const Module module = Module::load(host, loaded(graph()).get()).get();
+    size_t placements = 0;
+    for (const std::vector<Shape>& shapes : runs) {
+      std::vector<Tensor> inputs;
+      inputs.reserve(shapes.size());
+      for (const Shape& shape : shapes) inputs.push_back(random_tensor(shape, inputs.size() + 1));
+      host.start_trace();
+      const auto outputs = module.run(inputs);
+      placements += count_of(R"("name":"plan")", host.stop_trace());
+      EXPECT_TRUE(gives_its_answers(outputs, inputs, 1e-5)) << ::testing::PrintToString(shapes);
+    }
+    return placements;
+  }
+
+  ::testing::AssertionResult gives_its_answers(const Result<std::vector<Tensor>>& actual,
+                                               const std::vector<Tensor>& inputs,
+                                               double tolerance) {
     Graph frozen = graph();
-    for (size_t i = 0; i < tensors_.size(); ++i) {
-      const Tensor& tensor = tensors_[i];
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Tensor& tensor = inputs[i];
       frozen.value(frozen.inputs[i])
           .set_constant(make_constant(tensor.dtype(), tensor.shape(),
                                       copy_bytes(tensor.data(), tensor.byte_size())));
     }
     frozen.inputs.clear();
     const auto expected = run_on_fallback(loaded(frozen), {});
-    const auto actual = run_on_fallback(loaded(graph()), tensors_);
     if (!expected || !actual) {
       return ::testing::AssertionFailure()
              << "reference: " << failure_of(expected) << "; rewritten: " << failure_of(actual);

@@ -3,6 +3,7 @@
 
 #include <tenon/tenon.hpp>
 
+#include "support/counting.hpp"
 #include "support/files.hpp"
 #include "support/model_builder.hpp"
 #include "support/results.hpp"
@@ -41,12 +42,7 @@ class EchoHost : public ::testing::Test {
     return elements_of(module.run(floats(input)).get().at(0));
   }
 
-  size_t logged(std::string_view text) const {
-    size_t count = 0;
-    for (size_t at = log.text.find(text); at != std::string::npos; at = log.text.find(text, at + 1))
-      ++count;
-    return count;
-  }
+  size_t logged(std::string_view text) const { return count_of(text, log.text); }
 
   TempDir dir;
   CapturedLog log;

@@ -1,4 +1,8 @@
+#include <latch>
+#include <thread>
+
 #include "echo_host.hpp"
+#include "runtime/inspection.hpp"
 
 namespace tenon::test {
 namespace {
@@ -98,6 +102,91 @@ TEST_F(Running, AShapeIsPlannedOnce) {
     EXPECT_THAT(answer(module, {}), ElementsAre());
   }
   EXPECT_EQ(logged("echo: init"), 3U);
+}
+
+TEST_F(Running, AStaticBackendIsAskedAtEachShapeBesideOneThatIsNot) {
+  ModelBuilder model;
+  const ValueId x = model.input("x", {-1});
+  const Program mixed = model.output(model.node("Abs", {model.node("Relu", {x})})).program();
+  const Host host = open();
+  const Module module = Module::load(host, mixed).get();
+  host.start_trace();
+  for (size_t size = 1; size <= 5; ++size) {
+    EXPECT_EQ(answer(module, std::vector<float>(size, 3)), std::vector<float>(size, 3));
+  }
+  const std::string trace = host.stop_trace();
+  EXPECT_EQ(logged("echo: init"), 5U);
+  EXPECT_EQ(count_of(R"("name":"init","cat":"portable")", trace), 1U);
+}
+
+// Relu is echo's, and Abs is portable's.
+Program relu_and_abs() {
+  ModelBuilder model;
+  const ValueId x = model.input("x", {-1});
+  return model.output(model.node("Relu", {x})).output(model.node("Abs", {x})).program();
+}
+
+TEST_F(Running, OnlyTheOutputsThatAreAskedForAreComputed) {
+  const Module module = Module::load(open(), relu_and_abs()).get();
+  const std::vector<Tensor> outputs = module.run(floats({-1, 2}), {.outputs = {1, 1}}).get();
+  EXPECT_EQ(outputs.at(0).dtype(), DType::Undefined);
+  EXPECT_THAT(elements_of(outputs.at(1)), ElementsAre(1, 2));
+  EXPECT_EQ(logged("echo: init"), 0U);
+
+  std::vector buffers = {floats({7, 7})[0], floats({7, 7})[0]};
+  ASSERT_OK(module.run(floats({-1, 2}), buffers, {.outputs = {0}}));
+  EXPECT_THAT(elements_of(buffers[0]), ElementsAre(0, 2));
+  EXPECT_THAT(elements_of(buffers[1]), ElementsAre(7, 7));
+  EXPECT_EQ(failure_of(module.run(floats({1}), {.outputs = {2}})),
+            "there is no output 2: the method has 2 outputs");
+}
+
+TEST_F(Running, AThreadThatIsPlanningDelaysNoOther) {
+  std::latch in_init(1);
+  std::latch other_is_done(1);
+  const auto hold_init = [&](LogLevel, std::string_view message) {
+    if (!message.starts_with("echo: init")) return;
+    in_init.count_down();
+    other_is_done.wait();
+  };
+  const Host host =
+      Host::open({.plugin_dirs = {fixture_dir("echo")}, .use = {"echo"}, .log = hold_init}).get();
+  const Module module = Module::load(host, relu_and_abs()).get();
+  const std::jthread slow([&] { EXPECT_THAT(answer(module), ElementsAre(0, 2)); });
+  in_init.wait();
+  for (size_t size = 1; size <= 3; ++size) {
+    const auto outputs = module.run(floats(std::vector<float>(size, -1)), {.outputs = {1}});
+    EXPECT_EQ(elements_of(outputs->at(1)), std::vector<float>(size, 1));
+  }
+  other_is_done.count_down();
+}
+
+TEST_F(Running, ARunThatIsStoppedBeforeItBeginsCallsNoBackend) {
+  const Module module = Module::load(open(), relu({-1})).get();
+  const std::stop_source source;
+  source.request_stop();
+  EXPECT_EQ(failure_of(module.run(floats({1}), {.stop = source.get_token()})),
+            "the run was cancelled");
+  EXPECT_EQ(logged("echo: init"), 0U);
+}
+
+TEST_F(Running, FoldingAddsOnlySoMuchInAll) {
+  ModelBuilder model;
+  ValueId doubled = model.constant<float>({1}, {1});
+  for (int i = 0; i < 28; ++i) {
+    doubled = model.node("Concat", {doubled, doubled}, {int_attribute("axis", 0)});
+  }
+  const Method method =
+      load_unplanned(model.output(doubled).program(), open(), kDefaultMethod, {}).get();
+  size_t constant_bytes = 0;
+  const auto add_up = [&](const Graph& given, const Partition&) {
+    for (const Value& value : given.values) {
+      if (value.constant) constant_bytes += value.constant->bytes.size();
+    }
+  };
+  ASSERT_OK(observe(method, {}, {add_up}, true));
+  EXPECT_GT(constant_bytes, 0U);
+  EXPECT_LE(constant_bytes, size_t{64} << 20U);
 }
 
 TEST_F(Running, ADynamicShapeBackendKeepsItsDelegate) {

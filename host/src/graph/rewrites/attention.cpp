@@ -278,10 +278,15 @@ bool fuse_attention(Rewriter& rewriter, const Node& node) {
     }
   }
   inputs.push_back(emit_mask(rewriter, *path, *scores));
-  ValueId result =
-      rewriter.emit(node, "Attention", std::move(inputs),
-                    {float_attribute("scale", scale), int_attribute("q_num_heads", heads),
-                     int_attribute("kv_num_heads", heads)});
+  std::vector attributes = {float_attribute("scale", scale), int_attribute("q_num_heads", heads),
+                            int_attribute("kv_num_heads", heads)};
+  // A Where replaces a NaN score, which adding to it would not.
+  const auto is_where = [](const Masking& masking) { return masking.node->is("Where"); };
+  if (rewriter.revision() >= 2 && inputs.back() != kNone &&
+      std::ranges::any_of(path->maskings, is_where)) {
+    attributes.push_back(int_attribute("mask_hides", 1));
+  }
+  ValueId result = rewriter.emit(node, "Attention", std::move(inputs), std::move(attributes));
   rewriter.absorb(result, path->passed);
   // The model's own merging of the heads then cancels these.
   if (is_packed)

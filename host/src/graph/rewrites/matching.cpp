@@ -16,10 +16,6 @@ std::optional<ScalarStep> with_scalar(const Rewriter& rewriter, const Node& node
 
 }  // namespace
 
-bool is_reshape(const Node& node) {
-  return node.is("Reshape") || node.is("Flatten") || node.is("Squeeze") || node.is("Unsqueeze");
-}
-
 ValueId reshaped(Rewriter& rewriter, const Node& origin, ValueId id, const Shape& shape) {
   if (rewriter.value(id).shape == shape) return id;
   return rewriter.emit(origin, "Reshape", {id, rewriter.add_constant(make_ints(shape), true)});

@@ -7,8 +7,6 @@
 namespace tenon::rewrites {
 namespace {
 
-bool is_deterministic(const Node& node) { return is_foldable(node) && !node.is("Dropout"); }
-
 Digest digest_of_work(const Graph& graph, const Node& node) {
   Hasher hasher;
   node.hash_operator(hasher);
@@ -17,6 +15,7 @@ Digest digest_of_work(const Graph& graph, const Node& node) {
     const bool is_constant = id != kNone && graph.value(id).constant;
     hasher.add(is_constant)
         .add(is_constant ? graph.value(id).constant->id : static_cast<uint64_t>(id));
+    if (is_constant) hasher.add(graph.value(id).per_shape);
   }
   for (const ValueId id : node.outputs) hasher.add(id == kNone);
   return hasher.digest();
@@ -26,8 +25,10 @@ Digest digest_of_work(const Graph& graph, const Node& node) {
 
 void Rewriter::run(Graph& graph, Evaluator& evaluator, const PassSettings& settings) {
   Rewriter rewriter(graph, evaluator, settings);
+  RuleLog log;
+  if (settings.recorder != nullptr) rewriter.log_ = &log;
   for (Node& node : std::exchange(graph.nodes, {})) {
-    rewriter.visit(std::move(node), settings.folds);
+    rewriter.visit(std::move(node), false);
     rewriter.release_unread_constants();
   }
   rewriter.finish();
@@ -49,18 +50,25 @@ ConstantPtr Rewriter::constant(ValueId id) const {
 }
 
 std::optional<Shape> Rewriter::shape(ValueId id) const {
-  if (settings_.facts != nullptr) return settings_.facts->shape(id);
-  return value(id).is_static() ? value(id).shape : std::nullopt;
+  const Value& held = value(id);
+  return (settings_.has_shapes || held.constant) && held.is_static() ? held.shape : std::nullopt;
 }
 
 bool Rewriter::is_inferred(const Node& node) const {
   const auto is_known = [&](ValueId id) { return id == kNone || value(id).is_static(); };
-  return settings_.facts == nullptr && std::ranges::all_of(node.inputs, is_known) &&
+  return settings_.has_shapes && std::ranges::all_of(node.inputs, is_known) &&
          std::ranges::all_of(node.outputs, is_known);
 }
 
 const Node* Rewriter::producer(ValueId id) const {
-  if (id == kNone || producers_[id] == kNone) return nullptr;
+  if (id == kNone) return nullptr;
+  if (producers_[id] == kNone) {
+    const auto found =
+        std::ranges::find(looked_at_, id, [](const Node& node) { return node.outputs[0]; });
+    return found == looked_at_.end() ? nullptr : &*found;
+  }
+  if (log_ != nullptr && producers_[id] < log_->first_new_node)
+    log_->seen.push_back(producers_[id]);
   const Node& node = nodes_[producers_[id]];
   return node.outputs[0] == id ? &node : nullptr;
 }
@@ -91,11 +99,10 @@ ValueId Rewriter::add_constant(ConstantPtr constant, bool per_shape) {
 
 ValueId Rewriter::introduce(Node node) {
   normalise(node).get();
-  for (const ValueId id : node.inputs) {
-    if (id != kNone) ++readers_[id];
-  }
+  for (const ValueId id : node.inputs) count_readers(id, 1);
   const ValueId output = node.outputs[0];
-  if (settings_.facts == nullptr) infer(graph_, node).get();
+  if (settings_.has_shapes) infer(graph_, node).get();
+  if (log_ != nullptr) log_->note_node(node);
   visit(std::move(node), true);
   return aliases_[output] == kNone ? output : aliases_[output];
 }
@@ -122,7 +129,10 @@ void Rewriter::replace(const Node& node, std::string op, std::vector<ValueId> in
   absorb(result, absorbed);
 }
 
-void Rewriter::forward(const Node& node, ValueId same) { alias(node.outputs[0], same); }
+void Rewriter::forward(const Node& node, ValueId same) {
+  if (log_ != nullptr) log_->note_forward(node.outputs[0], same);
+  alias(node.outputs[0], same);
+}
 
 void Rewriter::absorb(ValueId heir, const Nodes& absorbed, std::span<const int32_t> origins) {
   const NodeId id = producers_[heir];
@@ -134,12 +144,20 @@ void Rewriter::absorb(ValueId heir, const Nodes& absorbed, std::span<const int32
 void Rewriter::alias(ValueId from, ValueId to) {
   if (from == kNone) return;
   aliases_[from] = to;
-  readers_[to] += std::exchange(readers_[from], 0);
+  count_readers(to, readers_[from]);
+  count_readers(from, -readers_[from]);
+}
+
+void Rewriter::count_readers(ValueId id, int32_t change) {
+  if (id == kNone) return;
+  if (log_ != nullptr) log_->reader_counts.emplace_back(id, readers_[id]);
+  readers_[id] += change;
 }
 
 void Rewriter::stop_reading(const Node& node) {
   for (const ValueId id : node.inputs) {
-    if (id != kNone && --readers_[id] == 0) maybe_unread_.push_back(id);
+    count_readers(id, -1);
+    if (id != kNone && readers_[id] == 0) maybe_unread_.push_back(id);
   }
 }
 
@@ -151,14 +169,17 @@ void Rewriter::release_unread_constants() {
   maybe_unread_.clear();
 }
 
-void Rewriter::visit(Node node, bool folds) {
+void Rewriter::visit(Node node, bool is_emitted) {
   for (ValueId& id : node.inputs) {
     if (id != kNone && aliases_[id] != kNone) id = aliases_[id];
   }
-  const auto applies = [&](Rule rule) { return rule(*this, node); };
+  const bool records = settings_.recorder != nullptr && !is_emitted;
+  const auto applies = [&](Rule rule) {
+    return records ? apply_recorded(rule, node) : rule(*this, node);
+  };
   if ((node.domain.empty() && node.output(0) != kNone &&
        std::ranges::any_of(settings_.rules, applies)) ||
-      (folds && (reuse_earlier(node) || fold(node) || reuse_sizes(node)))) {
+      ((settings_.folds || is_emitted) && (reuse_earlier(node) || fold(node)))) {
     stop_reading(node);
   } else {
     append(std::move(node));
@@ -175,7 +196,10 @@ bool Rewriter::reuse_earlier(const Node& node) {
     earlier = node.outputs;
     return false;
   }
-  for (size_t i = 0; i < earlier.size(); ++i) alias(node.outputs[i], earlier[i]);
+  for (size_t i = 0; i < earlier.size(); ++i) {
+    if (log_ != nullptr) log_->reused.push_back({node.outputs[i], earlier[i]});
+    alias(node.outputs[i], earlier[i]);
+  }
   if (earlier[0] != kNone) absorb(earlier[0], {}, node.origins);
   return true;
 }
@@ -195,30 +219,10 @@ bool Rewriter::fold(const Node& node) {
   status.get();
   // What was too large to fold, or had no kernel.
   for (Node& kept : left) {
-    for (const ValueId id : kept.inputs) {
-      if (id != kNone) ++readers_[id];
-    }
-    if (settings_.facts != nullptr) settings_.facts->learn(kept);
+    for (const ValueId id : kept.inputs) count_readers(id, 1);
     append(std::move(kept));
   }
   return true;
-}
-
-bool Rewriter::reuse_sizes(const Node& node) {
-  if (settings_.facts == nullptr) return false;
-  settings_.facts->learn(node);
-  const Facts& facts = settings_.facts->of(node.output(0));
-  if (!facts.contents) return false;
-  if (std::ranges::all_of(*facts.contents, &Dim::is_number)) {
-    std::vector<int64_t> numbers;
-    for (const Dim& dim : *facts.contents) numbers.push_back(dim.factor);
-    graph_.value(node.outputs[0]).set_constant(make_constant(*shape(node.outputs[0]), numbers));
-    return true;
-  }
-  const auto [earlier, is_new] =
-      sizes_.try_emplace({facts.shape->size(), *facts.contents}, node.outputs[0]);
-  if (!is_new) forward(node, earlier->second);
-  return !is_new;
 }
 
 void Rewriter::append(Node node) {

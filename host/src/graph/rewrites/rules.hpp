@@ -1,6 +1,7 @@
 // The rewrites, and what they share. "Planned" ones need every shape, and pass otherwise.
 #pragma once
 
+#include "graph/operators.hpp"
 #include "graph/rewrites/rewriter.hpp"
 
 namespace tenon::rewrites {
@@ -28,8 +29,6 @@ bool fuse_gelu(Rewriter& rewriter, const Node& node);
 /// Planned.
 bool fuse_attention(Rewriter& rewriter, const Node& node);
 
-/// Reshape, Flatten, Squeeze or Unsqueeze.
-bool is_reshape(const Node& node);
 /// In a plan. Gives `id` itself if it has that shape.
 ValueId reshaped(Rewriter& rewriter, const Node& origin, ValueId id, const Shape& shape);
 

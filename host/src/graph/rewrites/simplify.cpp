@@ -13,17 +13,22 @@ namespace tenon::rewrites {
 namespace {
 
 constexpr std::array kMethodCleanup = {drop_identity};
-constexpr std::array kMethodFusions = {fold_batch_norm_into_conv, fold_pad_into_conv,
-                                       fuse_normalization, fuse_normalization_affine, fuse_gelu};
+constexpr std::array kMethodFusions = {fold_batch_norm_into_conv, fold_pad_into_conv, fuse_gelu};
 constexpr std::array kPlanCleanup = {drop_identity, drop_no_op, unwrap_softmax, unwrap_gemm,
                                      merge_layout_changes};
-// Those that also ran for the method get another chance where it knew too little of the shapes.
+// Those that also ran for the method get another chance now that the shapes are known.
 constexpr std::array kPlanFusions = {
     fuse_attention,     merge_layout_changes,      fold_pad_into_conv,
     fuse_normalization, fuse_normalization_affine, fuse_gelu,
     name_global_pool};
 
 void simplify_graph(Graph& graph, Evaluator& evaluator, bool is_body);
+
+bool has_bodies(const Node& node) {
+  return runs_on_host(node) && std::ranges::any_of(node.attributes, [](const Attribute& attribute) {
+           return attribute.graph != nullptr;
+         });
+}
 
 // What a body captured may have been folded since, and then belongs inside it.
 void simplify_bodies(const Graph& graph, Node& node, Evaluator& evaluator) {
@@ -73,15 +78,14 @@ void omit_unread_outputs(Graph& graph) {
 void simplify_graph(Graph& graph, Evaluator& evaluator, bool is_body) {
   graph.remove_dead_nodes();
   omit_unread_outputs(graph);
-  ShapeFacts facts(graph);
-  if (!is_body) facts.assume_declared_inputs();
   Rewriter::run(graph, evaluator,
-                {.rules = kMethodCleanup, .facts = &facts, .folds = true, .forgives = is_body});
-  Rewriter::run(graph, evaluator, {.rules = kMethodFusions, .facts = &facts, .forgives = is_body});
+                {.rules = kMethodCleanup, .has_shapes = false, .folds = true, .forgives = is_body});
+  Rewriter::run(graph, evaluator,
+                {.rules = kMethodFusions, .has_shapes = false, .forgives = is_body});
   // The shape of a weight is the same in every plan.
   for (Value& value : graph.values) value.per_shape = false;
   for (Node& node : graph.nodes) {
-    if (is_control_flow(node)) simplify_bodies(graph, node, evaluator);
+    if (has_bodies(node)) simplify_bodies(graph, node, evaluator);
   }
 }
 
@@ -97,13 +101,14 @@ Status simplify(Graph& graph, Evaluator& evaluator) {
   });
 }
 
-Status simplify_specialised(Graph& graph, Evaluator& evaluator) {
-  return guarded([&]() -> Status {
-    graph.remove_dead_nodes();
-    rewrites::Rewriter::run(graph, evaluator, {.rules = rewrites::kPlanCleanup});
-    rewrites::Rewriter::run(graph, evaluator, {.rules = rewrites::kPlanFusions});
-    return {};
-  });
+void simplify_specialised(Graph& graph, Evaluator& evaluator, uint32_t revision,
+                          ShapeRecorder* recorder) {
+  graph.remove_dead_nodes();
+  for (const std::span<const rewrites::Rule> rules :
+       {std::span<const rewrites::Rule>(rewrites::kPlanCleanup), {rewrites::kPlanFusions}}) {
+    rewrites::Rewriter::run(graph, evaluator,
+                            {.rules = rules, .revision = revision, .recorder = recorder});
+  }
 }
 
 }  // namespace tenon

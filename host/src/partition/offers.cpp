@@ -1,36 +1,24 @@
-#include "partition/placement.hpp"
+#include "partition/offers.hpp"
 
 #include <algorithm>
 #include <map>
-#include <set>
+#include <unordered_map>
 
 #include "base/error.hpp"
 #include "partition/draft.hpp"
+#include "partition/unplaced.hpp"
 
 namespace tenon {
 namespace {
 
-// "a, b, c and 9 more". The first node of each operator is never among those left out.
-std::string abridged(std::span<const Node* const> nodes) {
-  constexpr size_t kShown = 20;
-  std::set<std::pair<std::string_view, std::string_view>> operators;
-  std::vector<std::string> labels;
-  for (const Node* node : nodes) {
-    const bool is_first = operators.emplace(node->domain, node->op).second;
-    if (is_first || labels.size() < kShown) labels.push_back(node->label());
-  }
-  if (labels.size() == nodes.size()) return join(labels);
-  return formatted("{} and {} more", join(labels), nodes.size() - labels.size());
-}
-
-class Placement {
+class Offers {
  public:
-  Placement(const PartitionSetup& setup, Graph graph, const PartitionRequest& request,
-            Evaluator& evaluator)
+  Offers(const PartitionSetup& setup, Graph graph, const PartitionRequest& request,
+         Evaluator& evaluator)
       : setup_(setup),
         request_(request),
         losses_(setup.backends),
-        draft_(std::move(graph), evaluator),
+        draft_(std::move(graph), evaluator, request.recorder),
         split_last_(draft_.given_count()),
         want_reasons_(request.want_reasons) {
     for (int i = 0; i < backend_count(); ++i) {
@@ -38,7 +26,7 @@ class Placement {
     }
   }
 
-  Result<Partition> run() && {
+  Partition run() && {
     attempt();
     if (const std::vector<NodeId> left = draft_.left(); !left.empty()) {
       // A backend may have split a node into parts that nobody takes, which a later one takes
@@ -47,10 +35,11 @@ class Placement {
       want_reasons_ = true;
       draft_.restart();
       attempt();
-      if (!draft_.left().empty()) return unplaced();
+      if (!draft_.left().empty()) throw Exception(unplaced());
     }
-    TENON_TRY(report_broken_rules());
+    setup_.rules.report(broken_rules_, draft_.graph());
     Partition partition = std::move(draft_).finish();
+    partition.holds_at_any_shape = holds_at_any_shape_;
     if (!request_.want_reasons) return partition;
     for (auto& [key, reason] : declined_) {
       partition.declined.push_back({key.first, key.second, std::move(reason)});
@@ -70,18 +59,19 @@ class Placement {
   int backend_count() const { return static_cast<int>(setup_.matchers.size()); }
   const std::string& id_of(int backend) const { return setup_.backends.list[backend].id(); }
 
-  // The second round is for what a claimant declined, and for the last backend's leftover parts.
+  // The second round is for what a backend declined of its claims, and for the last backend's
+  // leftover parts.
   void attempt() {
     declined_.clear();
     broken_rules_.clear();
-    stake_claims();
+    find_claims();
     for (int round = 0; round < 2; ++round) {
       for (int backend = 0; backend < backend_count(); ++backend) offer_to(backend);
       claims_.assign(draft_.given_count(), {});
     }
   }
 
-  void stake_claims() {
+  void find_claims() {
     claims_.assign(draft_.given_count(), {});
     for (size_t i = 0; i < claims_.size(); ++i) {
       Claim& claim = claims_[i];
@@ -89,12 +79,8 @@ class Placement {
         if (i < request_.stored.size()) claim.backend = request_.stored[i];
         continue;
       }
-      for (const int32_t origin : draft_.graph().nodes[i].origins) {
-        if (static_cast<size_t>(origin) >= setup_.rule_of_source.size()) continue;
-        const int rule = setup_.rule_of_source[origin];
-        if (rule != kNone && (claim.rule == kNone || rule < claim.rule)) claim.rule = rule;
-      }
-      if (claim.rule != kNone) claim.backend = setup_.backend_of_rule[claim.rule];
+      claim.rule = setup_.rules.rule_for(draft_.graph().nodes[i]);
+      if (claim.rule != kNone) claim.backend = setup_.rules.backend_of(claim.rule);
     }
   }
 
@@ -145,17 +131,21 @@ class Placement {
 
   std::string why_claimed(const Claim& claim) const {
     if (claim.rule == kNone) return "the compiled program gives it to " + id_of(claim.backend);
-    return formatted("the rule at {} places it on {}",
-                     setup_.backends.order.place[claim.rule].source, id_of(claim.backend));
+    return formatted("the rule at {} places it on {}", setup_.rules.source_of(claim.rule),
+                     id_of(claim.backend));
   }
 
   // Leaves in `open` what was not taken.
   void match(int backend, std::vector<NodeId>& open, Reasons* reasons) {
     offered_.assign(draft_.graph().nodes.size(), 0);
     for (const NodeId id : open) offered_[id] = 1;
-    for (Match& taken :
-         take_matches(draft_.graph(), draft_.links(), *setup_.matchers[backend], offered_, view_,
-                      reasons, [&] { return losses_.lost(backend); })) {
+    const auto may_ask = [&] {
+      const BackendTraits& traits = setup_.matchers[backend]->instance->traits();
+      holds_at_any_shape_ = holds_at_any_shape_ && traits.check_ignores_shapes;
+      return !losses_.lost(backend);
+    };
+    for (Match& taken : take_matches(draft_.graph(), draft_.links(), *setup_.matchers[backend],
+                                     offered_, view_, reasons, may_ask)) {
       if (!declined_.empty()) {
         for (const NodeId id : taken.nodes) declined_.erase({draft_.given(id), backend});
       }
@@ -202,20 +192,6 @@ class Placement {
     broken_rules_[{claim.rule, why}].push_back(given);
   }
 
-  Status report_broken_rules() const {
-    std::vector<std::string> lines;
-    for (const auto& [key, ids] : broken_rules_) {
-      std::vector<const Node*> nodes(ids.size());
-      std::ranges::transform(ids, nodes.begin(),
-                             [&](NodeId id) { return &draft_.graph().node(id); });
-      const PlaceRule& rule = setup_.backends.order.place[key.first];
-      lines.push_back(formatted("{}: cannot place {} on {}: {}", rule.source, abridged(nodes),
-                                in_quotes(rule.backend.text()), key.second));
-    }
-    if (lines.empty()) return {};
-    return setup_.rule_failed({ErrorCode::Unsupported, join(lines, "\n")});
-  }
-
   Error unplaced() const {
     std::vector<std::pair<const Node*, std::string>> nodes;
     for (const NodeId id : draft_.left()) {
@@ -246,39 +222,15 @@ class Placement {
   std::vector<uint8_t> offered_;
   GraphView view_;
   std::map<std::pair<NodeId, int>, std::string> declined_;
-  // From a rule and the reason to the nodes.
-  std::map<std::pair<int, std::string>, std::vector<NodeId>> broken_rules_;
+  PlaceRules::Broken broken_rules_;
+  bool holds_at_any_shape_ = true;
 };
 
 }  // namespace
 
-Status PartitionSetup::rule_failed(const Error& fault) const {
-  if (backends.order.exclusive) return fault;
-  log.warning_once(fault.message);
-  return {};
-}
-
-Result<Partition> place_nodes(const PartitionSetup& setup, Graph graph,
-                              const PartitionRequest& request, Evaluator& evaluator) {
-  return Placement(setup, std::move(graph), request, evaluator).run();
-}
-
-Error unplaced_error(std::span<const std::pair<const Node*, std::string>> nodes) {
-  if (nodes.size() == 1) {
-    return make_error(ErrorCode::Unsupported, "no backend takes {}: {}", nodes[0].first->label(),
-                      nodes[0].second);
-  }
-  std::vector<std::string_view> causes;
-  std::unordered_map<std::string_view, std::vector<const Node*>> by_cause;
-  for (const auto& [node, why] : nodes) {
-    if (by_cause[why].empty()) causes.push_back(why);
-    by_cause[why].push_back(node);
-  }
-  Error error = make_error(ErrorCode::Unsupported, "no backend takes {} nodes:", nodes.size());
-  for (const std::string_view why : causes) {
-    error.message += formatted("\n  {}: {}", abridged(by_cause[why]), why);
-  }
-  return error;
+Partition offer_nodes(const PartitionSetup& setup, Graph graph, const PartitionRequest& request,
+                      Evaluator& evaluator) {
+  return Offers(setup, std::move(graph), request, evaluator).run();
 }
 
 }  // namespace tenon

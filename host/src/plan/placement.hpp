@@ -1,0 +1,88 @@
+// One stage of a routine, split between backends and given its delegates.
+#pragma once
+
+#include <algorithm>
+
+#include "graph/shape_program.hpp"
+#include "partition/partition.hpp"
+#include "plan/delegate_factory.hpp"
+#include "plan/routine.hpp"
+
+namespace tenon {
+
+/// A value that crosses between steps, and where it lives during a run.
+struct Port {
+  enum class Home : uint8_t {
+    Constant,
+    Input,  // `index` of the stage's inputs
+    Arena,
+    Owned,  // `index` of the tensors that the run allocates: outputs, and unknown shapes
+  };
+
+  Home home = Home::Constant;
+  size_t index = 0;
+  /// At the shapes that the stage was placed for.
+  const Value* value = nullptr;
+  SlotId slot = kNone;
+  bool is_static = false;
+  /// The last step that reads it, or else the one that makes it.
+  size_t last_step = 0;
+};
+
+/// An index into a placement's ports, or kNone for an omitted input or output of a host's node.
+using PortId = int32_t;
+
+struct Step {
+  /// An index into the method's backends, or kHostRuns.
+  int backend = kHostRuns;
+  /// `region 3, nodes "a" to "b"`, for messages and traces.
+  std::string label;
+  /// For a backend's step. `shape_id` goes with `graph`, the region at the placement's own shapes.
+  std::shared_ptr<const HeldView> region;
+  std::shared_ptr<DelegatePool> pool;
+  const TenonGraph* graph = nullptr;
+  uint64_t shape_id = 0;
+  /// The region's values that may vary, by their index in `graph`.
+  std::vector<std::pair<int32_t, SlotId>> slots;
+  /// For the host's step.
+  const Node* host_node = nullptr;
+
+  std::vector<PortId> inputs;
+  std::vector<PortId> outputs;
+  /// The ports whose memory in the arena is free after it.
+  std::vector<PortId> last_uses;
+};
+
+struct Placement {
+  std::shared_ptr<const Partition> partition;
+  /// Of the graph that was partitioned; see SavedPlan.
+  Digest graph_digest;
+  size_t given_nodes = 0;
+  /// The backends that it does without.
+  std::vector<int> without;
+
+  std::vector<Step> steps;
+  std::vector<Port> ports;
+  std::vector<PortId> outputs;
+  size_t owned_count = 0;
+  /// The next stage, which takes this one's outputs.
+  std::optional<Routine> rest;
+
+  /// Set if it may serve other shapes than its own.
+  std::optional<ShapeProgram> shapes;
+  /// The slots of the weights that backends were told are fixed.
+  std::vector<SlotId> fixed_slots;
+  /// If so, it must not outlive that backend's restart.
+  bool lost_a_backend = false;
+
+  bool has_host_steps() const {
+    return std::ranges::any_of(steps, [](const Step& step) { return step.host_node != nullptr; });
+  }
+  /// About what it keeps alive, delegates aside.
+  size_t bytes() const;
+};
+
+/// Gives the steps and the outputs their ports, and the steps their slots.
+void connect_steps(Placement& placement);
+
+}  // namespace tenon
