@@ -150,13 +150,31 @@ job_models() {
 }
 
 ## bench [ARG...]    Time Tenon beside ONNX Runtime and OpenVINO; --help lists the sections
-job_bench() {
+job_bench() { benchmark bench.py "$@"; }
+
+## bench-shapes [ARG...]
+##                   Time input shapes that a model has not met, beside ONNX Runtime
+job_bench_shapes() { benchmark new_shapes.py "$@"; }
+
+# benchmark SCRIPT ARGUMENT...
+benchmark() {
   install_packages build test python
   say "Building"
   configure_tenon -DTENON_BUILD_TESTS=ON
   cmake --build build --target tenon_speed_runner
   use_python bench tests/models/requirements.txt tests/benchmarks/speed/requirements.txt
-  "$python" tests/benchmarks/speed/bench.py "$@"
+  "$python" "tests/benchmarks/speed/$1" "${@:2}"
+}
+
+## apps [ARG...]     Run other people's libraries on Tenon and on ONNX Runtime; --help lists them
+job_apps() {
+  install_packages build python
+  build_tenon
+  use_python apps tests/apps/requirements.txt
+  say "Installing Tenon's package in build/apps"
+  rm -rf build/apps
+  TENON_PREBUILT=$PWD/build "$python" -m pip install --quiet --no-deps --target build/apps .
+  PYTHONPATH=$PWD/build/apps "$python" tests/apps/compare.py "$@"
 }
 
 ## test-python       Make the wheel, install it in a fresh environment and test it
