@@ -23,7 +23,8 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS src/arrays.cpp src/calls.cpp src/module.cpp)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS src/arrays.cpp src/calls.cpp src/module.cpp
+  src/run_control.cpp)
 target_link_libraries(_core PRIVATE Tenon::tenon)
 target_compile_options(nanobind-static PRIVATE -w)
 

@@ -59,7 +59,7 @@ def main(folder: Path) -> int:
     for unit, due in zip(units, in_parallel(check.is_due, units), strict=True):
         if due:
             by_flags[unit.flags].append(unit)
-    shared = {}
+    shared: dict[Unit, tuple[tuple[str, ...], frozenset[str]]] = {}
     for flags, group in by_flags.items():
         shared |= {unit: (flags, headers) for unit, headers in share_headers(group).items()}
 

@@ -94,6 +94,22 @@ def test_it_shares_a_process_with_torch_onnx_and_onnxruntime(order):
     assert python("\n".join([CLASSIFY, *first_uses, *USES.values()])).stderr == ""
 
 
+def test_another_openmp_runtime_in_the_process_starts_no_threads_for_it():
+    code = f"""
+import ctypes, os
+ctypes.CDLL("libgomp.so.1", ctypes.RTLD_GLOBAL)
+{CLASSIFY}
+import tenon
+before = len(os.listdir("/proc/self/task"))
+module = tenon.Module(tenon.Host(threads=2), {str(DIGITS)!r})
+images = numpy.tile(numpy.load({str(IMAGES)!r}), (64, 1, 1, 1))
+labels = module.run(images)[0].argmax(1).tolist()
+print(labels[:8], len(os.listdir("/proc/self/task")) - before <= 1)
+"""
+    done = python(code, OMP_NUM_THREADS=16, OPENBLAS_NUM_THREADS=1)
+    assert done.stdout == f"{LABELS} True\n"
+
+
 def test_the_manuals_examples_run():
     examples = re.findall(r"```python\n(.*?)```", (CHECKOUT / "docs/python.md").read_text(), re.S)
     assert examples
@@ -108,7 +124,7 @@ def test_mypy_checks_a_script_against_the_shipped_types(tmp_path):
         "names: list[str] = [given.name for given in module.meta.inputs]\n"
         # Under --strict, each of these fails unless there is an error to ignore.
         "tenon.Host(threads='2')  # type: ignore[arg-type]\n"
-        "tenon.InferenceSession('a.onnx').io_binding()  # type: ignore[attr-defined]\n"
+        "tenon.InferenceSession('a.onnx').io_bindings()  # type: ignore[attr-defined]\n"
     )
     run(sys.executable, "-m", "mypy", "--strict", tmp_path / "script.py")
 

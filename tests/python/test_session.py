@@ -1,4 +1,5 @@
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -92,18 +93,56 @@ def test_profiling_writes_a_trace(tmp_path):
 @pytest.mark.parametrize(
     ("statement", "name"),
     [
-        ("session.io_binding()", "InferenceSession.io_binding"),
-        ("session.run(None, {}, object())", "run_options"),
-        ("ort.InferenceSession(RELU, disabled_optimizers=[])", "disabled_optimizers"),
-        ("ort.InferenceSession(RELU, None, [(CPU, {'use_arena': 0})])", "use_arena"),
-        ("ort.OrtValue", "tenon.OrtValue"),
-        ("options.optimized_model_filepath = 'a'", "optimized_model_filepath"),
-        ("options.add_session_config_entry('a', 'b')", "add_session_config_entry"),
-        ("options.execution_mode = ort.ExecutionMode.ORT_PARALLEL", "ORT_PARALLEL"),
+        ("session.get_input_epdevices()", "InferenceSession.get_input_epdevices"),
+        ("ort.OrtValue.ortvalue_from_numpy(ROWS, 'cuda')", "cuda"),
+        ("ort.SparseTensor.sparse_coo_from_numpy()", "SparseTensor"),
+        ("ort.get_ep_devices", "tenon.get_ep_devices"),
+        ("ort.RunOptions().add_active_adapter(None)", "RunOptions.add_active_adapter"),
+        ("options.intra_op_threads = 1", "SessionOptions.intra_op_threads"),
+        ("options.register_custom_ops_library('a')", "register_custom_ops_library"),
+        ("options.add_session_config_entry('ep.context_enable', '1')", "ep.context_enable"),
+        ("options.add_initializer('w', None); ort.InferenceSession(RELU, options)", '"w"'),
     ],
 )
 def test_what_is_not_supported_is_refused_by_name(statement, name):
     names = {"session": tenon.InferenceSession(RELU), "options": tenon.SessionOptions()}
     with pytest.raises(tenon.UnsupportedError, match=name):
         exec(statement, globals() | names | {"ort": tenon})
-    assert not hasattr(names["session"], "io_binding")
+    assert not hasattr(names["session"], "get_input_epdevices")
+
+
+def test_outputs_that_are_not_asked_for_are_not_computed():
+    source = model("""(float[n] x, int64[1] at) => (float[n] safe, float[1] picked) {
+        safe = Neg(x)
+        picked = Gather(x, at)
+    }""")
+    session, feed = tenon.InferenceSession(source), {"x": ROWS[0], "at": np.array([99])}
+    assert_array_equal(session.run(["safe", "safe"], feed), [-ROWS[0], -ROWS[0]])
+    with pytest.raises(tenon.TenonError, match="Gather"):
+        session.run(None, feed)
+
+
+def test_set_providers_moves_the_session_and_a_failure_leaves_it():
+    session = tenon.InferenceSession(RELU)
+    session.set_providers(["portable"], [{"threads": 1}])
+    with pytest.raises(tenon.BackendUnavailableError):
+        session.set_providers(["absent"])
+    assert session.get_provider_options() == {"portable": {"threads": "1"}, CPU: {}}
+    assert_array_equal(session.run(None, {"x": ROWS})[0], ROWS.clip(0))
+
+
+def test_an_error_survives_pickling_with_both_its_classes():
+    with pytest.raises(tenon.InvalidArgumentError) as caught:
+        tenon.InferenceSession(RELU).run(None, {})
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (type(copy), str(copy)) == (caught.type, str(caught.value))
+
+
+def test_a_bound_buffer_of_another_shape_is_an_error_even_where_it_aliases_an_input():
+    session, rows = tenon.InferenceSession(RELU), ROWS.copy()
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", rows)
+    binding.bind_ortvalue_output("y", tenon.OrtValue.ortvalue_from_numpy(rows[:1]))
+    with pytest.raises(tenon.InvalidArgumentError, match=r"\[2, 4\].*\[1, 4\]"):
+        session.run_with_iobinding(binding)
+    assert_array_equal(rows, ROWS)

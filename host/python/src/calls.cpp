@@ -75,13 +75,17 @@ void raise_error(const Error& error) {
   nb::raise_python_error();
 }
 
-void resume(PyThreadState* state) {
+void take_gil(PyThreadState* state) {
   try {
     PyEval_RestoreThread(state);
   } catch (...) {
     // Python ends a daemon thread here at exit, by unwinding it. That would abort the process.
     while (true) pause();
   }
+}
+
+void resume(PyThreadState* state) {
+  take_gil(state);
   deliver_log();
 }
 

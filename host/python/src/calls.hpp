@@ -21,12 +21,14 @@ LogCallback queued_log(LogLevel least);
 /// Raises the Python exception for the error's code.
 [[noreturn]] void raise_error(const Error& error);
 
+void take_gil(PyThreadState* state);
+
 /// Takes the GIL back, and delivers the queued messages.
 void resume(PyThreadState* state);
 
-/// Runs `call`, which returns a Result, with the GIL released. Gives its value or raises its error.
+/// Runs `call`, which returns a Result, with the GIL released. What it throws becomes the Result.
 template <class Call>
-auto without_gil(const Call& call) {
+auto result_without_gil(const Call& call) {
   PyThreadState* state = PyEval_SaveThread();
   auto result = [&]() -> decltype(call()) {
     try {
@@ -38,6 +40,13 @@ auto without_gil(const Call& call) {
     }
   }();
   resume(state);
+  return result;
+}
+
+/// The same, but gives the value or raises the error.
+template <class Call>
+auto without_gil(const Call& call) {
+  auto result = result_without_gil(call);
   if (!result) raise_error(result.error());
   return std::move(result).get();
 }

@@ -2,6 +2,7 @@
 #include <tenon/tenon.hpp>
 
 #include "arrays.hpp"
+#include "run_control.hpp"
 
 namespace tenon::python {
 namespace {
@@ -75,19 +76,67 @@ nb::tuple describe_method(const MethodMeta& meta) {
                         list_of(meta.outputs(), describe_tensor), list_of(meta.backends(), to_str));
 }
 
-// `input` is a position or a name. The run itself refuses one that the method lacks.
+// What ONNX's API tells beyond a MethodMeta's inputs and outputs.
+nb::dict describe_model(const MethodMeta& meta) {
+  const ModelMetadata& model = meta.metadata();
+  nb::dict custom;
+  for (const auto& [key, value] : model.custom) custom[to_str(key)] = to_str(value);
+  nb::dict denotations;
+  for (const auto& [input, axes] : model.denotations) {
+    denotations[to_str(input)] = list_of(axes, to_str);
+  }
+  nb::dict contents;
+  for (const std::vector<TensorInfo>* values : {&meta.inputs(), &meta.outputs()}) {
+    for (const TensorInfo& value : *values) {
+      const ContentType content = meta.content_of(value.name);
+      const nb::object key = content.key == DType::Undefined
+                                 ? nb::none()
+                                 : nb::object(to_str(dtype_name(content.key)));
+      contents[to_str(value.name)] =
+          nb::make_tuple(to_str(dtype_name(content.element)), key, content.optional);
+    }
+  }
+  nb::dict details;
+  details["metadata"] =
+      nb::make_tuple(to_str(model.producer_name), to_str(model.graph_name), to_str(model.domain),
+                     to_str(model.description), to_str(model.graph_description),
+                     model.version.value_or(INT64_MAX), custom);
+  details["denotations"] = denotations;
+  details["contents"] = contents;
+  details["initializers"] = list_of(meta.initializers(), describe_tensor);
+  return details;
+}
+
+// The input has a position or a name. The run itself refuses one that the method lacks.
 Tensor input_tensor(BorrowedArrays& arrays, nb::handle value, const MethodMeta& meta, size_t index,
                     const std::string* name) {
   if (std::optional<Tensor> tensor = arrays.view(value)) return std::move(*tensor);
-  const std::vector<TensorInfo>& inputs = meta.inputs();
-  if (name != nullptr) index = std::ranges::find(inputs, *name, &TensorInfo::name) - inputs.begin();
-  if (index < inputs.size()) return arrays.convert(value, inputs[index].name, inputs[index].dtype);
-  return arrays.convert(value, name != nullptr ? *name : std::to_string(index), DType::Undefined);
+  const TensorInfo* declared = nullptr;
+  if (name == nullptr) {
+    if (index < meta.inputs().size()) declared = &meta.inputs()[index];
+  } else {
+    for (const std::vector<TensorInfo>* list : {&meta.inputs(), &meta.initializers()}) {
+      const auto found = std::ranges::find(*list, *name, &TensorInfo::name);
+      if (found != list->end()) declared = &*found;
+    }
+  }
+  if (declared == nullptr) {
+    return arrays.convert(value, name != nullptr ? *name : std::to_string(index), {}, {});
+  }
+  return arrays.convert(value, declared->name, declared->dtype, meta.content_of(declared->name));
 }
 
-// `inputs` is a dict or a list, and `out` is None or a list; only a list goes with `out`.
+// `inputs` is a dict or a list, and `out` is None or a list; only a list goes with `out`. `wanted`
+// is None, or the positions of the outputs to compute and return.
 template <class Runner>
-nb::list run(const Runner& runner, nb::handle inputs, nb::handle out) {
+nb::list run(const Runner& runner, nb::handle inputs, nb::handle out, nb::handle wanted,
+             nb::handle limits) {
+  RunControl control(limits);
+  std::vector<size_t> positions;
+  if (!wanted.is_none()) {
+    for (const nb::handle position : wanted) positions.push_back(nb::cast<size_t>(position));
+    control.compute_only(positions, runner.meta().outputs().size());
+  }
   BorrowedArrays arrays;
   std::vector<Tensor> outputs;
   if (nb::isinstance<nb::dict>(inputs)) {
@@ -96,25 +145,29 @@ nb::list run(const Runner& runner, nb::handle inputs, nb::handle out) {
       const std::string name = from_str(key);
       named.emplace(name, input_tensor(arrays, value, runner.meta(), 0, &name));
     }
-    outputs = without_gil([&] { return runner.run(named); });
+    outputs = control.run([&](const RunOptions& options) { return runner.run(named, options); });
   } else {
     std::vector<Tensor> ordered;
     for (const nb::handle value : inputs) {
       ordered.push_back(input_tensor(arrays, value, runner.meta(), ordered.size(), nullptr));
     }
     if (out.is_none()) {
-      outputs = without_gil([&] { return runner.run(ordered); });
+      outputs =
+          control.run([&](const RunOptions& options) { return runner.run(ordered, options); });
     } else {
       for (const nb::handle buffer : out) {
         outputs.push_back(buffer.is_none() ? Tensor() : arrays.output(buffer, outputs.size()));
       }
-      without_gil([&] { return runner.run(ordered, outputs); });
+      control.run([&](const RunOptions& options) { return runner.run(ordered, outputs, options); });
     }
   }
+  const auto is_given = [&](size_t i) { return !out.is_none() && !out[i].is_none(); };
   nb::list results;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const bool given = !out.is_none() && !out[i].is_none();
-    results.append(given ? nb::object(out[i]) : to_numpy(std::move(outputs[i])));
+  for (const size_t i : positions) {
+    results.append(is_given(i) ? nb::object(out[i]) : to_python(outputs.at(i)));
+  }
+  for (size_t i = 0; wanted.is_none() && i < outputs.size(); ++i) {
+    results.append(is_given(i) ? nb::object(out[i]) : to_python(std::move(outputs[i])));
   }
   return results;
 }
@@ -123,7 +176,9 @@ template <class Runner>
 nb::class_<Runner> bind_runner(nb::module_& module, const char* name) {
   nb::class_<Runner> type(module, name);
   type.def("meta", [](const Runner& self) { return describe_method(self.meta()); });
-  type.def("run", run<Runner>, nb::arg().none(), nb::arg().none());
+  type.def("run", run<Runner>, nb::arg().none(), nb::arg().none(), nb::arg().none(),
+           nb::arg().none());
+  type.def("details", [](const Runner& self) { return describe_model(self.meta()); });
   type.def("set_option", [](const Runner& self, nb::handle id, nb::handle key, nb::handle value) {
     without_gil([&self, id = from_str(id), key = from_str(key), value = to_option(value)] {
       return self.set_option(id, key, value);
@@ -254,6 +309,9 @@ NB_MODULE(_core, module) {
   // A module that a daemon thread or a traceback still holds at exit is no leak.
   nb::set_leak_warnings(false);
   module.def("version", [] { return to_str(tenon::version()); });
+  nb::class_<std::stop_source>(module, "Stop")
+      .def(nb::init<>())
+      .def("request", [](std::stop_source& self) { self.request_stop(); });
   bind_host(module);
   bind_program(module);
   bind_method(module);

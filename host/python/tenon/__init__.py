@@ -2,12 +2,54 @@
 
 import typing as _typing
 
-from . import _core, _session
+from . import _core, _reports
 from ._host import Host, all_required_backends_present, select
 from ._module import Method, Module, Program
+from ._ort.binding import IOBinding
+from ._ort.environment import (
+    LoraAdapter,
+    ModelCompiler,
+    SparseTensor,
+    create_and_register_allocator,
+    create_and_register_allocator_v2,
+    disable_telemetry_events,
+    enable_telemetry_events,
+    get_all_providers,
+    get_available_providers,
+    get_build_info,
+    get_device,
+    get_version_string,
+    has_collective_ops,
+    preload_dlls,
+    print_debug_info,
+    set_default_logger_severity,
+    set_default_logger_verbosity,
+    set_global_thread_pool_sizes,
+    set_seed,
+)
+from ._ort.session import InferenceSession
+from ._ort.settings import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    OrtExecutionProviderDevicePolicy,
+    SessionOptions,
+)
+from ._ort.signature import ModelMetadata, NodeArg
+from ._ort.stand_in import install_as_onnxruntime
+from ._ort.values import (
+    OrtAllocatorType,
+    OrtArenaCfg,
+    OrtDevice,
+    OrtMemoryInfo,
+    OrtMemType,
+    OrtValue,
+    copy_tensors,
+)
 from ._reports import (
     BackendLostError,
     BackendUnavailableError,
+    CancelledError,
     InvalidArgumentError,
     InvalidConfigError,
     InvalidModelError,
@@ -17,16 +59,7 @@ from ._reports import (
     TimedOutError,
     UnsupportedError,
 )
-from ._session import (
-    ExecutionMode,
-    GraphOptimizationLevel,
-    InferenceSession,
-    NodeArg,
-    SessionOptions,
-    get_available_providers,
-    get_device,
-    set_default_logger_severity,
-)
+from ._run_options import RunOptions
 from ._types import BackendInfo, MethodMeta, OptionSpec, OptionValue, Selection, TensorInfo
 
 __version__ = _core.version()
@@ -34,36 +67,66 @@ __all__ = [
     "BackendInfo",
     "BackendLostError",
     "BackendUnavailableError",
+    "CancelledError",
     "ExecutionMode",
+    "ExecutionOrder",
     "GraphOptimizationLevel",
     "Host",
+    "IOBinding",
     "InferenceSession",
     "InvalidArgumentError",
     "InvalidConfigError",
     "InvalidModelError",
+    "LoraAdapter",
     "Method",
     "MethodMeta",
+    "ModelCompiler",
+    "ModelMetadata",
     "Module",
     "NodeArg",
     "NotFoundError",
     "OptionSpec",
     "OptionValue",
+    "OrtAllocatorType",
+    "OrtArenaCfg",
+    "OrtDevice",
+    "OrtExecutionProviderDevicePolicy",
+    "OrtMemType",
+    "OrtMemoryInfo",
+    "OrtValue",
     "OutOfMemoryError",
     "Program",
+    "RunOptions",
     "Selection",
     "SessionOptions",
+    "SparseTensor",
     "TenonError",
     "TensorInfo",
     "TimedOutError",
     "UnsupportedError",
     "all_required_backends_present",
+    "copy_tensors",
+    "create_and_register_allocator",
+    "create_and_register_allocator_v2",
+    "disable_telemetry_events",
+    "enable_telemetry_events",
+    "get_all_providers",
     "get_available_providers",
+    "get_build_info",
     "get_device",
+    "get_version_string",
+    "has_collective_ops",
+    "install_as_onnxruntime",
+    "preload_dlls",
+    "print_debug_info",
     "select",
     "set_default_logger_severity",
+    "set_default_logger_verbosity",
+    "set_global_thread_pool_sizes",
+    "set_seed",
 ]
 
 if not _typing.TYPE_CHECKING:
 
     def __getattr__(name):
-        _session.refuse(f"tenon.{name}")
+        _reports.refuse(f"tenon.{name}")

@@ -10,6 +10,7 @@ from . import _core
 from ._arrays import Array
 from ._host import Host, PathLike, path_text
 from ._reports import InvalidArgumentError
+from ._run_options import RunOptions, limits_of
 from ._types import MethodMeta, OptionValue, TensorInfo
 
 #: By backend id, then by key.
@@ -58,17 +59,21 @@ class _Runner(Generic[_Core]):
     def meta(self) -> MethodMeta:
         return _meta(self._handle.meta())
 
-    def _run(self, inputs: Inputs, out: Sequence[Any] | None) -> list[Array]:
+    def _run(
+        self, inputs: Inputs, out: Sequence[Any] | None, options: RunOptions | None
+    ) -> list[Array]:
+        limits = limits_of(options)
         if not isinstance(inputs, dict | list | tuple):
             inputs = dict(inputs) if isinstance(inputs, Mapping) else [inputs]
         if out is None:
-            return self._handle.run(inputs, None)
+            return self._handle.run(inputs, None, None, limits)
         if isinstance(inputs, dict):
             names = [given.name for given in self.meta.inputs]
             if inputs.keys() != set(names):
                 raise InvalidArgumentError(f"expected the inputs {names}, but got {list(inputs)}")
             inputs = [inputs[name] for name in names]
-        return self._handle.run(inputs, list(out) if isinstance(out, list | tuple) else [out])
+        buffers = list(out) if isinstance(out, list | tuple) else [out]
+        return self._handle.run(inputs, buffers, None, limits)
 
     def set_option(self, backend: str, key: str, value: OptionValue) -> None:
         """Changes a `run`-stage option, for runs that start later. Other stages are refused."""
@@ -89,9 +94,11 @@ class Method(_Runner[_core.Method]):
         """Each id's version, in the order that they are offered nodes."""
         return dict(self._handle.backends())
 
-    def run(self, inputs: Inputs, *, out: Sequence[Any] | None = None) -> list[Array]:
+    def run(
+        self, inputs: Inputs, *, out: Sequence[Any] | None = None, options: RunOptions | None = None
+    ) -> list[Array]:
         """Runs with the GIL released. `out` has a buffer, or None, for each output."""
-        return self._run(inputs, out)
+        return self._run(inputs, out, options)
 
     def prepare(self, shapes: Iterable[Iterable[int]]) -> None:
         """Does ahead of time the planning that the first run at these input shapes would do."""
@@ -164,10 +171,15 @@ class Module(_Runner[_core.Module]):
         return cls(host, source, options, name=name, replan=replan)
 
     def run(
-        self, inputs: Inputs, *, method: str = "", out: Sequence[Any] | None = None
+        self,
+        inputs: Inputs,
+        *,
+        method: str = "",
+        out: Sequence[Any] | None = None,
+        options: RunOptions | None = None,
     ) -> list[Array]:
         """`Method.run`, of the default method unless another is named."""
-        return self.method(method).run(inputs, out=out) if method else self._run(inputs, out)
+        return (self.method(method) if method else self)._run(inputs, out, options)
 
     def method(self, name: str = "") -> Method:
         """What is returned is not moved by a later `reload`."""

@@ -1,6 +1,7 @@
 """How the library's errors and messages reach Python."""
 
 import logging
+from typing import NoReturn
 
 logger = logging.getLogger("tenon")
 
@@ -38,11 +39,23 @@ class BackendLostError(TenonError):
 
 
 class TimedOutError(TenonError, TimeoutError):
-    """An isolated backend missed its deadline."""
+    """A run or an isolated backend missed its deadline."""
 
 
 class OutOfMemoryError(TenonError, MemoryError):
     """An allocation failed, or was larger than the machine."""
+
+
+class CancelledError(TenonError):
+    """`RunOptions.terminate` stopped the run."""
+
+
+class UnsupportedAttributeError(UnsupportedError, AttributeError):
+    """Also an AttributeError, so that hasattr() can test for a feature."""
+
+
+def refuse(name: str) -> NoReturn:
+    raise UnsupportedAttributeError(f"Tenon does not support {name}")
 
 
 # Both in the order of the C++ enums.
@@ -57,6 +70,7 @@ _ERROR_TYPES = (
     BackendLostError,
     TimedOutError,
     OutOfMemoryError,
+    CancelledError,
 )
 LEVELS = (logging.DEBUG, logging.INFO, logging.WARNING, logging.ERROR)
 

@@ -1,0 +1,1 @@
+"""ONNX Runtime's inference API, on top of Tenon's own."""

@@ -1,0 +1,5 @@
+from . import (
+    _pybind_state,
+    onnxruntime_inference_collection,
+    onnxruntime_pybind11_state,
+)
