@@ -1,6 +1,7 @@
 #include "plan/delegate_pool.hpp"
 
 #include "base/error.hpp"
+#include "services/stop_check.hpp"
 
 namespace tenon {
 
@@ -42,8 +43,7 @@ Delegate* DelegatePool::borrow(const RunMemory& run) {
     // A device that is full has set its own cap; one that is restarting has not.
     may_add_ = backend_->usable() ? 0 : may_add_ + 1;
   }
-  constexpr std::chrono::milliseconds kBetweenLooks(20);
-  while (!freed_.wait_for(lock, kBetweenLooks, [&] { return !idle_.empty(); })) {
+  while (!freed_.wait_for(lock, StopCheck::kLongestWait, [&] { return !idle_.empty(); })) {
     lock.unlock();  // the caller's own code may run
     if (run.should_stop()) return nullptr;
     lock.lock();

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/hash.hpp"
+#include "services/stop_check.hpp"
 
 namespace tenon {
 
@@ -14,9 +15,16 @@ class KeyedLock {
  public:
   class Held {
    public:
-    Held(KeyedLock& lock, const Digest& key) : lock_(lock), key_(key) {
+    /// Throws if `stop` says so while it waits.
+    Held(KeyedLock& lock, const Digest& key, const StopCheck* stop = nullptr)
+        : lock_(lock), key_(key) {
       std::unique_lock guard(lock.mutex_);
-      lock.freed_.wait(guard, [&] { return std::ranges::count(lock.held_, key) == 0; });
+      const auto is_free = [&] { return std::ranges::count(lock.held_, key) == 0; };
+      while (!lock.freed_.wait_for(guard, StopCheck::kLongestWait, is_free)) {
+        guard.unlock();  // the caller's own code may run
+        if (stop != nullptr) stop->check();
+        guard.lock();
+      }
       lock.held_.push_back(key);
     }
     Held(const Held&) = delete;

@@ -13,6 +13,8 @@ struct PlanRequest {
   std::span<const PlanInput> inputs;
   /// The backends to do without, in order.
   std::span<const int> without = {};
+  /// Ends a wait for another thread that is making the same plan.
+  const StopCheck* stop = nullptr;
 };
 
 /// What has become of a backend in a method's placements so far.

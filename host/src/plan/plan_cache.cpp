@@ -6,6 +6,8 @@ namespace {
 // Binding again is cheap, so an endless run of new shapes should not fill the whole limit.
 constexpr size_t kRebindableBytes = size_t{8} << 20U;
 constexpr size_t kRebindableCount = 256;
+// A few stay all the same: a plan with a large mask is not so cheap.
+constexpr size_t kFewPlans = 8;
 
 }  // namespace
 
@@ -34,10 +36,13 @@ void PlanCache::put(const Digest& key, PlanPtr plan) {
 
 PlanPtr PlanCache::take_oldest_if_over(Queue& queue) {
   const std::lock_guard lock(mutex_);
-  const bool is_over = &queue == &placed_ ? queue.bytes + *kept_ > limit_
-                                          : queue.bytes > std::min(limit_, kRebindableBytes) ||
-                                                queue.entries.size() > kRebindableCount;
-  if (queue.entries.size() < 2 || !is_over) return nullptr;
+  const size_t count = queue.entries.size();
+  const bool is_over =
+      &queue == &placed_
+          ? queue.bytes + *kept_ > limit_
+          : queue.bytes > (count > kFewPlans ? std::min(limit_, kRebindableBytes) : limit_) ||
+                count > kRebindableCount;
+  if (count < 2 || !is_over) return nullptr;
   PlanPtr oldest = std::move(queue.entries.back().second);
   by_key_.erase(queue.entries.back().first);
   queue.entries.pop_back();

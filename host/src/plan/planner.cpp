@@ -104,7 +104,7 @@ Placer::Wishes Planner::wishes_for(const PlanRequest& request) const {
 PlanPtr Planner::plan_for(const PlanRequest& request, Hasher& scratch) {
   const Digest key = key_of(request, scratch);
   if (PlanPtr plan = cache_.find(key)) return plan;
-  const KeyedLock::Held making(making_, key);
+  const KeyedLock::Held making(making_, key, request.stop);
   if (PlanPtr plan = cache_.find(key)) return plan;
   const Placer::Wishes wishes = wishes_for(request);
   PlanPtr plan = wishes.for_any_shape ? bind(request) : nullptr;

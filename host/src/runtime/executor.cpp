@@ -20,6 +20,9 @@ class Executor::FrameLoan {
     frame().owned.clear();
     frame().arguments.clear();
     const std::lock_guard lock(executor_.mutex_);
+    // A burst of callers must not leave its arenas behind.
+    constexpr size_t kMostIdleFrames = 8;
+    if (executor_.idle_.size() >= kMostIdleFrames) return;
     executor_.idle_.splice(executor_.idle_.begin(), held_);
   }
 
@@ -61,7 +64,7 @@ PlanPtr Executor::plan_for(Run& run, const Routine& routine, Frame& frame) {
                                input.shape(),
                                {static_cast<const std::byte*>(input.data()), input.byte_size()}});
   }
-  const PlanRequest request{routine, frame.described, run.without};
+  const PlanRequest request{routine, frame.described, run.without, &run.stop};
   if (run.observer == nullptr) return planner_.plan_for(request, frame.key);
   PlanPtr& plan = run.observed[Planner::key_of(request, frame.key)];
   if (!plan) plan = planner_.plan_observed(request, run.observer->on_stage);

@@ -10,6 +10,9 @@ namespace tenon {
 /// Safe to use from any thread. Once it has said to stop, it always does.
 class StopCheck {
  public:
+  /// How long a run may wait for another thread before it looks again.
+  static constexpr std::chrono::milliseconds kLongestWait{20};
+
   /// Made on the thread that called run. `options` must outlive it.
   explicit StopCheck(const RunOptions& options);
 

@@ -158,6 +158,9 @@ TEST_F(Running, AThreadThatIsPlanningDelaysNoOther) {
     const auto outputs = module.run(floats(std::vector<float>(size, -1)), {.outputs = {1}});
     EXPECT_EQ(elements_of(outputs->at(1)), std::vector<float>(size, 1));
   }
+  const RunOptions soon{.deadline =
+                            std::chrono::steady_clock::now() + std::chrono::milliseconds(5)};
+  EXPECT_EQ(failure_of(module.run(floats({3, 4}), soon)), "the run passed its deadline");
   other_is_done.count_down();
 }
 

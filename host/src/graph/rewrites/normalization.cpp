@@ -57,8 +57,9 @@ std::optional<OverRoot> as_division_by_root(const Rewriter& rewriter, const Node
 
 ConstantPtr ones(DType dtype, const Shape& shape) {
   const ConstantPtr one = make_scalar(dtype, 1);
-  std::string bytes;
-  for (size_t count = element_count(shape).get(); count > 0; --count) bytes += one->bytes.text();
+  const size_t size = byte_size(dtype, shape).get();
+  std::string bytes(one->bytes.text());
+  while (bytes.size() < size) bytes.append(bytes, 0, size - bytes.size());
   // Named by its contents, so that each plan finds what a backend made of it.
   return make_constant(dtype, shape, copy_bytes(bytes.data(), bytes.size()),
                        Hasher().add(one->id).add_all(shape).digest().low);
