@@ -51,7 +51,7 @@ ReadPart reader_of(const std::filesystem::path& path, const FileDescriptor& file
   };
 }
 
-/// Equal for equal bytes, and seldom for others.
+/// Equal for equal bytes. Versions of a model that differ in a few weights may also share it.
 Digest sample_key(size_t size, const ReadPart& read) {
   constexpr size_t kSamples = 8;
   std::vector<std::byte> sample(std::min<size_t>(size, 1024));
@@ -73,6 +73,28 @@ bool has_bytes(const SharedBytes& held, const ReadPart& read) {
     if (!equal) return false;
   }
   return true;
+}
+
+/// Snapshots that share a sample key lie under it and the keys that follow it.
+constexpr uint64_t kVersionsShared = 16;
+
+std::shared_ptr<FileSnapshot> find_equal(const Digest& key, const ReadPart& read) {
+  for (uint64_t i = 0; i < kVersionsShared; ++i) {
+    auto known = ProcessCache<FileSnapshot>::find({key.low + i, key.high});
+    if (known && has_bytes({known->span(), known}, read)) return known;
+  }
+  return nullptr;
+}
+
+/// Returns `made`, or an equal snapshot that another thread has made meanwhile.
+std::shared_ptr<FileSnapshot> share_copy(const Digest& key,
+                                         const std::shared_ptr<FileSnapshot>& made,
+                                         const ReadPart& read) {
+  for (uint64_t i = 0; i < kVersionsShared; ++i) {
+    auto held = ProcessCache<FileSnapshot>::share({key.low + i, key.high}, made);
+    if (held == made || has_bytes({held->span(), held}, read)) return held;
+  }
+  return made;
 }
 
 /// Leaves at least as much room again for the folder's other users.
@@ -183,10 +205,9 @@ FileSnapshot::Pointer FileSnapshot::copied(const std::filesystem::path& path,
   const FileStamp before = stamp_of(file.fd);
   const ReadPart read = reader_of(path, file.fd);
   const Digest key = sample_key(file.size, read);
-  Pointer snapshot = ProcessCache<FileSnapshot>::find(key);
-  if (snapshot && has_bytes({snapshot->bytes_.span, snapshot}, read)) return snapshot;
+  if (Pointer known = find_equal(key, read)) return known;
 
-  snapshot = make();
+  const Pointer snapshot = make();
   snapshot->mapped_ = file.size > kLargestOnHeap;
   if (snapshot->mapped_) {
     snapshot->bytes_ = bytes_of_mapping(map_private_copy(path, file.fd, file.size), file.size);
@@ -198,9 +219,7 @@ FileSnapshot::Pointer FileSnapshot::copied(const std::filesystem::path& path,
   if (std::cmp_not_equal(before.size, file.size) || !stamp_of(file.fd).same_contents(before)) {
     raise_changed(path);
   }
-  // Another thread may have read the same file meanwhile.
-  const Pointer shared = ProcessCache<FileSnapshot>::share(key, snapshot);
-  return shared == snapshot || has_bytes({shared->bytes_.span, shared}, read) ? shared : snapshot;
+  return share_copy(key, snapshot, read);
 }
 
 SharedBytes FileSnapshot::read(const std::filesystem::path& path) {
@@ -217,11 +236,11 @@ SharedBytes FileSnapshot::copy(std::span<const std::byte> bytes) {
     std::memcpy(buffer.data(), bytes.data() + offset, buffer.size());
   };
   const Digest key = sample_key(bytes.size(), read);
-  Pointer snapshot = ProcessCache<FileSnapshot>::find(key);
-  if (!snapshot || !has_bytes({snapshot->bytes_.span, snapshot}, read)) {
+  Pointer snapshot = find_equal(key, read);
+  if (!snapshot) {
     snapshot = make();
     snapshot->bytes_ = copy_bytes(bytes.data(), bytes.size());
-    ProcessCache<FileSnapshot>::share(key, snapshot);
+    snapshot = share_copy(key, snapshot, read);
   }
   return {snapshot->bytes_.span, snapshot};
 }

@@ -32,6 +32,7 @@ class FileSnapshot {
 
   /// Random, so no other snapshot in any process has it.
   uint64_t id() const { return id_; }
+  std::span<const std::byte> span() const { return bytes_.span; }
   size_t offset_of(const SharedBytes& part) const { return part.data() - bytes_.data(); }
   /// Whether pages that are dropped come back when touched.
   bool is_mapped() const { return mapped_; }

@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "platform/file_snapshot.hpp"
 #include "platform/files.hpp"
 
 namespace tenon {
 
 std::optional<SharedBytes> DiskCache::load(const Digest& key) const {
-  Result<SharedBytes> bytes = map_file(path_of(key));
+  Result<SharedBytes> bytes =
+      guarded([&]() -> Result<SharedBytes> { return FileSnapshot::read(path_of(key)); });
   if (!bytes) return {};
   std::error_code ignored;  // a read-only cache still serves
   last_write_time(path_of(key), std::filesystem::file_time_type::clock::now(), ignored);

@@ -11,7 +11,7 @@
 
 namespace tenon {
 
-/// There are no locks: entries appear by rename and are read through a mapping, so one that is
+/// There are no locks: entries appear by rename and are read through a snapshot, so one that is
 /// replaced or evicted stays whole for whoever is reading it.
 class DiskCache {
  public:

@@ -129,6 +129,7 @@ TEST_P(ChangingFiles, AreSharedOnlyWhileTheirBytesAreTheSame) {
     EXPECT_THAT(failure_of(changed), HasSubstr("checksum"));
   } else {
     EXPECT_NE(table_of(changed.get()), table_of(module));
+    EXPECT_EQ(table_of(load()), table_of(changed.get()));
   }
 }
 
