@@ -13,8 +13,8 @@ namespace tenon {
 namespace {
 
 /// Whether a variable can change which libraries a plugin gets, or which devices a driver shows.
-/// Hashing all of them would make each launch under a service manager or a scheduler a cold one.
-bool steers_drivers(std::string_view variable) {
+/// Service managers set others that differ at each launch, and would defeat the cache.
+bool affects_drivers(std::string_view variable) {
   static constexpr std::string_view kPrefixes[] = {
       "LD_",  "GLIBC_", "VK_",  "VULKAN_", "MESA_",   "DRI_",  "LIBGL_",     "GALLIUM_",
       "__NV", "__GL",   "NV",   "CUDA_",   "HIP_",    "ROC",   "HSA_",       "AMD_",
@@ -38,7 +38,7 @@ class DriverEnvironment {
  public:
   DriverEnvironment() {
     for (std::string& variable : environment_variables()) {
-      if (steers_drivers(variable)) {
+      if (affects_drivers(variable)) {
         common_ += digest_of(variable.data(), variable.size()).low;
       } else {
         others_.push_back(std::move(variable));
@@ -62,20 +62,20 @@ class DriverEnvironment {
   std::vector<std::string> others_;
 };
 
-/// Calls `work(i)` for each i below `count`, on a thread each as far as is reasonable.
-void side_by_side(size_t count, const std::function<void(size_t)>& work) {
+/// Calls `work(i)` for each i below `count`, on a thread each, up to a limit.
+void run_in_parallel(size_t count, const std::function<void(size_t)>& work) {
   constexpr size_t kMaxThreads = 32;
   std::atomic<size_t> next = 0;
-  const auto take_turns = [&] {
+  const auto take_work = [&] {
     for (size_t i = next++; i < count; i = next++) work(i);
   };
   std::vector<std::jthread> helpers;
   try {
-    while (helpers.size() + 1 < std::min(count, kMaxThreads)) helpers.emplace_back(take_turns);
+    while (helpers.size() + 1 < std::min(count, kMaxThreads)) helpers.emplace_back(take_work);
   } catch (const std::system_error&) {
-    take_turns();  // no more threads can be made, so fewer do the work
+    take_work();  // no more threads can be made, so fewer do the work
   }
-  take_turns();
+  take_work();
 }
 
 }  // namespace
@@ -96,20 +96,20 @@ Admission::Admission(const HostSettings& settings)
 }
 
 void Admission::judge(std::span<ConfiguredPlugin* const> plugins, Depth depth) {
-  FileSurvey survey;
+  StatCache files;
   const DriverEnvironment environment;
   std::vector<std::pair<ConfiguredPlugin*, Digest>> unknown;
   for (ConfiguredPlugin* plugin : plugins) {
-    plugin->verdict = screen(*plugin, settings_, survey);
+    plugin->verdict = screen(*plugin, settings_, files);
     if (!plugin->verdict.passed()) continue;
-    plugin->stamp = survey.stamp(plugin->manifest().library);
-    const Digest key = key_of(*plugin, survey, environment.hash_for(plugin->manifest().id));
+    plugin->stamp = files.stamp(plugin->manifest().library);
+    const Digest key = key_of(*plugin, files, environment.hash_for(plugin->manifest().id));
     std::optional<Verdict> known;
-    if (depth == Depth::Cached) known = cache_.find(key, survey);
+    if (depth == Depth::Cached) known = cache_.find(key, files);
     if (known) plugin->verdict = std::move(*known);
     if (!known) unknown.emplace_back(plugin, key);
   }
-  side_by_side(unknown.size(), [&](size_t i) {
+  run_in_parallel(unknown.size(), [&](size_t i) {
     const auto& [plugin, key] = unknown[i];
     try {
       plugin->verdict = examine(*plugin, depth);
@@ -121,7 +121,7 @@ void Admission::judge(std::span<ConfiguredPlugin* const> plugins, Depth depth) {
   });
 }
 
-Digest Admission::key_of(const ConfiguredPlugin& plugin, FileSurvey& survey,
+Digest Admission::key_of(const ConfiguredPlugin& plugin, StatCache& files,
                          uint64_t environment) const {
   const Manifest& manifest = plugin.manifest();
   WireWriter key;
@@ -132,7 +132,7 @@ Digest Admission::key_of(const ConfiguredPlugin& plugin, FileSurvey& survey,
   key.put(plugin.settings.probe_opens).put(process_restrictions());
   // A new driver changes the loader's cache; a new device, or another container, changes /dev.
   static const std::string worker = worker_program();
-  key.put(survey.stamp(worker)).put(survey.stamp("/etc/ld.so.cache")).put(survey.stamp("/dev"));
+  key.put(files.stamp(worker)).put(files.stamp("/etc/ld.so.cache")).put(files.stamp("/dev"));
   key.put(environment);
   return digest_of(key.bytes().data(), key.bytes().size());
 }

@@ -37,7 +37,7 @@ class Admission {
   void judge(std::span<ConfiguredPlugin* const> plugins, Depth depth);
 
  private:
-  Digest key_of(const ConfiguredPlugin& plugin, FileSurvey& survey, uint64_t environment) const;
+  Digest key_of(const ConfiguredPlugin& plugin, StatCache& files, uint64_t environment) const;
   Verdict examine(const ConfiguredPlugin& plugin, Depth depth) const;
 
   HostSettings settings_;

@@ -24,7 +24,7 @@ BackendInfo info_of(const ConfiguredPlugin& plugin) {
 
 /// One id's rows of a listing.
 struct ListedBackend {
-  WantedBackend want;
+  WantedBackend wanted;
   std::vector<BackendInfo> rows = {};
   /// Of the version that would serve.
   std::optional<int64_t> priority = {};
@@ -32,19 +32,19 @@ struct ListedBackend {
   /// Versions come best first, and the first that passes and matches the pin shadows the rest.
   void add(const ConfiguredPlugin& plugin) {
     BackendInfo info = info_of(plugin);
-    if (info.status == BackendStatus::Available && !want.allows(plugin.manifest())) {
+    if (info.status == BackendStatus::Available && !wanted.allows(plugin.manifest())) {
       info.status = BackendStatus::Shadowed;
-      info.reason = formatted("the pin {} excludes it", want.text());
+      info.reason = formatted("the pin {} excludes it", wanted.text());
     } else if (info.status == BackendStatus::Available && priority) {
       info.status = BackendStatus::Shadowed;
-      info.reason = formatted("{} {} comes first: {}", want.id, rows[0].version,
+      info.reason = formatted("{} {} comes first: {}", wanted.id, rows[0].version,
                               printable(rows[0].manifest.native()));
     }
     if (info.status != BackendStatus::Available) {
       rows.push_back(std::move(info));
       return;
     }
-    if (want.role == WantedBackend::Role::Idle) {
+    if (wanted.role == WantedBackend::Role::Unused) {
       info.notes.emplace_back(R"("use" or "fallback" leaves it out, so it is offered no node)");
     }
     priority = info.priority;
@@ -72,17 +72,20 @@ class ScannedCatalog final : public Catalog {
     const std::vector<ConfiguredPlugin> plugins =
         judge(installed_.scanned, fresh ? Admission::Depth::Fresh : Admission::Depth::Cached);
     std::vector<ListedBackend> listed;
-    for (WantedBackend& want : wanted_backends(installed_, installed_.config.order({}), {}, true)) {
-      listed.push_back({std::move(want)});
+    for (WantedBackend& wanted :
+         wanted_backends(installed_, installed_.config.order({}), {}, true)) {
+      listed.push_back({std::move(wanted)});
     }
-    listed.push_back({{"", WantedBackend::Role::Idle}});  // the manifests that gave no id
+    listed.push_back({{"", WantedBackend::Role::Unused}});  // the manifests that gave no id
     for (const ConfiguredPlugin& plugin : plugins) {
-      const auto id_of = [](const ListedBackend& one) -> const std::string& { return one.want.id; };
+      const auto id_of = [](const ListedBackend& one) -> const std::string& {
+        return one.wanted.id;
+      };
       std::ranges::find(listed, plugin.manifest().id, id_of)->add(plugin);
     }
     std::ranges::stable_sort(listed, [](const ListedBackend& a, const ListedBackend& b) {
       if (!a.priority || !b.priority) return a.priority.has_value();
-      return serves_before(a.want, *a.priority, b.want, *b.priority);
+      return serves_before(a.wanted, *a.priority, b.wanted, *b.priority);
     });
     std::vector<BackendInfo> rows;
     for (const ListedBackend& backend : listed) {
@@ -92,15 +95,15 @@ class ScannedCatalog final : public Catalog {
   }
 
   Refusal why_unavailable(const BackendRef& backend) override {
-    const WantedBackend want = {backend.id, WantedBackend::Role::Named, {backend.pin}};
+    const WantedBackend wanted = {backend.id, WantedBackend::Role::Named, {backend.pin}};
     std::vector<std::string> reasons;
     for (const ScannedPlugin& scanned : installed_.versions_of(backend.id)) {
-      if (!want.allows(*scanned.manifest)) continue;
+      if (!wanted.allows(*scanned.manifest)) continue;
       const Verdict verdict = judge({&scanned, 1}, Admission::Depth::Cached)[0].verdict;
       if (verdict.passed()) return std::nullopt;
       reasons.push_back(formatted("{}: {}", label_of(*scanned.manifest), verdict.reason));
     }
-    return reasons.empty() ? installed_.why_not_installed(want) : join(reasons, "; ");
+    return reasons.empty() ? installed_.why_not_installed(wanted) : join(reasons, "; ");
   }
 
   Result<MethodBackends> open_backends(const BackendRequest& request) override {

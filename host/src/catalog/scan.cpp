@@ -12,7 +12,7 @@
 namespace tenon {
 namespace {
 
-/// In any case, as a file that came through Windows or a FAT volume may have it.
+/// In capitals too, as a file that came through Windows or a FAT volume may have it.
 bool has_json_extension(const std::filesystem::path& path) {
   return strcasecmp(path.extension().c_str(), ".json") == 0;
 }
@@ -48,7 +48,7 @@ class Scanner {
     const Manifest& b = *second.scanned.manifest;
     if (a.id != b.id) return a.id < b.id;
     if (first.rank != second.rank) return first.rank < second.rank;
-    // A manifest too broken to give its version may be the newest, so its loss is worth a warning.
+    // One too broken to give its version may be the newest. It goes first, so that it is reported.
     if (a.version.empty() != b.version.empty()) return a.version.empty();
     if (const int newer = compare_versions(a.version, b.version)) return newer > 0;
     if (a.priority != b.priority) return a.priority > b.priority;
@@ -63,7 +63,7 @@ class Scanner {
     for (std::filesystem::directory_iterator entry(folder, failure), end; entry != end;
          entry.increment(failure)) {
       const std::filesystem::path& path = entry->path();
-      // As with a shell's *.json. It lets an installer stage files under hidden names.
+      // Hidden names are skipped, so that an installer can unpack under one and then rename.
       if (path.native()[path.native().rfind('/') + 1] == '.') continue;
       std::error_code ignored;
       if (entry->is_directory(ignored)) {

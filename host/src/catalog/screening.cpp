@@ -19,7 +19,7 @@ bool is_this_architecture(std::string_view name) {
   return name == machine_architecture();
 }
 
-std::vector<std::string> unmet_requirements(const ConfiguredPlugin& plugin, FileSurvey& survey) {
+std::vector<std::string> unmet_requirements(const ConfiguredPlugin& plugin, StatCache& files) {
   const Requirements& needs = plugin.manifest().requirements;
   if (!needs.arch.empty() && std::ranges::none_of(needs.arch, is_this_architecture)) {
     return {formatted("needs the architecture {}, and this machine is {}",
@@ -34,7 +34,7 @@ std::vector<std::string> unmet_requirements(const ConfiguredPlugin& plugin, File
                                       : formatted("is not known on {}", machine_architecture())));
   }
   for (const std::filesystem::path& file : needs.files) {
-    if (plugin.compile_only || survey.stamp(file).exists()) continue;
+    if (plugin.compile_only || files.stamp(file).exists()) continue;
     unmet.push_back(formatted("needs {}, which does not exist", printable(file.native())));
   }
   for (const std::string& key : needs.unknown) {
@@ -55,7 +55,7 @@ std::string sha256_of(const SharedBytes& bytes) {
 
 }  // namespace
 
-Verdict screen(const ConfiguredPlugin& plugin, const HostSettings& settings, FileSurvey& survey) {
+Verdict screen(const ConfiguredPlugin& plugin, const HostSettings& settings, StatCache& files) {
   const Manifest& manifest = plugin.manifest();
   if (plugin.scanned->fault) return {BackendStatus::BadManifest, *plugin.scanned->fault};
   if (!plugin.settings.enabled) {
@@ -66,17 +66,17 @@ Verdict screen(const ConfiguredPlugin& plugin, const HostSettings& settings, Fil
             formatted("its manifest says ABI {}, and this Tenon speaks ABI {}", manifest.abi,
                       TENON_ABI_VERSION)};
   }
-  if (const auto unmet = unmet_requirements(plugin, survey); !unmet.empty()) {
+  if (const auto unmet = unmet_requirements(plugin, files); !unmet.empty()) {
     return {BackendStatus::UnmetRequirement, join(unmet, "; ")};
   }
   if (settings.allow_writable_plugins) return {};
   for (const auto* file : {&manifest.path, &manifest.library}) {
-    const std::string weak_point = survey.open_to_all(*file);
-    if (weak_point.empty()) continue;
+    const std::string writable_part = files.world_writable_part(*file);
+    if (writable_part.empty()) continue;
     return {BackendStatus::BadLibrary,
             formatted("any user can replace {}, since {} is writable by all; change that "
                       "(chmod o-w), or set \"allow_writable_plugins\"",
-                      printable(file->filename().native()), printable(weak_point))};
+                      printable(file->filename().native()), printable(writable_part))};
   }
   return {};
 }

@@ -7,7 +7,7 @@ namespace tenon {
 
 /// The checks that are cheap enough for every launch: the manifest, `enabled`, `abi`, `requires`,
 /// and who can replace the files.
-Verdict screen(const ConfiguredPlugin& plugin, const HostSettings& settings, FileSurvey& survey);
+Verdict screen(const ConfiguredPlugin& plugin, const HostSettings& settings, StatCache& files);
 
 struct LibraryFile {
   std::string build_id;

@@ -8,14 +8,14 @@ namespace tenon {
 namespace {
 
 /// Whether a refusal is a fault, and not just the wrong machine or the operator's wish.
-bool is_breakage(BackendStatus status) {
+bool is_fault(BackendStatus status) {
   return status != BackendStatus::Disabled && status != BackendStatus::UnmetRequirement &&
          status != BackendStatus::Unavailable;
 }
 
 /// One id's versions, tried best first.
 struct VersionSearch {
-  WantedBackend want;
+  WantedBackend wanted;
   std::span<const ScannedPlugin> untried;
   /// If `opened`, the last one serves.
   std::vector<ConfiguredPlugin> tried = {};
@@ -29,9 +29,10 @@ class Selection {
   Selection(InstalledPlugins& installed, const BackendRequest& request)
       : installed_(installed), request_(request) {
     backends_.order = request.order ? *request.order : installed.config.order(request.scope);
-    for (WantedBackend& want : wanted_backends(installed, backends_.order, request.stored, false)) {
-      const auto versions = installed.versions_of(want.id);
-      searches_.push_back({std::move(want), versions});
+    for (WantedBackend& wanted :
+         wanted_backends(installed, backends_.order, request.stored, false)) {
+      const auto versions = installed.versions_of(wanted.id);
+      searches_.push_back({std::move(wanted), versions});
     }
   }
 
@@ -45,12 +46,12 @@ class Selection {
     }
     if (!faults_.empty()) raise(ErrorCode::BackendUnavailable, "{}", join(faults_, "\n"));
     if (!backends_.order.exclusive) {
-      for (const ScannedPlugin& nameless : installed_.versions_of("")) {
-        installed_.log.warning_once("a manifest was skipped: " + nameless.fault.value_or(""));
+      for (const ScannedPlugin& without_id : installed_.versions_of("")) {
+        installed_.log.warning_once("a manifest was skipped: " + without_id.fault.value_or(""));
       }
     }
     std::ranges::stable_sort(served, [](const VersionSearch* a, const VersionSearch* b) {
-      return serves_before(a->want, a->priority(), b->want, b->priority());
+      return serves_before(a->wanted, a->priority(), b->wanted, b->priority());
     });
     for (const VersionSearch* search : served) add_backend(*search);
     return std::move(backends_);
@@ -62,14 +63,14 @@ class Selection {
     std::vector<VersionSearch*> trying;
     std::vector<ConfiguredPlugin*> plugins;
     for (VersionSearch& search : searches_) {
-      while (!search.untried.empty() && !search.want.allows(*search.untried[0].manifest)) {
+      while (!search.untried.empty() && !search.wanted.allows(*search.untried[0].manifest)) {
         search.untried = search.untried.subspan(1);
       }
       if (search.opened || search.untried.empty()) continue;
       search.tried.push_back(installed_.configure(search.untried[0], request_));
       search.untried = search.untried.subspan(1);
-      search.opened =
-          installed_.pool.find(search.tried.back(), !search.want.required && !search.want.stored);
+      search.opened = installed_.pool.find(search.tried.back(),
+                                           !search.wanted.required && !search.wanted.stored);
       if (search.opened) continue;
       trying.push_back(&search);
       plugins.push_back(&search.tried.back());
@@ -84,7 +85,7 @@ class Selection {
   }
 
   void note_absence(const VersionSearch& search) {
-    const WantedBackend& want = search.want;
+    const WantedBackend& wanted = search.wanted;
     std::vector<std::string> reasons;
     for (const ConfiguredPlugin& plugin : search.tried) {
       const std::string& reason = plugin.verdict.reason;
@@ -92,17 +93,17 @@ class Selection {
                                                  : label_of(plugin.manifest()) + ": " + reason);
     }
     const std::string why =
-        reasons.empty() ? installed_.why_not_installed(want) : join(reasons, "; ");
-    backends_.absent.emplace_back(want.id, why);
-    if (want.required) {
+        reasons.empty() ? installed_.why_not_installed(wanted) : join(reasons, "; ");
+    backends_.absent.emplace_back(wanted.id, why);
+    if (wanted.required) {
       faults_.push_back(formatted("backend {} is named in \"use\", but cannot serve: {}",
-                                  in_quotes(want.text()), why));
-    } else if (want.stored) {
+                                  in_quotes(wanted.text()), why));
+    } else if (wanted.stored) {
       faults_.push_back(formatted("the program was compiled for backend {}, which cannot serve: {}",
-                                  in_quotes(want.text()), why));
-    } else if (want.role == WantedBackend::Role::Named) {
+                                  in_quotes(wanted.text()), why));
+    } else if (wanted.role == WantedBackend::Role::Named) {
       installed_.log.warning_once(
-          formatted("backend {} is preferred, but was skipped: {}", in_quotes(want.text()), why));
+          formatted("backend {} is preferred, but was skipped: {}", in_quotes(wanted.text()), why));
     } else {
       for (const ConfiguredPlugin& plugin : search.tried) report_skipped(plugin, "");
     }
@@ -112,7 +113,7 @@ class Selection {
                       bool warn = false) const {
     const std::string message =
         formatted("{} skipped: {}{}", label_of(plugin.manifest()), plugin.verdict.reason, outcome);
-    if (warn || is_breakage(plugin.verdict.status)) {
+    if (warn || is_fault(plugin.verdict.status)) {
       installed_.log.warning_once(message);
     } else {
       installed_.log.log(LogLevel::Debug, message);
@@ -120,23 +121,24 @@ class Selection {
   }
 
   void add_backend(const VersionSearch& search) {
-    const ConfiguredPlugin& winner = search.tried.back();
-    for (const ConfiguredPlugin& loser : std::span(search.tried).first(search.tried.size() - 1)) {
-      // Passing over another CPU's variant of the same version is routine.
-      const bool downgrade = loser.verdict.status != BackendStatus::Disabled &&
-                             loser.manifest().version != winner.manifest().version;
-      report_skipped(loser, formatted("; {} serves instead", label_of(winner.manifest())),
+    const ConfiguredPlugin& serving = search.tried.back();
+    for (const ConfiguredPlugin& skipped : std::span(search.tried).first(search.tried.size() - 1)) {
+      // Skipping a variant of the same version that is built for another CPU earns no warning.
+      const bool downgrade = skipped.verdict.status != BackendStatus::Disabled &&
+                             skipped.manifest().version != serving.manifest().version;
+      report_skipped(skipped, formatted("; {} serves instead", label_of(serving.manifest())),
                      downgrade);
     }
-    OpenBackend backend = {.manifest = winner.scanned->manifest,
+    OpenBackend backend = {.manifest = serving.scanned->manifest,
                            .instance = search.opened->backend,
-                           .settings = winner.settings,
-                           .options = winner.options,
-                           .required = search.want.required,
-                           .placed_only = search.want.role == WantedBackend::Role::PlacedOnly,
+                           .settings = serving.settings,
+                           .options = serving.options,
+                           .required = search.wanted.required,
+                           .placed_only = search.wanted.role == WantedBackend::Role::PlacedOnly,
                            .build_id = search.opened->build_id};
-    if (search.want.id == kFallbackId) backends_.evaluator = backend;
-    if (search.want.role != WantedBackend::Role::Idle) backends_.list.push_back(std::move(backend));
+    if (search.wanted.id == kFallbackId) backends_.evaluator = backend;
+    if (search.wanted.role != WantedBackend::Role::Unused)
+      backends_.list.push_back(std::move(backend));
   }
 
   InstalledPlugins& installed_;

@@ -16,7 +16,7 @@ struct WantedBackend {
     PlacedOnly,
     Fallback,
     /// Offered no node: the fallback when that is off, and in a listing whatever `use` leaves out.
-    Idle,
+    Unused,
   };
 
   std::string id;
@@ -42,8 +42,8 @@ struct InstalledPlugins {
 
   std::span<const ScannedPlugin> versions_of(std::string_view id) const;
   ConfiguredPlugin configure(const ScannedPlugin& found, const BackendRequest& request) const;
-  /// Why no installed version is one that `want` allows.
-  std::string why_not_installed(const WantedBackend& want) const;
+  /// Why no installed version is one that `wanted` allows.
+  std::string why_not_installed(const WantedBackend& wanted) const;
 };
 
 /// The named ones in their order, then the rest. `everything` adds the backends that the load would

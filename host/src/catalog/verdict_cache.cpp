@@ -15,26 +15,26 @@ constexpr size_t kMaxVerdictFiles = 1024;
 VerdictCache::VerdictCache(std::filesystem::path folder)
     : folder_(std::move(folder)), readable_(is_private_folder(folder_, false)) {}
 
-std::optional<Verdict> VerdictCache::find(const Digest& key, FileSurvey& survey) {
-  std::optional<Entry> entry = recall(key);
-  if (!entry) entry = read(key);
+std::optional<Verdict> VerdictCache::find(const Digest& key, StatCache& files) {
+  std::optional<Entry> entry = find_in_memory(key);
+  if (!entry) entry = find_on_disk(key);
   if (!entry) return std::nullopt;
   const auto age = std::chrono::steady_clock::now() - entry->made;
   const bool settled = entry->verdict.passed() && entry->verdict.note.empty();
   if (!settled && age >= kRefusalLifetime) return std::nullopt;
   for (const Dependency& dependency : entry->verdict.dependencies) {
-    if (survey.stamp(dependency.path) != dependency.stamp) return std::nullopt;
+    if (files.stamp(dependency.path) != dependency.stamp) return std::nullopt;
   }
   return std::move(entry->verdict);
 }
 
-std::optional<VerdictCache::Entry> VerdictCache::recall(const Digest& key) {
+std::optional<VerdictCache::Entry> VerdictCache::find_in_memory(const Digest& key) {
   const std::lock_guard lock(mutex_);
   const auto found = entries_.find(key);
   return found == entries_.end() ? std::nullopt : std::optional(found->second);
 }
 
-std::optional<VerdictCache::Entry> VerdictCache::read(const Digest& key) const {
+std::optional<VerdictCache::Entry> VerdictCache::find_on_disk(const Digest& key) const {
   const auto file = readable_ ? read_small_file(file_of(key), kMaxVerdictBytes) : std::nullopt;
   if (!file) return std::nullopt;
   try {

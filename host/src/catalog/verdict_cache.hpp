@@ -15,7 +15,7 @@ class VerdictCache {
  public:
   explicit VerdictCache(std::filesystem::path folder);
 
-  std::optional<Verdict> find(const Digest& key, FileSurvey& survey);
+  std::optional<Verdict> find(const Digest& key, StatCache& files);
   void keep(const Digest& key, const Verdict& verdict);
 
  private:
@@ -24,8 +24,8 @@ class VerdictCache {
     std::chrono::steady_clock::time_point made;
   };
 
-  std::optional<Entry> recall(const Digest& key);
-  std::optional<Entry> read(const Digest& key) const;
+  std::optional<Entry> find_in_memory(const Digest& key);
+  std::optional<Entry> find_on_disk(const Digest& key) const;
   std::string file_of(const Digest& key) const { return folder_.native() + '/' + key.hex(); }
   void prune() const;
 

@@ -36,9 +36,9 @@ ConfiguredPlugin InstalledPlugins::configure(const ScannedPlugin& found,
   return plugin;
 }
 
-std::string InstalledPlugins::why_not_installed(const WantedBackend& want) const {
+std::string InstalledPlugins::why_not_installed(const WantedBackend& wanted) const {
   std::vector<std::string> names;
-  for (const ScannedPlugin& other : versions_of(want.id))
+  for (const ScannedPlugin& other : versions_of(wanted.id))
     names.push_back(label_of(*other.manifest));
   if (!names.empty()) return "that version is not installed; this machine has " + join(names);
   for (const ScannedPlugin& other : scanned) names.push_back(other.manifest->id);
@@ -47,17 +47,17 @@ std::string InstalledPlugins::why_not_installed(const WantedBackend& want) const
                    unreadable == 0 ? ""
                                    : formatted(" ({} could not be read: see `tenon backends`)",
                                                counted(unreadable, "manifest")),
-                   did_you_mean(want.id, names));
+                   did_you_mean(wanted.id, names));
 }
 
 std::vector<WantedBackend> wanted_backends(const InstalledPlugins& installed,
                                            const BackendOrder& order,
                                            std::span<const std::string> stored, bool everything) {
   using Role = WantedBackend::Role;
-  std::vector<WantedBackend> wants;
-  const auto want = [&](std::string_view id, Role role) -> WantedBackend& {
-    const auto found = std::ranges::find(wants, id, &WantedBackend::id);
-    return found != wants.end() ? *found : wants.emplace_back(WantedBackend{std::string(id), role});
+  std::vector<WantedBackend> list;
+  const auto find_or_add = [&](std::string_view id, Role role) -> WantedBackend& {
+    const auto found = std::ranges::find(list, id, &WantedBackend::id);
+    return found != list.end() ? *found : list.emplace_back(WantedBackend{std::string(id), role});
   };
   const auto role_unless_named = [&](std::string_view id, Role otherwise) {
     if (id == kFallbackId) return order.fallback ? Role::Fallback : otherwise;
@@ -76,15 +76,15 @@ std::vector<WantedBackend> wanted_backends(const InstalledPlugins& installed,
         std::ranges::find(order.backends, id, &BackendRef::id) != order.backends.end() ||
         std::ranges::any_of(order.place,
                             [&](const PlaceRule& rule) { return rule.backend.id == id; });
-    if (order.exclusive && !used && role_unless_named(id, Role::Idle) == Role::Idle) {
+    if (order.exclusive && !used && role_unless_named(id, Role::Unused) == Role::Unused) {
       raise(ErrorCode::BackendUnavailable,
             "the program was compiled for backend {}, which \"use\" leaves out", in_quotes(id));
     }
-    // The fallback keeps its stored nodes, but must not be first to be offered the unplanned ones.
-    if (id != kFallbackId || !order.fallback) want(id, Role::Named).stored = true;
+    // The fallback stays last even if it is stored, or it would take every node of a new shape.
+    if (id != kFallbackId || !order.fallback) find_or_add(id, Role::Named).stored = true;
   }
   for (const BackendRef& backend : order.backends) {
-    WantedBackend& named = want(backend.id, Role::Named);
+    WantedBackend& named = find_or_add(backend.id, Role::Named);
     named.required = order.exclusive;
     if (named.stored && !named.required && !backend.pin.empty() && !is_installed(backend)) {
       installed.log.warning_once(formatted(
@@ -95,22 +95,22 @@ std::vector<WantedBackend> wanted_backends(const InstalledPlugins& installed,
   }
   for (const PlaceRule& rule : order.place) {
     WantedBackend& placed =
-        want(rule.backend.id, role_unless_named(rule.backend.id, Role::PlacedOnly));
-    // A rule that pins a missing version must not cost the other nodes their backend.
+        find_or_add(rule.backend.id, role_unless_named(rule.backend.id, Role::PlacedOnly));
+    // If the pinned version is missing, the installed one must still serve the other nodes.
     if (placed.role != Role::Named && !rule.backend.pin.empty() &&
         (placed.role == Role::PlacedOnly || is_installed(rule.backend))) {
       placed.pins.push_back(rule.backend.pin);
     }
   }
-  want(kFallbackId, role_unless_named(kFallbackId, Role::Idle)).stored =
+  find_or_add(kFallbackId, role_unless_named(kFallbackId, Role::Unused)).stored =
       std::ranges::find(stored, kFallbackId) != stored.end();
   for (const ScannedPlugin& scanned : installed.scanned) {
-    const Role role = role_unless_named(scanned.manifest->id, Role::Idle);
-    if (!scanned.manifest->id.empty() && (everything || role != Role::Idle)) {
-      want(scanned.manifest->id, role);
+    const Role role = role_unless_named(scanned.manifest->id, Role::Unused);
+    if (!scanned.manifest->id.empty() && (everything || role != Role::Unused)) {
+      find_or_add(scanned.manifest->id, role);
     }
   }
-  return wants;
+  return list;
 }
 
 bool serves_before(const WantedBackend& a, int64_t a_priority, const WantedBackend& b,

@@ -43,7 +43,7 @@ bool refers_to(const BackendRef& backend, const Manifest& manifest) {
   return backend.id == manifest.id && version_matches(manifest.version, backend.pin);
 }
 
-// In the order of merging: level by level, and within one the bare id before ever longer pins.
+// In the order of merging: level by level, and within one "acme", then "acme@2", then "acme@2.1".
 std::vector<const BackendSection*> backend_sections(const SectionList& levels,
                                                     const Manifest& manifest) {
   std::vector<const BackendSection*> merged;
@@ -290,7 +290,7 @@ void Config::note_scope(const Scope& scope, const Logger& log) const {
   if (model == nullptr) {
     note("model", scope.model, nearest_section(data_->file, scope.model));
   } else if (!scope.method.empty() && child_section(*model, scope.method) == nullptr) {
-    // Most methods need no section, so speak only of what looks like a misspelling.
+    // Most methods have no section, so only a likely misspelling earns a notice.
     const std::string near = nearest_section(*model, scope.method);
     if (!near.empty()) note("method", scope.method, near);
   }

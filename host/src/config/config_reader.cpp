@@ -12,7 +12,7 @@ constexpr int64_t kMostThreads = 4096;
 constexpr int64_t kMostMegabytes = int64_t{1} << 30U;
 constexpr int64_t kLongestWaitMs = 86'400'000;
 
-// Naming a backend twice says nothing new.
+// A backend that is named twice counts once.
 void add_to_order(WrittenOrder& order, BackendRef backend) {
   const auto same = [&](const BackendRef& other) {
     return other.id == backend.id && other.pin == backend.pin;
@@ -157,7 +157,7 @@ void read_set_flag(const std::string& text, ConfigData& data) {
   const std::string source = "--set " + printable(text);
   const size_t equals = text.find('=');
   const std::string name = text.substr(0, equals);
-  // A key may hold dots, but not after a pin, which holds them too.
+  // An option's key may hold dots, except after a version pin, whose own dots would be ambiguous.
   const size_t dot = name.find('@') < name.find('.') ? name.rfind('.') : name.find('.');
   if (equals == std::string::npos || dot == std::string::npos || dot + 1 == name.size()) {
     data.faults.add(source, "expected ID.KEY=VALUE, such as acme.device=1");

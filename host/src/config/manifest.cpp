@@ -77,7 +77,7 @@ class ManifestReader {
     note_unknown(fields);
   }
 
-  // Checked against as much of `spec` as has been read.
+  // The value is checked against the type, bounds and choices that `spec` holds so far.
   std::optional<OptionValue> read_value(JsonFields& fields, const JsonNode* node,
                                         const OptionSpec& spec, std::string_view what) {
     if (node == nullptr) return {};

@@ -24,7 +24,7 @@ std::string_view take_dotted_part(std::string_view& text) {
   return part;
 }
 
-// As text, so that no number is too long.
+// Compares the digits as text, so that a number of any length works.
 int compare_numerals(std::string_view a, std::string_view b) {
   while (a.starts_with('0')) a.remove_prefix(1);
   while (b.starts_with('0')) b.remove_prefix(1);

@@ -34,13 +34,13 @@ FileStamp stamp_of(const FileDescriptor& file) {
   return fstat(file.get(), &facts) == 0 ? stamp_from(facts) : FileStamp{};
 }
 
-FileStamp FileSurvey::stamp(const std::string& path) {
+FileStamp StatCache::stamp(const std::string& path) {
   const auto [entry, added] = stamps_.try_emplace(path);
   if (added) entry->second = stamp_of(path);
   return entry->second;
 }
 
-FileSurvey::Place FileSurvey::visit(const std::string& path, int links) {
+StatCache::Place StatCache::visit(const std::string& path, int links) {
   const size_t slash = path.rfind('/');
   if (slash == std::string::npos) return {};
   if (const auto found = places_.find(path); found != places_.end()) return found->second;
@@ -48,15 +48,15 @@ FileSurvey::Place FileSurvey::visit(const std::string& path, int links) {
   return places_[path] = enter(folder, path.substr(slash + 1), links);
 }
 
-FileSurvey::Place FileSurvey::enter(const Place& folder, const std::string& name, int links) {
+StatCache::Place StatCache::enter(const Place& folder, const std::string& name, int links) {
   constexpr int kMaxLinks = 40;
-  if (!folder.weak_point.empty() || name.empty() || name == ".") return folder;
+  if (!folder.writable_part.empty() || name.empty() || name == ".") return folder;
   if (name == "..") return visit(folder.real.substr(0, folder.real.rfind('/')), links);
   Place place = {folder.real + '/' + name};
   struct stat facts = {};
   if (lstat(place.real.c_str(), &facts) != 0) return place;
   if (folder.shared && facts.st_uid != 0 && facts.st_uid != geteuid()) {
-    place.weak_point = folder.real;
+    place.writable_part = folder.real;
   } else if (S_ISLNK(facts.st_mode)) {
     std::error_code failure;
     const std::string target = std::filesystem::read_symlink(place.real, failure);
@@ -64,7 +64,7 @@ FileSurvey::Place FileSurvey::enter(const Place& folder, const std::string& name
     return visit(target.starts_with('/') ? target : folder.real + '/' + target, links + 1);
   } else if ((facts.st_mode & S_IWOTH) != 0) {
     place.shared = S_ISDIR(facts.st_mode) && (facts.st_mode & S_ISVTX) != 0;
-    if (!place.shared) place.weak_point = place.real;
+    if (!place.shared) place.writable_part = place.real;
   }
   stamps_.try_emplace(place.real, stamp_from(facts));
   return place;

@@ -31,18 +31,18 @@ FileStamp stamp_of(const std::string& path);
 FileStamp stamp_of(const FileDescriptor& file);
 
 /// Caches what it learns of each path, so use a new one whenever files may have changed.
-class FileSurvey {
+class StatCache {
  public:
   FileStamp stamp(const std::string& path);
   /// The file, or a folder on the way to it, through which any user can replace what the absolute
   /// `path` names; empty if there is none.
-  std::string open_to_all(const std::string& path) { return visit(path, 0).weak_point; }
+  std::string world_writable_part(const std::string& path) { return visit(path, 0).writable_part; }
 
  private:
   struct Place {
     /// With no links in it.
     std::string real;
-    std::string weak_point = {};
+    std::string writable_part = {};
     /// Like /tmp: anyone may add to it, and only an entry's owner replace that.
     bool shared = false;
   };

@@ -51,7 +51,7 @@ void* open_library(const std::filesystem::path& path, const std::string& spellin
   const AffinityGuard keep_affinity;
   try {
     const boost::dll::shared_library library(spelling, mode::rtld_now | mode::rtld_local);
-    // A second reference, never dropped: a plugin's and its driver's threads outlive dlclose.
+    // Never unloaded: the threads of a plugin or its driver may outlive dlclose.
     dlopen(spelling.c_str(), RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);
     return library.native();
   } catch (const std::system_error& failure) {
@@ -143,7 +143,7 @@ bool Library::is_loaded(const std::filesystem::path& path) {
 }
 
 void* Library::find(const char* symbol) const {
-  // dlsym also searches the library's dependencies, whose symbols do not speak for it.
+  // dlsym also searches the library's dependencies, and a symbol of theirs must not count.
   void* address = dlsym(handle_, symbol);
   Dl_info info = {};
   void* owner = nullptr;

@@ -76,7 +76,7 @@ std::filesystem::path find_installation() {
   const std::filesystem::path above = here.parent_path();
   struct stat own = {};
   stat(here.c_str(), &own);
-  // From bin/ or lib/; from lib64/; from a Python package's root; from two levels down.
+  // This code may be in bin/ or lib/, in lib64/, in a Python package's root, or two levels down.
   for (const auto& folder : {above / "lib/tenon", here / "tenon", here / "lib/tenon",
                              above.parent_path() / "lib/tenon"}) {
     struct stat worker = {};
@@ -173,7 +173,7 @@ uint64_t process_restrictions() {
 std::filesystem::path path_of_program() {
   std::error_code failure;
   std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe", failure);
-  // Without /proc there is the path that it was started by, which its starter chose.
+  // Without /proc, use the path given to exec. A setuid program must not trust that one.
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives the address as a number
   const auto* started_as = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
   if (!failure || started_as == nullptr || getauxval(AT_SECURE) != 0) return program;

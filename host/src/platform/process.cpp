@@ -51,7 +51,7 @@ class SpawnPlan {
   }
 
   void pass(const FileDescriptor& file, int as) {
-    // Through a copy above every target, so that one move cannot overwrite the source of the next.
+    // Duplicated to a high number first, so that one dup2 cannot overwrite the source of the next.
     copies_.emplace_back(fcntl(file.get(), F_DUPFD_CLOEXEC, kLifelineFd + 1));
     if (!copies_.back()) failure_ = errno;
     posix_spawn_file_actions_adddup2(&actions_, copies_.back().get(), as);
@@ -79,7 +79,7 @@ class SpawnPlan {
   int failure_ = 0;
 };
 
-/// A file that cannot grow: unlike a pipe it needs no reader, and a flood neither blocks nor costs.
+/// A file of fixed size. Unlike a pipe it needs no reader, and writes past its end just fail.
 FileDescriptor capture_file() {
   FileDescriptor file(memfd_create("tenon-errors", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   const size_t size = std::min(kCapturedBytes, file_size_limit());
@@ -115,7 +115,7 @@ void close_descriptors_from(int first) {
   for (int fd = first; fd < end; ++fd) close(fd);
 }
 
-[[noreturn]] void keep_watch(pid_t host, pid_t worker, const sigset_t& signals) {
+[[noreturn]] void run_warden(pid_t host, pid_t worker, const sigset_t& signals) {
   prctl(PR_SET_NAME, "tenon-warden");
   const FileDescriptor events(signalfd(-1, &signals, SFD_NONBLOCK));
   int status = 0;
@@ -185,7 +185,7 @@ Ending ChildProcess::stop(int64_t grace_ms) {
   if (grace_ms > 0) wait_readable(lifeline(), deadline_after(grace_ms));
   shutdown(lifeline(), SHUT_WR);
   if (!wait_readable(lifeline(), deadline_after(kWardenPatienceMs))) kill(warden_, SIGKILL);
-  // The warden's own status stands in if it was killed; the application may have reaped it already.
+  // If the warden sent no status, its own is used, or SIGKILL if the application has reaped it.
   int status = SIGKILL;
   while (waitpid(warden_, &status, 0) < 0 && errno == EINTR) {
   }
@@ -226,7 +226,7 @@ Result<Channel> become_supervised() {
   if (worker < 0) return system_failure("a process", "start");
   if (worker > 0) {
     close(kChannelFd);
-    keep_watch(host, worker, signals);
+    run_warden(host, worker, signals);
   }
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != warden) _exit(1);
@@ -234,7 +234,7 @@ Result<Channel> become_supervised() {
   close(kLifelineFd);
   fcntl(kChannelFd, F_SETFD, FD_CLOEXEC);
   sigprocmask(SIG_UNBLOCK, &signals, nullptr);
-  // It is not in the terminal's foreground group, and a message must not stop it.
+  // It is not in the terminal's foreground group, where printing could otherwise suspend it.
   std::signal(SIGTTOU, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);  // a write past `ulimit -f` then only fails
   return Channel(FileDescriptor(kChannelFd));

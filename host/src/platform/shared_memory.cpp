@@ -33,7 +33,7 @@ SharedMemory make_shared_memory(size_t size, Sharing others) {
     raise_memory_failure("make");
   }
   SharedMemory memory = map_shared_memory(file, Sharing::Writable);
-  // Before Linux 5.1 this seal is unknown, and the other side's read-only mapping has to do.
+  // Before Linux 5.1 this seal is unknown, and only the other side's read-only mapping protects.
   if (others == Sharing::ReadOnly) fcntl(file.get(), F_ADD_SEALS, F_SEAL_FUTURE_WRITE);
   memory.file = std::move(file);
   return memory;

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
@@ -120,6 +121,21 @@ TEST_F(RestrictedMachine, PluginsLoadWithNoProc) {
                     "--random-inputs", "--config", site.dir / "deploy.json"});
   EXPECT_EQ(ran.status, 0) << ran.err;
   EXPECT_EQ(site.journal("init").size(), 1U);
+}
+
+TEST_F(RestrictedMachine, OnednnSaysThatItNeedsExecutableMemory) {
+  if (!Host::open()->is_available("onednn")) GTEST_SKIP() << "onednn is not built";
+  const auto deny_executable_memory = [] {
+    constexpr int kSetMdwe = 65;  // PR_SET_MDWE, since Linux 6.3
+    return prctl(kSetMdwe, 1L, 0L, 0L, 0L) == 0;
+  };
+  in_child(deny_executable_memory, [] {
+    const Host host = Host::open().get();
+    EXPECT_FALSE(host.is_available("onednn")) << "a pass from an unrestricted process was reused";
+    const std::vector<BackendInfo> rows = host.backends();
+    EXPECT_THAT(std::ranges::find(rows, "onednn", &BackendInfo::id)->reason,
+                HasSubstr("executable"));
+  });
 }
 
 }  // namespace

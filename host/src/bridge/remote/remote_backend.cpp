@@ -54,7 +54,7 @@ class RemoteBackend final : public Backend {
  private:
   Refusal refusal_from(const Status& status) const {
     if (status) return std::nullopt;
-    // Any other code is a failure of the worker, which must not pass for a plain "no".
+    // Any other code is a failure of the worker, which must not look like a plain refusal.
     if (status.error().code != ErrorCode::Unsupported) supervisor_.warn(status.error());
     return status.error().message;
   }
