@@ -44,7 +44,9 @@ void print_method_meta(const MethodMeta& meta) {
 int inspect_file(const Arguments& arguments) {
   const Host host = open_terminal_host(arguments);
   const Program program = Program::load(arguments.one("FILE")).get();
-  const Status runnable = check_runnable(program, host, arguments.load_settings());
+  // Folding can take much memory, and changes the answer only if a backend needs its results.
+  Status runnable = check_runnable(program, host, arguments.load_settings(), false);
+  if (!runnable) runnable = check_runnable(program, host, arguments.load_settings(), true);
   boost::json::array methods;
   if (!arguments.json()) print_line(coloured(Colour::Bold, printable(program.name())));
   for (const std::string& name :

@@ -98,8 +98,11 @@ BackendChannels::BackendChannels(std::string id, std::shared_ptr<Services> servi
   };
 }
 
-StoreSession::StoreSession(ConstantStore& store)
-    : store_(store), raw_{sizeof(TenonConstantStore), this, nullptr} {
+StoreSession::StoreSession(std::shared_ptr<ConstantStore> store, const InitRequest& request)
+    : store_(std::move(store)),
+      find_saved_(request.find_saved),
+      on_filled_(request.on_filled),
+      raw_{sizeof(TenonConstantStore), this, nullptr} {
   raw_.get = [](void* self, const char* layout, const uint64_t* ids, size_t id_count, size_t size,
                 TenonFill fill, void* user, const void** bytes,
                 const TenonSink* error) -> TenonCode {
@@ -120,8 +123,8 @@ const void* StoreSession::get(const char* layout, std::span<const uint64_t> ids,
   }
   const Digest key = Hasher().add(std::string_view(layout)).add_all(ids).add(size).digest();
   const auto make = [&]() -> Result<SharedBytes> {
-    if (request_ != nullptr && request_->find_saved) {
-      std::optional<SharedBytes> saved = request_->find_saved(key);
+    if (find_saved_) {
+      std::optional<SharedBytes> saved = find_saved_(key);
       if (saved && saved->size() == size) return std::move(*saved);
     }
     const std::shared_ptr<std::byte> bytes = allocate_zeroed(size);
@@ -129,10 +132,10 @@ const void* StoreSession::get(const char* layout, std::span<const uint64_t> ids,
     if (const TenonCode code = fill(user, bytes.get(), size, error.raw())) {
       return error.as_error(code);
     }
-    if (request_ != nullptr && request_->on_filled) request_->on_filled(ids);
+    if (on_filled_) on_filled_(ids);
     return SharedBytes{{bytes.get(), size}, bytes};
   };
-  StoredConstantPtr entry = store_.get(key, make).get();
+  StoredConstantPtr entry = store_->get(key, make).get();
   const std::lock_guard lock(mutex_);
   return entries_.try_emplace(key, std::move(entry)).first->second->bytes.data();
 }

@@ -40,6 +40,7 @@ class BackendChannels {
   BackendChannels& operator=(const BackendChannels&) = delete;
   ~BackendChannels() = default;
 
+  const std::string& id() const { return id_; }
   Services& services() const { return *services_; }
   const TenonLogger* logger() const { return &logger_; }
   const TenonTracer* tracer() const { return &tracer_; }
@@ -54,21 +55,8 @@ class BackendChannels {
 /// The constant store as one delegate sees it. It holds the entries that the delegate asked for.
 class StoreSession {
  public:
-  /// While it lives, the request may offer saved entries, and is told of filled ones.
-  class DuringInit {
-   public:
-    DuringInit(StoreSession& session, const InitRequest& request) : session_(session) {
-      session.request_ = &request;
-    }
-    DuringInit(const DuringInit&) = delete;
-    DuringInit& operator=(const DuringInit&) = delete;
-    ~DuringInit() { session_.request_ = nullptr; }
-
-   private:
-    StoreSession& session_;
-  };
-
-  explicit StoreSession(ConstantStore& store);
+  /// The request may offer saved entries, and is told of filled ones, during execute too.
+  StoreSession(std::shared_ptr<ConstantStore> store, const InitRequest& request);
   StoreSession(const StoreSession&) = delete;
   StoreSession& operator=(const StoreSession&) = delete;
   ~StoreSession() = default;
@@ -80,8 +68,9 @@ class StoreSession {
   const void* get(const char* layout, std::span<const uint64_t> ids, size_t size, TenonFill fill,
                   void* user);
 
-  ConstantStore& store_;
-  const InitRequest* request_ = nullptr;
+  std::shared_ptr<ConstantStore> store_;
+  decltype(InitRequest::find_saved) find_saved_;
+  decltype(InitRequest::on_filled) on_filled_;
   TenonConstantStore raw_;
   mutable std::mutex mutex_;
   std::map<Digest, StoredConstantPtr> entries_;

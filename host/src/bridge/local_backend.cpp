@@ -97,13 +97,14 @@ class LocalBackend final : public Backend {
   Status open(const OpenRequest& request) {
     if (api_.open != nullptr) {
       const TenonOpenContext context = open_context(request, channels_);
-      TENON_TRY(call([&](const TenonSink* error) { return api_.open(&context, &handle_, error); }));
+      call([&](const TenonSink* error) { return api_.open(&context, &handle_, error); }).get();
     }
     opened_ = true;
     traits_.compiles = api_.compile != nullptr;
     traits_.judges_blobs = api_.accepts_blob != nullptr;
     if (const Status status = describe(); !status) return at_place("describe", status.error());
     if (const Status status = read_patterns(); !status) return at_place("patterns", status.error());
+    store_ = ConstantStore::shared_by(packer_key(request));
     return {};
   }
 
@@ -114,18 +115,24 @@ class LocalBackend final : public Backend {
     if (Refusal refusal = unknown_kind_in(match, takes_strings_)) return refusal;
     if (api_.check == nullptr) return {};
     const TenonCompileContext context = {sizeof(context), &match, &options.raw()};
-    return refusal_of(
-        call([&](const TenonSink* why) { return api_.check(handle_, &context, why); }));
+    const Status status =
+        call([&](const TenonSink* why) { return api_.check(handle_, &context, why); });
+    if (!status && status.error().code != ErrorCode::Unsupported) {
+      channels_.services().log.warning_once(
+          formatted("{}: check failed, so it is not given those nodes: {}", channels_.id(),
+                    status.error().message));
+    }
+    return refusal_of(status);
   }
 
   Result<Blob> compile(const TenonGraph& region, const OptionView& options) override {
     const TenonCompileContext context = {sizeof(context), &region, &options.raw()};
     const TextSink blob;
     const TextSink tag;
-    TENON_TRY(call([&](const TenonSink* error) {
-      return api_.compile(handle_, &context, blob.raw(), tag.raw(), error);
-    }));
     return guarded([&]() -> Result<Blob> {
+      call([&](const TenonSink* error) {
+        return api_.compile(handle_, &context, blob.raw(), tag.raw(), error);
+      }).get();
       return Blob{copy_bytes(blob.text().data(), blob.text().size()), tag.text()};
     });
   }
@@ -159,12 +166,25 @@ class LocalBackend final : public Backend {
     }
   }
 
+  /// Equal for backends that pack a constant alike, in any host of this process.
+  Digest packer_key(const OpenRequest& request) const {
+    Hasher key;
+    key.add(reinterpret_cast<uintptr_t>(api_.init))
+        .add(request.backend_id)
+        .add(traits_.fingerprint);
+    for (const EffectiveOption& option : request.options->options())
+      key.add(option.key).add(option_text(option.value));
+    return key.digest();
+  }
+
   Status describe() {
     if (api_.describe == nullptr) return {};
     const TextSink text;
     const TextSink fingerprint;
     TenonDescription out = {sizeof(out), text.raw(), fingerprint.raw(), 0, 0};
-    TENON_TRY(call([&](const TenonSink* error) { return api_.describe(handle_, &out, error); }));
+    Status status =
+        call([&](const TenonSink* error) { return api_.describe(handle_, &out, error); });
+    if (!status) return status;
     traits_.description = printable(text.text());
     traits_.fingerprint = fingerprint.text();
     traits_.dynamic_shapes = (out.flags & TENON_BACKEND_DYNAMIC_SHAPES) != 0;
@@ -179,14 +199,16 @@ class LocalBackend final : public Backend {
   Status read_patterns() {
     PatternCollector collector;
     const TenonPatternSink sink = {sizeof(sink), &collector, PatternCollector::add};
-    TENON_TRY(call([&](const TenonSink* error) { return api_.patterns(handle_, &sink, error); }));
+    Status status =
+        call([&](const TenonSink* error) { return api_.patterns(handle_, &sink, error); });
+    if (!status) return status;
     traits_.patterns = std::move(collector.patterns);
     return collector.status;
   }
 
   TenonPluginApi api_;
   BackendChannels channels_;
-  ConstantStore store_;
+  std::shared_ptr<ConstantStore> store_;
   BackendTraits traits_;
   TenonBackend* handle_ = nullptr;
   bool takes_strings_ = false;
@@ -223,7 +245,7 @@ class LocalDelegate final : public Delegate {
         graph_(request.graph),
         options_(request.options),
         blob_(request.blob ? request.blob->bytes : SharedBytes()),
-        store_(backend_->store_) {}
+        store_(backend_->store_, request) {}
 
   ~LocalDelegate() override {
     const auto destroy = backend_->api_.destroy;
@@ -233,7 +255,6 @@ class LocalDelegate final : public Delegate {
 
   Status init(const InitRequest& request) {
     LocalBackend& backend = *backend_;
-    const StoreSession::DuringInit hooks(store_, request);
     const ThreadTeam team(request.threads, &backend.channels_.services().threads);
     const TenonInitContext context = {.struct_size = sizeof(context),
                                       .graph = graph_.get(),
@@ -245,11 +266,11 @@ class LocalDelegate final : public Delegate {
                                       .constants = store_.raw(),
                                       .tracer = backend.channels_.tracer(),
                                       .threads = team.raw()};
-    TENON_TRY(backend.call([&](const TenonSink* error) {
+    Status status = backend.call([&](const TenonSink* error) {
       return backend.api_.init(backend.handle_, &context, &handle_, &kept_bytes_, error);
-    }));
-    made_ = true;
-    return {};
+    });
+    made_ = status.ok();
+    return status;
   }
 
   Status execute(const ExecuteRequest& request) override {
@@ -293,7 +314,7 @@ class LocalDelegate final : public Delegate {
 Result<std::unique_ptr<Delegate>> LocalBackend::init(const InitRequest& request) {
   auto delegate = std::make_unique<LocalDelegate>(
       std::static_pointer_cast<LocalBackend>(shared_from_this()), request);
-  TENON_TRY(delegate->init(request));
+  if (const Status status = delegate->init(request); !status) return status.error();
   return delegate;
 }
 
@@ -338,7 +359,7 @@ Result<std::shared_ptr<Backend>> open_local_backend(const TenonPluginApi& api,
                                                     const OpenRequest& request) {
   return guarded([&]() -> Result<std::shared_ptr<Backend>> {
     auto backend = std::make_shared<LocalBackend>(api, request);
-    TENON_TRY(backend->open(request));
+    backend->open(request).get();
     return backend;
   });
 }

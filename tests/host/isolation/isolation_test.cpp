@@ -272,6 +272,42 @@ TEST_F(Isolation, EachShapeBringsItsOwnConstantsAndOldOnesAreDropped) {
   EXPECT_LT(shared_mappings(formatted("/proc/{}", worker_processes().at(0))), 80U);
 }
 
+TEST_F(Isolation, AStopReachesThePluginAndCostsNoWorker) {
+  const Host host = open("linger@execute");
+  const Module module = TrialSite::load(host);
+  const std::vector inputs = {random_tensor({2, kTrialWidth})};
+  ASSERT_EQ(fault_of_run(module), "");
+  site.arm(true);
+  for (size_t round = 1; round <= kMaxWorkerFailures + 1; ++round) {
+    const std::stop_source source;
+    const std::jthread canceller([&] {
+      eventually([&] { return site.journal("lingering").size() == round; });
+      source.request_stop();
+    });
+    const auto cancelled = module.run(inputs, {.stop = source.get_token()});
+    ASSERT_FALSE(cancelled);
+    EXPECT_EQ(cancelled.error().code, ErrorCode::Cancelled);
+  }
+  const auto late = module.run(
+      inputs, {.deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(50)});
+  ASSERT_FALSE(late);
+  EXPECT_EQ(late.error().code, ErrorCode::TimedOut);
+  site.arm(false);
+  EXPECT_TRUE(trial_serves(host, module));
+  EXPECT_EQ(site.journal("open").size(), 1U);
+  EXPECT_EQ(site.log(), "");
+}
+
+TEST_F(Isolation, ACheckThatFailsEarnsAWarningHereAndThere) {
+  for (const std::string isolation : {"none", "process"}) {
+    TrialSite own;
+    own.install({.fault = "fail@check"});
+    own.configure(formatted(R"("backends": {{"acme": {{"isolation": "{}"}}}})", isolation));
+    EXPECT_EQ(fault_of_run(TrialSite::load(own.open())), "");
+    EXPECT_THAT(own.log(), AllOf(HasSubstr("acme"), HasSubstr("the trial says no"))) << isolation;
+  }
+}
+
 TEST_F(Isolation, TheConstantStoreWorksDuringARun) {
   const Module module = TrialSite::load(open("repack@execute", R"("options": {"dynamic": true})"));
   ASSERT_EQ(fault_of_run(module), "");

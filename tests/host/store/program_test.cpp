@@ -1,6 +1,8 @@
 #include <boost/json/parse.hpp>
 
 #include "programs.hpp"
+#include "runtime/inspection.hpp"
+#include "runtime/method_state.hpp"
 #include "store/container.hpp"
 
 namespace tenon::test {
@@ -19,6 +21,44 @@ TEST_F(Programs, RunFromTheirPackedConstantsAtAnyShape) {
   EXPECT_TRUE(scales(module, 3));
   EXPECT_TRUE(logged("packer: init"));
   EXPECT_FALSE(logged("packing"));
+}
+
+TEST_F(Programs, ModulesOfOneModelShareFoldedAndPackedWeightsAcrossHosts) {
+  const auto file = dir.write("model.onnx", scaling().bytes());
+  const auto folded_weights = [](const Module& module) {
+    const auto graph = Access::state(module.method().get())->planner().method().graph;
+    return graph->value(graph->nodes.at(0).inputs.at(1)).constant->bytes.data();
+  };
+  const auto first = Module::load(open("packer"), file);
+  EXPECT_TRUE(scales(first));
+  EXPECT_TRUE(logged("packing"));
+  for (const Program& program : {Program::load(file).get(), scaling().program()}) {
+    const auto module = Module::load(open("packer"), program);
+    EXPECT_TRUE(scales(module));
+    EXPECT_FALSE(logged("packing"));
+    EXPECT_EQ(folded_weights(*module), folded_weights(*first));
+  }
+  EXPECT_TRUE(scales(Module::load(open("packer", {"packer.device=b"}), file)));
+  EXPECT_TRUE(logged("packing")) << "another device packs otherwise";
+  EXPECT_TRUE(scales(Module::load(open("packer"), scaling(5).program()), 1, 5));
+  EXPECT_TRUE(logged("packing")) << "other weights";
+}
+
+TEST_F(Programs, InspectingFoldsNothing) {
+  ModelBuilder model;
+  model.output(model.node(
+      "Add", {model.input("x", {kWidth}), model.node("Neg", {model.weights({kWidth})})}));
+  const Host host = open("portable");
+  const auto delegates_made = [&](bool fold) {
+    host.start_trace();
+    EXPECT_OK(check_runnable(model.program(), host, {}, fold));
+    const std::string trace = host.stop_trace();
+    size_t count = 0;
+    for (size_t at = 0; (at = trace.find("\"init\"", at + 1)) != std::string::npos;) ++count;
+    return count;
+  };
+  EXPECT_EQ(delegates_made(false), 1U) << "the model's one region";
+  EXPECT_EQ(delegates_made(true), 2U) << "and the folded node";
 }
 
 TEST_F(Programs, DescribeTheirMethodsWithNoPlugin) {
