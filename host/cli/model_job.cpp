@@ -17,6 +17,11 @@ Host open_traced_host(const Arguments& arguments) {
   return host;
 }
 
+InputRequest input_request(const Arguments& arguments, bool random) {
+  return {arguments.all("--input"), arguments.all("--shape"),
+          random || arguments.has("--random-inputs")};
+}
+
 }  // namespace
 
 std::vector<Parameter> model_job_parameters(const std::vector<Parameter>& more) {
@@ -57,9 +62,14 @@ ModelJob::ModelJob(const Arguments& arguments)
 std::string ModelJob::name() const { return arguments_.one("--name", program_.name()); }
 
 std::vector<Tensor> ModelJob::inputs(bool random) const {
-  const InputRequest request = {arguments_.all("--input"), arguments_.all("--shape"),
-                                random || arguments_.has("--random-inputs")};
-  return gather_inputs(program_.method_meta(method_).get(), request, log_of(host_)).get();
+  return gather_inputs(program_.method_meta(method_).get(), input_request(arguments_, random),
+                       log_of(host_))
+      .get();
+}
+
+NamedTensors ModelJob::named_inputs() const {
+  return gather_named_inputs(program_.method_meta(method_).get(), input_request(arguments_, false),
+                             log_of(host_));
 }
 
 Method ModelJob::load() const {

@@ -31,6 +31,8 @@ class ModelJob {
 
   /// Inputs with no file are random if `random` is set or --random-inputs was given.
   std::vector<Tensor> inputs(bool random) const;
+  /// By name, so that --input may also feed an initializer.
+  NamedTensors named_inputs() const;
   Method load() const;
   /// With no plan made yet.
   Method load_for_inspection() const;

@@ -9,18 +9,30 @@
 namespace tenon::cli {
 namespace {
 
-std::string first_elements(const Tensor& tensor) {
-  constexpr size_t kShown = 8;
-  std::vector<std::string> texts;
-  for (size_t i = 0; i < std::min(tensor.size(), kShown); ++i) {
-    texts.push_back(element_text(tensor, i));
+// The start of a value. The items of a sequence get a share of the room.
+std::string first_elements(const Tensor& value, size_t room = 8) {
+  constexpr size_t kItemsShown = 2;
+  const bool is_sequence = value.dtype() == DType::Sequence;
+  size_t count = value.size();
+  if (is_container(value.dtype())) count = is_sequence ? value.items().size() : value.keys().size();
+  const size_t shown = std::min(count, is_sequence ? kItemsShown : room);
+  std::vector<std::string> texts(shown);
+  for (size_t i = 0; i < shown; ++i) {
+    if (is_sequence) {
+      texts[i] = '[' + first_elements(value.items()[i], room / kItemsShown) + ']';
+    } else if (value.dtype() == DType::Map) {
+      texts[i] = element_text(value.keys(), i) + '=' + element_text(value.values(), i);
+    } else {
+      texts[i] = element_text(value, i);
+    }
   }
-  if (tensor.size() > kShown) texts.emplace_back("...");
+  if (count > shown) texts.emplace_back("...");
   return join(texts, " ");
 }
 
-std::string encoded_output(const Tensor& tensor, const std::string& name, std::string_view format) {
-  if (format == "pb") return to_tensor_proto(tensor, name);
+std::string encoded_output(const Tensor& tensor, const std::string& name, std::string_view format,
+                           bool is_optional) {
+  if (format == "pb") return to_value_proto(tensor, name, is_optional);
   Result<std::string> bytes = to_npy(tensor);
   if (bytes) return std::move(*bytes);
   raise(bytes.error().code, "output {}: {}; use --output-format pb", in_quotes(name),
@@ -33,7 +45,7 @@ int run_model(const Arguments& arguments) {
     bad_usage("--output-format is npy or pb, not " + in_quotes(format));
   }
   const ModelJob job(arguments);
-  const std::vector<Tensor> inputs = job.inputs(false);
+  const NamedTensors inputs = job.named_inputs();
   const Method method = job.load();
   const std::vector<Tensor> outputs = method.run(inputs).get();
 
@@ -47,11 +59,15 @@ int run_model(const Arguments& arguments) {
         {"name", name},
         {"dtype", dtype_name(output.dtype())},
         {"shape", boost::json::array(output.shape().begin(), output.shape().end())}};
+    if (output.dtype() == DType::Sequence) entry["length"] = output.items().size();
     rows.push_back({coloured(Colour::Bold, printable(name)), type_and_shape(output)});
     if (arguments.has("--output-dir")) {
+      // NumPy has no file for a container.
+      const std::string own_format = is_container(output.dtype()) ? "pb" : format;
       const auto path = std::filesystem::path(arguments.one("--output-dir")) /
-                        formatted("output_{}.{}", i, format);
-      files.push_back({path, encoded_output(output, name, format)});
+                        formatted("output_{}.{}", i, own_format);
+      files.push_back({path, encoded_output(output, name, own_format,
+                                            method.meta().content_of(name).optional)});
       entry["file"] = path.native();
       rows.back().push_back(printable(path.native()));
     }

@@ -1,10 +1,15 @@
 option(TENON_PORTABLE_V3 "Also build the portable backend for x86-64-v3 (AVX2 and FMA)" OFF)
 
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+find_package(Threads REQUIRED)
+find_path(TENON_RE2_DIR re2/re2.h REQUIRED)
+find_path(TENON_UTF8PROC_DIR utf8proc.h REQUIRED)
+find_library(TENON_RE2 re2 REQUIRED)
+find_library(TENON_UTF8PROC utf8proc REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp core/*.cpp kernels/*.cpp)
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cpp)
-# Eigen is slow to compile and useless unoptimised, so it stays in files of its own.
+# These are useless unoptimised, and Eigen is slow to compile, so they stay in files of their own.
 file(GLOB eigen_sources CONFIGURE_DEPENDS math/*.cpp)
 set_source_files_properties(${eigen_sources} PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON
@@ -17,7 +22,9 @@ function(add_portable target manifest)
     SOURCES ${sources} ${eigen_sources})
   tenon_list_families(${target} kernel_families.inc Operators ${kernel_sources})
   target_include_directories(${target} PRIVATE .)
-  target_link_libraries(${target} PRIVATE Eigen3::Eigen)
+  target_link_libraries(${target} PRIVATE Eigen3::Eigen "${TENON_RE2}" "${TENON_UTF8PROC}"
+    Threads::Threads)
+  target_include_directories(${target} SYSTEM PRIVATE "${TENON_RE2_DIR}" "${TENON_UTF8PROC_DIR}")
   # Integer tensors wrap on overflow. The rest lets marked loops vectorise, with no OpenMP runtime
   # and no change to any result.
   target_compile_options(${target} PRIVATE

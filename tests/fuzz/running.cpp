@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "onnx/export.hpp"
 #include "tools/elements.hpp"
+#include "tools/inputs.hpp"
 
 namespace tenon::fuzz {
 namespace {
@@ -29,6 +30,10 @@ std::vector<Tensor> inputs_for(const MethodMeta& meta) {
   std::mt19937 random(1);
   std::vector<Tensor> inputs;
   for (const TensorInfo& info : meta.inputs()) {
+    if (is_container(info.dtype)) {
+      inputs.push_back(random_input(info.dtype, meta.content_of(info.name), {}, random));
+      continue;
+    }
     Shape shape;
     for (const Dimension& dim : info.shape.value_or(std::vector<Dimension>(1))) {
       shape.push_back(dim.size < 0 ? 2 : dim.size);
@@ -43,7 +48,7 @@ Status run_on(const Host& host, const Program& program) {
   allowance = {size_t{1} << 20U, 1000};
   Status status = guarded([&]() -> Status {
     const Method method = program.load_method(host, program.default_method()).get();
-    TENON_TRY(method.run(inputs_for(method.meta())));
+    method.run(inputs_for(method.meta())).get();
     return {};
   });
   allowance = {};

@@ -12,6 +12,7 @@
 #include "platform/files.hpp"
 #include "store/container.hpp"
 #include "store/program_file.hpp"
+#include "tools/check/sketch.hpp"
 #include "wire_tree.hpp"
 
 namespace {
@@ -44,6 +45,43 @@ std::string small_model() {
   return export_onnx(graph);
 }
 
+Attribute texts_attribute(std::string name, std::vector<std::string> texts) {
+  return {.name = std::move(name), .type = AttributeType::Strings, .strings = std::move(texts)};
+}
+
+// The operators of text and of maps that ONNX's own tests leave out.
+std::string text_model() {
+  Graph graph;
+  const auto add = [&](const char* domain, const char* op, ValueId input,
+                       std::vector<Attribute> attributes) {
+    const ValueId output = graph.add_value({});
+    graph.nodes.push_back({.op = op,
+                           .domain = domain,
+                           .version = 1,
+                           .inputs = {input},
+                           .outputs = {output},
+                           .attributes = std::move(attributes)});
+    return graph.outputs.emplace_back(output);
+  };
+  graph.inputs = {
+      graph.add_value({"text", DType::String, Shape{2}}),
+      graph.add_value(
+          {.name = "map", .dtype = DType::Map, .content = {DType::Float32, DType::Int64}})};
+  for (const Attribute& rule :
+       {texts_attribute("separators", {" ", "[1-4]"}), string_attribute("tokenexp", "\\d")}) {
+    const ValueId tokens = add("com.microsoft", "Tokenizer", graph.inputs[0],
+                               {rule, int_attribute("mark", 1), int_attribute("mincharnum", 1),
+                                string_attribute("pad_value", "#")});
+    add("ai.onnx.ml", "CategoryMapper", tokens,
+        {texts_attribute("cats_strings", {"5", "#"}), ints_attribute("cats_int64s", {1, 2})});
+  }
+  add("ai.onnx.ml", "CastMap", graph.inputs[1], {string_attribute("map_form", "SPARSE")});
+  const ValueId row = add("ai.onnx.ml", "DictVectorizer", graph.inputs[1],
+                          {ints_attribute("int64_vocabulary", {1, 7})});
+  add("ai.onnx.ml", "ZipMap", row, {texts_attribute("classlabels_strings", {"a", "b"})});
+  return export_onnx(graph);
+}
+
 // Most of a small program is the padding before its sections, where a mutation is wasted.
 void remove_padding(const fs::path& file) {
   std::string bytes(map_file(file).get().text());
@@ -69,6 +107,20 @@ void add_model(const fs::path& corpora, const std::string& name, std::string_vie
                      corpora / "program" / name)
       .get();
   remove_padding(corpora / "program" / name);
+}
+
+// The plugin check's drawings of ai.onnx.ml, of which ONNX's tests have few.
+void add_classical_models(const fs::path& corpora) {
+  std::mt19937 random(1);
+  for (const ops::Operator& op : ops::operator_table()) {
+    if (op.domain != "ai.onnx.ml" || op.infer == nullptr) continue;
+    const Pattern pattern = parse_pattern({"p", formatted("{}::{}", op.domain, op.name)}).get();
+    for (int attempt = 0; attempt < 3; ++attempt) {
+      const Result<check::Drawing> drawing = check::draw(pattern, DType::Float32, random);
+      if (drawing)
+        add_model(corpora, formatted("{}-{}", op.name, attempt), export_onnx(drawing->graph));
+    }
+  }
 }
 
 // With a case's inputs as weights, mutations reach the data that kernels read. The first is left an
@@ -103,7 +155,16 @@ void write_seeds(const fs::path& corpora, const fs::path& cases) {
   write_file(corpora / "npy/fortran", npy.replace(npy.find("False"), 5, "True ")).get();
   write_file(corpora / "npy/proto", to_tensor_proto(tensor, "t")).get();
 
+  const Tensor words = Tensor::strings({2}, {"a", "\xc3\xa9t\xc3\xa9"}).get();
+  const Tensor map = Tensor::map(words, words).get();
+  write_file(corpora / "npy/strings", to_npy(words).get()).get();
+  write_file(corpora / "npy/map", to_value_proto(map, "m", false)).get();
+  write_file(corpora / "npy/sequence", to_value_proto(Tensor::sequence({map}).get(), "s", true))
+      .get();
+
   add_model(corpora, "small", small_model());
+  add_model(corpora, "text", text_model());
+  add_classical_models(corpora);
   if (cases.empty()) return;
   for (const fs::directory_entry& entry : fs::directory_iterator(cases)) add_case(corpora, entry);
 }

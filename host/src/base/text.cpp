@@ -4,6 +4,8 @@
 #include <cctype>
 #include <vector>
 
+#include "base/utf8.hpp"
+
 namespace tenon {
 namespace {
 
@@ -78,6 +80,25 @@ std::string printable(std::string_view text) {
 }
 
 std::string in_quotes(std::string_view text) { return '"' + printable(text) + '"'; }
+
+std::u32string code_points(std::string_view text) {
+  std::u32string codes;
+  while (!text.empty()) {
+    const CodePoint point = first_code_point(text);
+    codes += point.length == 0 ? U'\uFFFD' : point.value;
+    text.remove_prefix(std::max<size_t>(point.length, 1));
+  }
+  return codes;
+}
+
+void append_utf8(std::string& text, char32_t code) {
+  if (code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF)) code = U'\uFFFD';
+  const unsigned more =
+      (code >= 0x80 ? 1 : 0) + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
+  const unsigned lead = more == 0 ? 0 : 0xFF80U >> more;
+  text += static_cast<char>(lead | (code >> (6 * more)));
+  for (unsigned i = more; i-- > 0;) text += static_cast<char>(0x80U | ((code >> (6 * i)) & 0x3FU));
+}
 
 std::string valid_utf8(std::string_view text) {
   std::string out;

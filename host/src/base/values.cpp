@@ -154,7 +154,8 @@ Tensor Tensor::copy_container(DType dtype, const void* contents) {
 
 Tensor Sequences::inserted(const Tensor& sequence, size_t position, const Tensor& item) {
   SequenceContents grown = contents_of<SequenceContents>(sequence);
-  check_item(item, position, grown.item_dtype);
+  // Some exporters leave an empty sequence its default type, whatever they then put in it.
+  check_item(item, position, grown.count == 0 ? DType::Undefined : grown.item_dtype);
   if (grown.count >= kMaxSequenceLength) {
     raise(ErrorCode::InvalidArgument, "a sequence would pass the limit of {} items",
           kMaxSequenceLength);

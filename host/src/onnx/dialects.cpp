@@ -13,7 +13,11 @@ namespace {
 // or the ids of an empty batch, mean what they say.
 void omit_empty_inputs(const Graph& graph, Node& node) {
   const ops::Operator* op = ops::find_operator(node);
-  if (op == nullptr) return;
+  // To a container, an empty tensor is a value like any other.
+  if (op == nullptr || op->inputs.empty() || node.op.starts_with("Optional") ||
+      node.is("SplitToSequence")) {
+    return;
+  }
   for (size_t i = 0; i < std::min(node.inputs.size(), op->inputs.size()); ++i) {
     if (!op->inputs[i].optional || op->inputs[i].variadic || node.inputs[i] == kNone) continue;
     const ConstantPtr& constant = graph.value(node.inputs[i]).constant;
@@ -73,6 +77,10 @@ int64_t standardise(Graph& graph, Node& node, int64_t opset, std::string_view pr
       (node.op == "QuantizeLinear" || node.op == "DequantizeLinear")) {
     node.domain.clear();
     opset = kOpset;
+  }
+  // Older PyTorch and Keras exporters write this for NOTSET.
+  if (ops::find_operator(node) != nullptr && node.get_string("auto_pad", "NOTSET").empty()) {
+    node.erase("auto_pad");
   }
   omit_empty_inputs(graph, node);
   if (producer == "pytorch" && has_doubtful_corners(graph, node)) scales_to_sizes(graph, node);

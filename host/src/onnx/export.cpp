@@ -34,16 +34,39 @@ std::string encode_shape(const Value& value) {
   return message;
 }
 
+std::string wrapped(uint32_t tag, const std::string& inner) {
+  std::string message;
+  pbf_writer(message).add_message(tag, inner);
+  return message;
+}
+
+std::string encode_type(const Value& value) {
+  const ContentType& content = value.content;
+  if (content.optional) {
+    Value held = value;
+    held.content.optional = false;
+    return wrapped(TypeField::Optional, wrapped(HolderTypeField::Element, encode_type(held)));
+  }
+  if (value.dtype == DType::Sequence) {
+    const Value item{.dtype = content.key == DType::Undefined ? content.element : DType::Map,
+                     .content = content};
+    return wrapped(TypeField::Sequence, wrapped(HolderTypeField::Element, encode_type(item)));
+  }
+  std::string fields;
+  if (value.dtype == DType::Map) {
+    pbf_writer(fields).add_int32(MapTypeField::Key, static_cast<int32_t>(content.key));
+    return wrapped(TypeField::Map,
+                   fields + wrapped(MapTypeField::Value, encode_type({.dtype = content.element})));
+  }
+  pbf_writer(fields).add_int32(TensorTypeField::Element, static_cast<int32_t>(value.dtype));
+  if (value.shape) fields += wrapped(TensorTypeField::Shape, encode_shape(value));
+  return wrapped(TypeField::Tensor, fields);
+}
+
 std::string encode_value(const Value& value, const std::string& name) {
   std::string message;
   pbf_writer(message).add_string(ValueField::Name, name);
-  if (value.dtype == DType::Undefined) return message;
-  std::string tensor;
-  pbf_writer(tensor).add_int32(TensorTypeField::Element, static_cast<int32_t>(value.dtype));
-  if (value.shape) pbf_writer(tensor).add_message(TensorTypeField::Shape, encode_shape(value));
-  std::string type;
-  pbf_writer(type).add_message(TypeField::Tensor, tensor);
-  pbf_writer(message).add_message(ValueField::Type, type);
+  if (value.dtype != DType::Undefined) message += wrapped(ValueField::Type, encode_type(value));
   return message;
 }
 

@@ -9,30 +9,28 @@
 namespace tenon::onnx {
 namespace {
 
-Status check_declared_shape(const Value& value) {
-  if (!value.shape) return {};
+// Empty if the shape is sound.
+std::string fault_in_shape(const Value& value) {
+  if (!value.shape) return "";
   if (value.shape->size() > kMaxRank) {
-    return make_error(ErrorCode::InvalidModel, "it has {} dimensions, and the limit is {}",
-                      value.shape->size(), kMaxRank);
+    return formatted("it has {} dimensions, and the limit is {}", value.shape->size(), kMaxRank);
   }
   Shape smallest = *value.shape;
   std::ranges::replace(smallest, kUnknownDim, 1);
-  if (element_count(smallest)) return {};
-  return make_error(ErrorCode::InvalidModel, "shape {} has too many elements",
-                    shape_text(*value.shape));
+  if (element_count(smallest)) return "";
+  return formatted("shape {} has too many elements", shape_text(*value.shape));
 }
 
 void require_declared_shape(std::string_view role, const Value& value) {
-  const Status status = check_declared_shape(value);
-  if (!status)
-    throw Exception(at_place(formatted("{} {}", role, in_quotes(value.name)), status.error()));
+  if (const std::string fault = fault_in_shape(value); !fault.empty()) {
+    raise(ErrorCode::InvalidModel, "{} {}: {}", role, in_quotes(value.name), fault);
+  }
 }
 
 }  // namespace
 
-GraphReader::GraphReader(const ModelMessage& message, const SharedBytes& file,
-                         std::filesystem::path path)
-    : message_(message), file_size_(file.size()), tensors_(file, std::move(path)) {
+GraphReader::GraphReader(const ModelMessage& message, TensorReader tensors)
+    : message_(message), tensors_(std::move(tensors)) {
   for (const FunctionMessage& function : message.functions) {
     if (!functions_
              .emplace(FunctionKey(function.domain, function.name, function.overload), &function)
@@ -42,14 +40,23 @@ GraphReader::GraphReader(const ModelMessage& message, const SharedBytes& file,
   }
 }
 
-Model GraphReader::read() && {
+Model GraphReader::read(std::vector<std::string> fed) && {
+  fed_ = std::move(fed);
   const GraphMessage graph = decode_graph(message_.graph);
+  model_.metadata = message_.metadata;
+  model_.metadata.graph_name = graph.name;
+  model_.metadata.graph_description = graph.description;
   Draft draft;
   Scope scope{.draft = &draft, .opsets = &message_.opsets};
   read_graph(graph, scope);
   if (!refusals_.empty()) throw Exception(refusals_.error());
   if (draft.graph.outputs.empty()) raise(ErrorCode::InvalidModel, "the model has no outputs");
   model_.graph = std::move(draft.graph);
+  if (!model_.initializers.empty()) {
+    model_.with_inputs = [tensors = tensors_.again()](const std::vector<std::string>& names) {
+      return GraphReader(decode_model(tensors.file().text()), tensors).read(names);
+    };
+  }
   return std::move(model_);
 }
 
@@ -61,7 +68,7 @@ void GraphReader::read_graph(const GraphMessage& message, Scope& scope) {
   for (const auto bytes : message.initializers) read_initializer(tensors_.dense(bytes), scope);
   for (const auto bytes : message.sparse_initializers)
     read_initializer(tensors_.sparse(bytes), scope);
-  for (const auto bytes : message.inputs) read_input(decode_value(bytes), scope);
+  read_inputs(message, scope);
 
   define_outputs(message.nodes, scope);
   for (const auto bytes : message.value_infos) declare_type(decode_value(bytes), scope);
@@ -73,6 +80,7 @@ void GraphReader::read_graph(const GraphMessage& message, Scope& scope) {
     }
     graph.outputs.push_back(id);
     declare_type(output, scope);
+    refuse_use(*scope.draft, id);
     if (!is_top) continue;
     require_declared_shape("output", output.declared);
     model_.declared_outputs.push_back(output.declared);
@@ -82,6 +90,7 @@ void GraphReader::read_graph(const GraphMessage& message, Scope& scope) {
 }
 
 void GraphReader::read_initializer(const NamedTensor& tensor, Scope& scope) {
+  if (scope.draft->outer == nullptr && std::ranges::count(fed_, tensor.name) != 0) return;
   const auto earlier = scope.names.find(tensor.name);
   const bool is_repeat = earlier != scope.names.end();
   if (is_repeat && scope.draft->outer == nullptr) {
@@ -92,15 +101,35 @@ void GraphReader::read_initializer(const NamedTensor& tensor, Scope& scope) {
   if (tensor.constant) {
     scope.draft->graph.value(id).set_constant(tensor.constant);
   } else {
-    refuse_value(*scope.draft, id, tensor.refused_type);
+    scope.draft->refused[id] = tensor.refused_type;
   }
+}
+
+void GraphReader::read_inputs(const GraphMessage& message, Scope& scope) {
+  const bool is_top = scope.draft->outer == nullptr;
+  std::vector<ValueMessage> fed(is_top ? fed_.size() : 0);
+  for (const auto bytes : message.inputs) {
+    ValueMessage input = decode_value(bytes);
+    if (const auto place = std::ranges::find(fed_, input.name); is_top && place != fed_.end()) {
+      fed[place - fed_.begin()] = std::move(input);
+    } else {
+      read_input(input, scope);
+    }
+  }
+  for (const ValueMessage& input : fed) read_input(input, scope);
 }
 
 void GraphReader::read_input(const ValueMessage& input, Scope& scope) {
   Draft& draft = *scope.draft;
   if (const auto known = scope.names.find(input.name); known != scope.names.end()) {
-    // Before IR 4 every initializer had to be listed as an input, and exporters still do it.
-    if (draft.graph.value(known->second).constant || draft.refused.contains(known->second)) return;
+    // Before IR 4 every initializer had to be listed as an input. Since then, it may be fed.
+    constexpr int64_t kFirstIrWithDefaults = 4;
+    const bool is_constant = draft.graph.value(known->second).constant != nullptr;
+    if (is_constant && draft.outer == nullptr && message_.ir_version >= kFirstIrWithDefaults &&
+        input.declared.dtype != DType::Undefined && fault_in_shape(input.declared).empty()) {
+      model_.initializers.push_back(input.declared);
+    }
+    if (is_constant || draft.refused.contains(known->second)) return;
   }
   if (input.name.empty()) raise(ErrorCode::InvalidModel, "an input has no name");
   require_declared_shape("input", input.declared);
@@ -110,6 +139,10 @@ void GraphReader::read_input(const ValueMessage& input, Scope& scope) {
   }
   draft.graph.inputs.push_back(define(input.name, scope));
   declare_type(input, scope);
+  refuse_use(draft, draft.graph.inputs.back());
+  if (draft.outer == nullptr && !input.denotations.empty()) {
+    model_.metadata.denotations[std::string(input.name)] = input.denotations;
+  }
 }
 
 void GraphReader::declare_type(const ValueMessage& value, Scope& scope) {
@@ -119,20 +152,25 @@ void GraphReader::declare_type(const ValueMessage& value, Scope& scope) {
   const ValueId id = found->second;
   Value& held = graph.value(id);
   if (held.constant) return;
-  if (!value.refused_type.empty()) refuse_value(*scope.draft, id, value.refused_type);
+  if (!value.refused_type.empty()) scope.draft->refused[id] = value.refused_type;
   // Inputs are defined before any node's output, and what they declare first stands.
   const bool is_input = !graph.inputs.empty() && id <= graph.inputs.back();
   if (is_input && held.dtype != DType::Undefined) return;
-  if (value.declared.dtype != DType::Undefined) held.dtype = value.declared.dtype;
-  if (value.declared.shape && check_declared_shape(value.declared)) {
+  if (value.declared.dtype != DType::Undefined) {
+    held.dtype = value.declared.dtype;
+    held.content = value.declared.content;
+  }
+  if (value.declared.shape && fault_in_shape(value.declared).empty()) {
     held.shape = value.declared.shape;
     held.dim_names = value.declared.dim_names;
   }
 }
 
-void GraphReader::refuse_value(Draft& draft, ValueId id, const std::string& type) {
-  draft.refused.insert(id);
-  refusals_.add_type(type, draft.graph.value(id).name);
+bool GraphReader::refuse_use(const Draft& draft, ValueId id) {
+  const auto found = draft.refused.find(id);
+  if (found == draft.refused.end()) return false;
+  refusals_.add_type(found->second, draft.graph.value(id).name);
+  return true;
 }
 
 ValueId GraphReader::define(std::string_view name, Scope& scope) {
@@ -173,7 +211,10 @@ ValueId GraphReader::bring_in(Draft& draft, const Draft& owner, ValueId id) {
   const Value& value = draft.outer->graph.value(outer_id);
   entry->second = draft.graph.add_value(value);
   if (!value.constant) draft.captures->push_back(outer_id);
-  if (draft.outer->refused.contains(outer_id)) draft.refused.insert(entry->second);
+  if (const auto refused = draft.outer->refused.find(outer_id);
+      refused != draft.outer->refused.end()) {
+    draft.refused[entry->second] = refused->second;
+  }
   return entry->second;
 }
 

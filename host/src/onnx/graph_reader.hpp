@@ -19,8 +19,8 @@ struct Draft {
   std::vector<ValueId>* captures = nullptr;
   /// This graph's stand-ins for values of the outer one.
   std::unordered_map<ValueId, ValueId> stand_ins = {};
-  /// Values of types that Tenon lacks.
-  std::unordered_set<ValueId> refused = {};
+  /// Values of types that Tenon lacks, with the type's name.
+  std::unordered_map<ValueId, std::string> refused = {};
 };
 
 struct Scope;
@@ -53,9 +53,12 @@ struct Scope {
 /// Errors are raised; damage to the encoding throws a protozero::exception.
 class GraphReader {
  public:
-  GraphReader(const ModelMessage& message, const SharedBytes& file, std::filesystem::path path);
+  GraphReader(const ModelMessage& message, const SharedBytes& file, std::filesystem::path path)
+      : GraphReader(message, TensorReader(file, std::move(path))) {}
+  GraphReader(const ModelMessage& message, TensorReader tensors);
 
-  Model read() &&;
+  /// The initializers named in `fed` become the last inputs, in that order.
+  Model read(std::vector<std::string> fed = {}) &&;
 
  private:
   using FunctionKey = std::tuple<std::string_view, std::string_view, std::string_view>;
@@ -63,9 +66,12 @@ class GraphReader {
   // Values: graph_reader.cpp.
   void read_graph(const GraphMessage& message, Scope& scope);
   void read_initializer(const NamedTensor& tensor, Scope& scope);
+  void read_inputs(const GraphMessage& message, Scope& scope);
   void read_input(const ValueMessage& input, Scope& scope);
   void declare_type(const ValueMessage& value, Scope& scope);
-  void refuse_value(Draft& draft, ValueId id, const std::string& type);
+  /// Refuses the model if the value has such a type, and says whether it has. One that nothing
+  /// reads does no harm.
+  bool refuse_use(const Draft& draft, ValueId id);
   ValueId define(std::string_view name, Scope& scope);
   /// All at once, since nodes may come in any order.
   void define_outputs(const std::vector<NodeMessage>& nodes, Scope& scope);
@@ -84,14 +90,14 @@ class GraphReader {
                                       AttributeMessage& decoded);
   /// False if one of them is refused.
   bool read_attributes(const NodeMessage& message, Node& node, const Scope& scope);
-  bool read_tensor(const AttributeMessage& message, Attribute& attribute);
+  const NamedTensor& read_tensor(const AttributeMessage& message);
   void read_bodies(const AttributeBindings& bodies, Node& node, const Scope& scope);
   void inline_call(const FunctionMessage& function, const NodeMessage& message, const Node& call,
                    const Scope& scope);
   int64_t opset_of(const Node& node, const Scope& scope) const;
 
   const ModelMessage& message_;
-  size_t file_size_;
+  std::vector<std::string> fed_;
   TensorReader tensors_;
   std::map<FunctionKey, const FunctionMessage*> functions_;
   std::vector<const FunctionMessage*> call_stack_;

@@ -96,28 +96,34 @@ FunctionMessage decode_function(std::string_view bytes) {
   return function;
 }
 
-void decode_shape(std::string_view bytes, Value& value) {
+void decode_shape(std::string_view bytes, ValueMessage& message) {
+  Value& value = message.declared;
+  message.denotations.clear();
   value.shape.emplace();
   value.dim_names.clear();
   for (Fields dims(bytes); dims.next();) {
     if (dims.tag() != ShapeField::Dimension) continue;
     int64_t& size = value.shape->emplace_back(kUnknownDim);
     std::string& name = value.dim_names.emplace_back();
+    std::string& denotation = message.denotations.emplace_back();
     for (Fields fields(dims.bytes()); fields.next();) {
       // Some exporters write -1 for a dynamic dimension.
       if (fields.tag() == DimensionField::Value)
         size = std::max(fields.integer(), kUnknownDim);
       else if (fields.tag() == DimensionField::Name)
         name = fields.bytes();
+      else if (fields.tag() == DimensionField::Denotation)
+        denotation = fields.bytes();
     }
   }
+  if (std::ranges::all_of(message.denotations, &std::string::empty)) message.denotations.clear();
   if (std::ranges::all_of(value.dim_names, &std::string::empty)) value.dim_names.clear();
 }
 
 void decode_tensor_type(std::string_view bytes, ValueMessage& value) {
   for (Fields fields(bytes); fields.next();) {
     if (fields.tag() == TensorTypeField::Shape) {
-      decode_shape(fields.bytes(), value.declared);
+      decode_shape(fields.bytes(), value);
     } else if (fields.tag() == TensorTypeField::Element) {
       const int64_t number = fields.integer();
       value.refused_type = refused_element_type(number);
@@ -126,26 +132,72 @@ void decode_tensor_type(std::string_view bytes, ValueMessage& value) {
   }
 }
 
-void decode_type(std::string_view bytes, ValueMessage& value) {
+void decode_type(std::string_view bytes, ValueMessage& value, int depth);
+
+ValueMessage decode_held_type(std::string_view bytes, uint32_t tag, int depth) {
+  ValueMessage held;
+  for (Fields fields(bytes); fields.next();) {
+    if (fields.tag() == tag) decode_type(fields.bytes(), held, depth + 1);
+  }
+  return held;
+}
+
+void decode_sequence_type(std::string_view bytes, ValueMessage& value, int depth) {
+  const ValueMessage item = decode_held_type(bytes, HolderTypeField::Element, depth);
+  const Value& held = item.declared;
+  value.refused_type = item.refused_type;
+  if (held.dtype == DType::Sequence) value.refused_type = "sequence of sequences";
+  if (held.content.optional) value.refused_type = "sequence of optionals";
+  value.declared = {.dtype = DType::Sequence, .shape = Shape()};
+  value.declared.content = held.dtype == DType::Map ? held.content : ContentType{held.dtype};
+}
+
+void decode_map_type(std::string_view bytes, ValueMessage& value, int depth) {
+  const ValueMessage item = decode_held_type(bytes, MapTypeField::Value, depth);
+  value.refused_type = item.refused_type;
+  if (is_container(item.declared.dtype)) value.refused_type = "map of containers";
+  value.declared = {.dtype = DType::Map, .shape = Shape()};
+  value.declared.content = {.element = item.declared.dtype, .key = DType::Int64};
+  for (Fields fields(bytes); fields.next();) {
+    if (fields.tag() != MapTypeField::Key) continue;
+    const int64_t key = fields.integer();
+    if (key == static_cast<int64_t>(DType::String)) {
+      value.declared.content.key = DType::String;
+    } else if (key != static_cast<int64_t>(DType::Int64)) {
+      value.refused_type = "map whose keys are neither int64 nor string";
+    }
+  }
+}
+
+void decode_type(std::string_view bytes, ValueMessage& value, int depth) {
+  constexpr int kDeepest = 3;  // the tensor in an optional sequence of maps
+  if (depth > kDeepest) {
+    value.refused_type = "nested container";
+    return;
+  }
   for (Fields fields(bytes); fields.next();) {
     switch (fields.tag()) {
       case TypeField::Tensor:
         decode_tensor_type(fields.bytes(), value);
         break;
       case TypeField::Sequence:
-        value.refused_type = "sequence";
+        decode_sequence_type(fields.bytes(), value, depth);
         break;
       case TypeField::Map:
-        value.refused_type = "map";
+        decode_map_type(fields.bytes(), value, depth);
         break;
+      case TypeField::Optional: {
+        const std::string_view name = value.name;
+        value = decode_held_type(fields.bytes(), HolderTypeField::Element, depth);
+        value.name = name;
+        value.declared.content.optional = true;
+        break;
+      }
       case TypeField::Opaque:
         value.refused_type = "opaque";
         break;
       case TypeField::Sparse:
         value.refused_type = "sparse tensor";
-        break;
-      case TypeField::Optional:
-        value.refused_type = "optional";
         break;
       default:
         break;
@@ -235,7 +287,7 @@ ValueMessage decode_value(std::string_view bytes) {
     if (fields.tag() == ValueField::Name)
       value.name = fields.bytes();
     else if (fields.tag() == ValueField::Type)
-      decode_type(fields.bytes(), value);
+      decode_type(fields.bytes(), value, 0);
   }
   value.declared.name = value.name;
   return value;
@@ -245,6 +297,12 @@ GraphMessage decode_graph(std::string_view bytes) {
   GraphMessage graph;
   for (Fields fields(bytes); fields.next();) {
     switch (fields.tag()) {
+      case GraphField::Name:
+        graph.name = fields.bytes();
+        break;
+      case GraphField::Description:
+        graph.description = fields.bytes();
+        break;
       case GraphField::Node:
         graph.nodes.push_back(decode_node(fields.bytes()));
         break;
@@ -274,6 +332,7 @@ ModelMessage decode_model(std::string_view bytes) {
   ModelMessage model;
   Views opsets;
   Views functions;
+  Views properties;
   // Nothing inside a field is decoded here, so running out of bytes means that the file does.
   try {
     for (Fields fields(bytes); fields.next();) {
@@ -286,6 +345,21 @@ ModelMessage decode_model(std::string_view bytes) {
           break;
         case ModelField::Producer:
           model.producer = fields.bytes();  // throws for a tensor's file, where it is a number
+          break;
+        case ModelField::ProducerVersion:
+          model.metadata.producer_version = fields.bytes();
+          break;
+        case ModelField::Domain:
+          model.metadata.domain = fields.bytes();
+          break;
+        case ModelField::Version:
+          model.metadata.version = fields.integer();
+          break;
+        case ModelField::Description:
+          model.metadata.description = fields.bytes();
+          break;
+        case ModelField::Property:
+          properties.push_back(fields.bytes());
           break;
         case ModelField::Graph:
           model.graph = fields.bytes();
@@ -313,7 +387,23 @@ ModelMessage decode_model(std::string_view bytes) {
   for (const std::string_view function : functions) {
     model.functions.push_back(decode_function(function));
   }
+  model.metadata.producer_name = model.producer;
+  for (const std::string_view property : properties) {
+    const auto [key, value] = decode_entry(property);
+    model.metadata.custom[std::string(key)] = value;
+  }
   return model;
+}
+
+std::pair<std::string_view, std::string_view> decode_entry(std::string_view bytes) {
+  std::pair<std::string_view, std::string_view> entry;
+  for (Fields fields(bytes); fields.next();) {
+    if (fields.tag() == EntryField::Key)
+      entry.first = fields.bytes();
+    else if (fields.tag() == EntryField::Value)
+      entry.second = fields.bytes();
+  }
+  return entry;
 }
 
 void raise_truncated(std::string_view expected, size_t file_size) {
@@ -325,10 +415,9 @@ void raise_truncated(std::string_view expected, size_t file_size) {
 
 std::string refused_element_type(int64_t number) {
   switch (number) {
-    case 0:
+    case static_cast<int64_t>(DType::Undefined):
+    case static_cast<int64_t>(DType::String):
       return "";
-    case 8:
-      return "string";
     case 14:
       return "complex64";
     case 15:

@@ -28,11 +28,14 @@ struct ValueMessage {
   std::string_view name;
   /// Its type and shape.
   Value declared;
-  /// "sequence", "string" and so on for a type that Tenon lacks, else empty.
+  /// One for each dimension, or empty if none has one.
+  std::vector<std::string> denotations;
+  /// "complex64", "sparse tensor" and so on for a type that Tenon lacks, else empty.
   std::string refused_type;
 };
 
 struct GraphMessage {
+  std::string_view name, description;
   std::vector<NodeMessage> nodes;
   Views initializers, sparse_initializers, inputs, outputs, value_infos;
 };
@@ -52,11 +55,15 @@ struct ModelMessage {
   std::string_view graph;
   Opsets opsets;
   std::vector<FunctionMessage> functions;
+  /// All but what its graph holds.
+  ModelMetadata metadata;
 };
 
 /// These throw a protozero::exception for bytes that are no such message.
 AttributeMessage decode_attribute(std::string_view bytes);
 ValueMessage decode_value(std::string_view bytes);
+/// A key and its value.
+std::pair<std::string_view, std::string_view> decode_entry(std::string_view bytes);
 GraphMessage decode_graph(std::string_view bytes);
 /// Also raises for a file that was cut short.
 ModelMessage decode_model(std::string_view bytes);

@@ -32,7 +32,13 @@ bool is_constant_node(const NodeMessage& node) {
   return node.op == "Constant" && node.domain.empty();
 }
 
-// Null for strings.
+ConstantPtr string_constant(Shape shape, const std::vector<std::string>& texts) {
+  std::vector<StringElement> strings;
+  strings.reserve(texts.size());
+  for (const std::string& text : texts) strings.push_back({text.data(), text.size()});
+  return make_constant(std::move(shape), strings);
+}
+
 ConstantPtr constant_of(const Node& node) {
   if (node.attributes.size() != 1 || node.outputs.size() != 1 || !node.inputs.empty()) {
     raise(ErrorCode::InvalidModel, "{}: expected no input, one attribute and one output",
@@ -50,14 +56,16 @@ ConstantPtr constant_of(const Node& node) {
       return make_constant({}, value.ints);
     case AttributeType::Ints:
       return make_constant({std::ssize(value.ints)}, value.ints);
+    case AttributeType::String:
+      return string_constant({}, value.strings);
     default:
-      return nullptr;
+      return string_constant({std::ssize(value.strings)}, value.strings);
   }
 }
 
 bool is_body_of(const Node& node, std::string_view attribute) {
   if (node.is("If")) return attribute == "then_branch" || attribute == "else_branch";
-  return (node.is("Loop") || node.is("Scan")) && attribute == "body";
+  return is_control_flow(node) && attribute == "body";
 }
 
 int deeper(const Scope& scope, const Node& node) {
@@ -120,20 +128,15 @@ void GraphReader::read_node(const NodeMessage& message, Node node, const Scope& 
   }
 
   const bool is_readable = read_attributes(message, node, scope);
-  if (!is_readable && node.is("Constant") && node.output(0) != kNone)
-    draft.refused.insert(node.outputs[0]);
   if (refusals_.check_operator(node) || !is_readable) return;
-  const auto is_refused = [&](ValueId id) { return draft.refused.contains(id); };
-  if (std::ranges::any_of(node.inputs, is_refused) ||
-      std::ranges::any_of(node.outputs, is_refused)) {
+  const auto is_refused = [&](ValueId id) { return refuse_use(draft, id); };
+  if (std::ranges::count_if(node.inputs, is_refused) +
+          std::ranges::count_if(node.outputs, is_refused) >
+      0) {
     refusals_.add_operator(node);
   } else if (!node.is("Constant")) {
     add_node(std::move(node), scope);
   } else if (ConstantPtr constant = constant_of(node); node.outputs[0] != kNone) {
-    if (!constant) {
-      refuse_value(draft, node.outputs[0], "string");
-      return;
-    }
     draft.graph.value(node.outputs[0]).dim_names.clear();
     draft.graph.value(node.outputs[0]).set_constant(std::move(constant));
   }
@@ -168,7 +171,7 @@ int64_t GraphReader::opset_of(const Node& node, const Scope& scope) const {
   for (const Opsets* opsets : {scope.opsets, &message_.opsets}) {
     if (const auto found = opsets->find(node.domain); found != opsets->end()) return found->second;
   }
-  if (node.domain.empty()) raise_truncated("its opset version", file_size_);
+  if (node.domain.empty()) raise_truncated("its opset version", tensors_.file().size());
   return 1;
 }
 
@@ -190,16 +193,14 @@ std::optional<ScopedAttribute> GraphReader::bind(std::string_view bytes, const S
   return bound->second;
 }
 
-bool GraphReader::read_tensor(const AttributeMessage& message, Attribute& attribute) {
+const NamedTensor& GraphReader::read_tensor(const AttributeMessage& message) {
   const bool is_sparse = !message.sparse_tensor.empty();
   const std::string_view bytes = is_sparse ? message.sparse_tensor : message.tensor;
   NamedTensor& tensor = shared_tensors_[bytes.data()];
   if (!tensor.constant && tensor.refused_type.empty()) {
     tensor = is_sparse ? tensors_.sparse(bytes) : tensors_.dense(bytes);
   }
-  attribute.tensor = tensor.constant;
-  if (!tensor.constant) refusals_.add_type(tensor.refused_type, tensor.name);
-  return tensor.constant != nullptr;
+  return tensor;
 }
 
 bool GraphReader::read_attributes(const NodeMessage& message, Node& node, const Scope& scope) {
@@ -218,17 +219,26 @@ bool GraphReader::read_attributes(const NodeMessage& message, Node& node, const 
       raise(ErrorCode::InvalidModel, "{}: attribute {} is given twice", node.label(),
             in_quotes(attribute.name));
     }
+    // An empty optional needs no type to run.
+    if (node.is("Optional") && attribute.name == "type") continue;
     if (attribute.type < AttributeType::Float || attribute.type > AttributeType::Strings) {
       refuse(formatted("the type of its attribute {}", in_quotes(attribute.name)));
     } else if (attribute.type == AttributeType::Graph) {
       if (is_body_of(node, attribute.name))
         bodies[attribute.name] = {decoded.graph, source->scope};
       else
-        refuse("only If, Loop and Scan may have bodies");
-    } else if (attribute.type == AttributeType::Tensor && !read_tensor(decoded, attribute)) {
-      refuse("");
-    } else {
+        refuse("only If, Loop, Scan and SequenceMap may have bodies");
+    } else if (attribute.type != AttributeType::Tensor) {
       node.attributes.push_back(std::move(attribute));
+    } else if (const NamedTensor& tensor = read_tensor(decoded); tensor.constant) {
+      attribute.tensor = tensor.constant;
+      node.attributes.push_back(std::move(attribute));
+    } else if (node.is("Constant")) {
+      is_readable = false;
+      if (node.output(0) != kNone) scope.draft->refused[node.outputs[0]] = tensor.refused_type;
+    } else {
+      refusals_.add_type(tensor.refused_type, tensor.name);
+      refuse("");
     }
   }
   if (!bodies.empty()) read_bodies(bodies, node, scope);

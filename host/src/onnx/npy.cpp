@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/shape.hpp"
+#include "base/utf8.hpp"
 #include "onnx/limits.hpp"
 #include "onnx/tensor_file.hpp"
 
@@ -36,6 +37,9 @@ constexpr std::array<NpyType, 12> kNpyTypes = {{
 
 struct NpyHeader {
   DType dtype = DType::Undefined;
+  /// For strings: the bytes of one, and of one of its characters.
+  size_t string_width = 0;
+  size_t character_width = 0;
   bool big_endian = false;
   bool fortran_order = false;
   std::optional<Shape> shape;
@@ -102,14 +106,26 @@ class NpyHeaderParser {
     const std::string_view descr = quoted();
     header_.big_endian = descr.starts_with('>');
     const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
+    if (code.starts_with('U') || code.starts_with('S')) return string_type(code);
     const auto* found = std::ranges::find(kNpyTypes, code, &NpyType::code);
     if (found == kNpyTypes.end()) {
-      raise(
-          ErrorCode::Unsupported,
-          "NumPy type {} is not supported: expected booleans, integers or floats of up to 64 bits",
-          in_quotes(descr.substr(0, 32)));
+      raise(ErrorCode::Unsupported,
+            "NumPy type {} is not supported: expected booleans, integers, floats of up to 64 bits "
+            "or strings of a fixed width",
+            in_quotes(descr.substr(0, 32)));
     }
     header_.dtype = found->dtype;
+  }
+
+  void string_type(std::string_view code) {
+    uint32_t length = 0;
+    const auto [end, error] = std::from_chars(code.data() + 1, code.data() + code.size(), length);
+    if (error != std::errc() || end != code.data() + code.size() || length == 0) {
+      fail("the length of its strings");
+    }
+    header_.dtype = DType::String;
+    header_.character_width = code[0] == 'U' ? 4 : 1;
+    header_.string_width = length * header_.character_width;
   }
 
   void dimensions() {
@@ -160,6 +176,68 @@ void copy_from_fortran_order(std::string_view data, size_t width, Tensor& tensor
   }
 }
 
+// NumPy pads its strings with NULs, and keeps type U in UTF-32.
+std::string npy_string(std::string_view stored, const NpyHeader& header) {
+  std::string text;
+  if (header.character_width == 1) text = stored;
+  for (size_t at = 0; header.character_width == 4 && at < stored.size(); at += 4) {
+    uint32_t code = 0;
+    std::memcpy(&code, &stored[at], sizeof(code));
+    append_utf8(text, header.big_endian ? __builtin_bswap32(code) : code);
+  }
+  text.erase(text.find_last_not_of('\0') + 1);
+  return text;
+}
+
+Tensor read_npy_strings(const NpyHeader& header, std::string_view rest) {
+  const size_t count = element_count(*header.shape).get();
+  size_t size = 0;
+  if (__builtin_mul_overflow(count, header.string_width, &size)) size = SIZE_MAX;
+  const std::string_view data = take_npy_bytes(rest, size, "string " + shape_text(*header.shape));
+  std::vector<std::string> texts(count);
+  std::vector<StringElement> records(count);
+  for (size_t i = 0; i < count; ++i) {
+    texts[i] = npy_string(data.substr(i * header.string_width, header.string_width), header);
+    records[i] = {texts[i].data(), texts[i].size()};
+  }
+  if (!header.fortran_order) return Tensor::copy(*header.shape, records).get();
+  Tensor ordered = Tensor::allocate(DType::String, *header.shape).get();
+  copy_from_fortran_order({reinterpret_cast<const char*>(records.data()), ordered.byte_size()},
+                          sizeof(StringElement), ordered);
+  return Tensor::copy(DType::String, ordered.shape(), ordered.data(), ordered.byte_size()).get();
+}
+
+std::string npy_file(std::string_view type, const Shape& shape, std::string_view data) {
+  std::vector<std::string> dims;
+  dims.reserve(shape.size());
+  for (const int64_t dim : shape) dims.push_back(std::to_string(dim));
+  std::string header = formatted("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                 type, join(dims), dims.size() == 1 ? "," : "");
+  constexpr size_t kPreamble = kNpyMagic.size() + 4;
+  header.resize(round_up(kPreamble + header.size() + 1) - kPreamble, ' ');
+  header.back() = '\n';
+
+  std::string file(kNpyMagic);
+  file += {1, 0, static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)};
+  return file.append(header).append(data);
+}
+
+std::string strings_to_npy(const Tensor& tensor) {
+  std::vector<std::u32string> texts;
+  texts.reserve(tensor.size());
+  size_t longest = 1;
+  for (const StringElement& text : tensor.elements<StringElement>()) {
+    longest = std::max(longest, texts.emplace_back(code_points(text.view())).size());
+  }
+  std::string data;
+  for (std::u32string& text : texts) {
+    text.resize(longest);
+    data.append(reinterpret_cast<const char*>(text.data()), longest * sizeof(char32_t));
+    text = std::u32string();
+  }
+  return npy_file(formatted("<U{}", longest), tensor.shape(), data);
+}
+
 Tensor read_npy(std::string_view rest) {
   if (take_npy_bytes(rest, kNpyMagic.size(), "its signature") != kNpyMagic) {
     raise(ErrorCode::InvalidArgument, "expected a .npy file, but its signature is missing");
@@ -172,6 +250,7 @@ Tensor read_npy(std::string_view rest) {
   uint32_t length = 0;
   std::memcpy(&length, length_field.data(), length_field.size());
   const NpyHeader header = NpyHeaderParser(take_npy_bytes(rest, length, "its header")).parse();
+  if (header.dtype == DType::String) return read_npy_strings(header, rest);
   const std::string_view data =
       take_npy_bytes(rest, byte_size(header.dtype, *header.shape).get(),
                      formatted("{} {}", dtype_name(header.dtype), shape_text(*header.shape)));
@@ -201,25 +280,14 @@ Result<Tensor> parse_npy(const SharedBytes& bytes) {
 }
 
 Result<std::string> to_npy(const Tensor& tensor) {
+  if (tensor.dtype() == DType::String) return strings_to_npy(tensor);
   const auto* type = std::ranges::find(kNpyTypes, tensor.dtype(), &NpyType::dtype);
   if (type == kNpyTypes.end()) {
     return make_error(ErrorCode::Unsupported, "NumPy has no {} type; a .pb file can hold it",
                       dtype_name(tensor.dtype()));
   }
-  std::vector<std::string> dims;
-  for (const int64_t dim : tensor.shape()) dims.push_back(std::to_string(dim));
-  std::string header = formatted("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                 dtype_bits(tensor.dtype()) == 8 ? '|' : '<', type->code,
-                                 join(dims), dims.size() == 1 ? "," : "");
-  constexpr size_t kPreamble = kNpyMagic.size() + 4;
-  header.resize(round_up(kPreamble + header.size() + 1) - kPreamble, ' ');
-  header.back() = '\n';
-
-  std::string file(kNpyMagic);
-  file += {1, 0, static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)};
-  file += header;
-  file += std::string_view(static_cast<const char*>(tensor.data()), tensor.byte_size());
-  return file;
+  return npy_file(formatted("{}{}", dtype_bits(tensor.dtype()) == 8 ? '|' : '<', type->code),
+                  tensor.shape(), {static_cast<const char*>(tensor.data()), tensor.byte_size()});
 }
 
 }  // namespace tenon

@@ -12,16 +12,7 @@ std::string operator_entry(const Node& node, std::string_view why) {
 }
 
 std::string type_implied_by(const Node& node) {
-  if (node.domain == "ai.onnx.ml") {
-    return node.op == "ZipMap" || node.op == "CastMap" || node.op == "DictVectorizer" ? "map" : "";
-  }
-  if (!node.domain.empty()) return "";
-  if (node.op.starts_with("Sequence") || node.is("SplitToSequence") ||
-      node.is("ConcatFromSequence")) {
-    return "sequence";
-  }
-  if (node.is("Optional")) return "optional";
-  if (node.op.starts_with("String") || node.is("RegexFullMatch")) return "string";
+  if (node.is("SequenceEmpty")) return refused_element_type(node.get_int("dtype"));
   return node.is("Cast") ? refused_element_type(node.get_int("to")) : "";
 }
 

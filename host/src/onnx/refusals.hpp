@@ -15,7 +15,7 @@ class Refusals {
   void add_type(const std::string& type, std::string_view value);
   /// `why` may be empty where a refused type explains it.
   void add_operator(const Node& node, std::string_view why = {});
-  /// Refuses a node whose operator only exists for such types. Returns whether it did.
+  /// Refuses a node whose attributes ask for such a type. Returns whether it did.
   bool check_operator(const Node& node);
   /// A backend may have it, so it is only mentioned when the model is refused anyway.
   void add_unknown(const Node& node, std::string_view why);

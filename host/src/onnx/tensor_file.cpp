@@ -5,14 +5,16 @@
 #include "base/error.hpp"
 #include "onnx/file_kind.hpp"
 #include "onnx/tensor_proto.hpp"
+#include "onnx/wire.hpp"
 #include "platform/files.hpp"
 
 namespace tenon {
 namespace {
 
-Result<Tensor> parse_either_format(const SharedBytes& bytes) {
+Result<Tensor> parse_either_format(const SharedBytes& bytes, DType dtype,
+                                   const ContentType& content) {
   if (bytes.text().starts_with('\x93')) return parse_npy(bytes);
-  Result<Tensor> tensor = parse_tensor_proto(bytes);
+  Result<Tensor> tensor = parse_value_proto(bytes, dtype, content);
   if (tensor) return tensor;
   const std::string_view what = bytes.size() == 0 ? "empty" : onnx::foreign_kind(bytes.text()).what;
   if (what.empty()) return tensor;
@@ -23,9 +25,14 @@ Result<Tensor> parse_either_format(const SharedBytes& bytes) {
 }  // namespace
 
 Result<Tensor> read_tensor_file(const std::filesystem::path& file) {
+  return read_value_file(file, DType::Undefined, {});
+}
+
+Result<Tensor> read_value_file(const std::filesystem::path& file, DType dtype,
+                               const ContentType& content) {
   const Result<SharedBytes> bytes = map_file(file);
-  TENON_TRY(bytes);
-  Result<Tensor> tensor = parse_either_format(*bytes);
+  if (!bytes) return bytes.error();
+  Result<Tensor> tensor = parse_either_format(*bytes, dtype, content);
   if (!tensor) return at_place(printable(file.native()), tensor.error());
   return tensor;
 }
@@ -49,6 +56,15 @@ Result<Tensor> parse_tensor_proto(const SharedBytes& bytes) {
     if (error.code == ErrorCode::InvalidModel) error.code = ErrorCode::InvalidArgument;
     return error;
   }
+}
+
+std::string tensor_name_in(const SharedBytes& bytes) try {
+  for (onnx::Fields fields(bytes.text()); fields.next();) {
+    if (fields.tag() == onnx::TensorField::Name) return std::string(fields.bytes());
+  }
+  return "";
+} catch (const protozero::exception&) {
+  return "";
 }
 
 std::string to_tensor_proto(const Tensor& tensor, std::string_view name) {

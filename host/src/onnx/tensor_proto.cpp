@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/shape.hpp"
+#include "base/values.hpp"
 #include "onnx/limits.hpp"
 #include "onnx/messages.hpp"
 #include "onnx/wire.hpp"
@@ -41,7 +42,7 @@ struct TensorReader::Header {
           raw = fields.bytes();
           break;
         case TensorField::External:
-          add_entry(fields.bytes());
+          add_entry(decode_entry(fields.bytes()));
           break;
         case TensorField::Location:
           is_external = fields.integer() == 1;
@@ -54,16 +55,8 @@ struct TensorReader::Header {
 
   DType dtype() const { return static_cast<DType>(element_type); }
 
-  void add_entry(std::string_view entry) {
-    std::string_view key;
-    std::string_view value;
-    for (Fields fields(entry); fields.next();) {
-      if (fields.tag() == EntryField::Key)
-        key = fields.bytes();
-      else if (fields.tag() == EntryField::Value)
-        value = fields.bytes();
-    }
-    external[key] = value;
+  void add_entry(std::pair<std::string_view, std::string_view> pair) {
+    external[pair.first] = pair.second;
   }
 
   std::string_view entry(std::string_view key) const {
@@ -111,6 +104,21 @@ void require_size(DType dtype, const Shape& shape, size_t expected, size_t actua
         shape_text(shape), counted(expected, "byte"), actual);
 }
 
+// The records point into the message.
+SharedBytes string_records(const Shape& shape, std::string_view message) {
+  std::vector<StringElement> strings;
+  for (Fields fields(message); fields.next();) {
+    if (fields.tag() != TensorField::Strings) continue;
+    const std::string_view text = fields.bytes();
+    strings.push_back({text.data(), text.size()});
+  }
+  if (const size_t expected = element_count(shape).get(); strings.size() != expected) {
+    raise(ErrorCode::InvalidModel, "string {} needs {}, but its data has {}", shape_text(shape),
+          counted(expected, "string"), strings.size());
+  }
+  return copy_bytes(strings.data(), strings.size() * sizeof(StringElement));
+}
+
 [[noreturn]] void rethrow_in_tensor(std::string_view name, const Exception& exception) {
   throw Exception(
       at_place(name.empty() ? "tensor" : "tensor " + in_quotes(name), exception.error()));
@@ -151,14 +159,15 @@ SharedBytes TensorReader::external_elements(const Header& header, size_t size) {
     require_size(header.dtype(), header.shape, size, length);
   }
   if (size == 0) return copy_bytes(nullptr, 0);
-  return external_.read(header.entry("location"), header.number("offset"), size,
-                        element_width(header.dtype()));
+  return external_->read(header.entry("location"), header.number("offset"), size,
+                         element_width(header.dtype()));
 }
 
 SharedBytes TensorReader::elements(const Header& header, std::string_view message) {
   if (header.element_type == 0) raise(ErrorCode::InvalidModel, "it has no element type");
   if (header.is_segment) raise(ErrorCode::Unsupported, "tensors in segments are not supported");
   const size_t size = checked_byte_size(header.dtype(), header.shape);
+  if (header.dtype() == DType::String) return string_records(header.shape, message);
   SharedBytes bytes;
   if (header.is_external) {
     bytes = external_elements(header, size);
@@ -265,8 +274,14 @@ std::string encode_tensor(DType dtype, const Shape& shape, std::string_view data
   protozero::pbf_writer writer(message);
   for (const int64_t dim : shape) writer.add_int64(TensorField::Dims, dim);
   writer.add_int32(TensorField::Element, static_cast<int32_t>(dtype));
+  if (dtype == DType::String) {
+    for (const StringElement& text : strings_at(data.data(), data.size())) {
+      writer.add_bytes(TensorField::Strings, std::string(text.view()));
+    }
+  }
   if (!name.empty()) writer.add_string(TensorField::Name, name.data(), name.size());
-  if (!data.empty()) writer.add_bytes(TensorField::Raw, data.data(), data.size());
+  if (!data.empty() && dtype != DType::String)
+    writer.add_bytes(TensorField::Raw, data.data(), data.size());
   return message;
 }
 

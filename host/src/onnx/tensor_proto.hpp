@@ -17,7 +17,15 @@ struct NamedTensor {
 class TensorReader {
  public:
   TensorReader(SharedBytes file, std::filesystem::path path)
-      : file_(std::move(file)), external_(std::move(path)) {}
+      : file_(std::move(file)), external_(std::make_shared<ExternalData>(std::move(path))) {}
+
+  const SharedBytes& file() const { return file_; }
+  /// For reading the same tensors again, from the external data as it was the first time.
+  TensorReader again() const {
+    TensorReader copy = *this;
+    copy.densified_ = 0;
+    return copy;
+  }
 
   /// `message` lies in the file. Raw data is borrowed, and not touched unless it is misaligned.
   NamedTensor dense(std::string_view message);
@@ -33,7 +41,7 @@ class TensorReader {
   ConstantPtr densify(const Constant& values, const Constant& indices, Shape shape);
 
   SharedBytes file_;
-  ExternalData external_;
+  std::shared_ptr<ExternalData> external_;
   size_t densified_ = 0;
 };
 

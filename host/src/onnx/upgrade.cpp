@@ -5,110 +5,10 @@
 #include <limits>
 
 #include "base/error.hpp"
+#include "onnx/upgrade_step.hpp"
 
 namespace tenon::onnx {
 namespace {
-
-/// One node on its way to kOpset. A rule changes it, and may add nodes before and after it.
-struct Upgrade {
-  Graph& graph;
-  Node node;
-  /// Nodes that read its outputs.
-  std::vector<Node> after = {};
-
-  Node helper(std::string op, std::vector<ValueId> inputs, ValueId output,
-              std::vector<Attribute> attributes) const {
-    return {.name = formatted("{}/{}", node.name, op),
-            .op = std::move(op),
-            .inputs = std::move(inputs),
-            .outputs = {output},
-            .attributes = std::move(attributes),
-            .origins = node.origins};
-  }
-
-  ValueId fresh() { return graph.add_value({}); }
-
-  ValueId before(std::string op, std::vector<ValueId> inputs,
-                 std::vector<Attribute> attributes = {}) {
-    const ValueId output = fresh();
-    graph.nodes.push_back(helper(std::move(op), std::move(inputs), output, std::move(attributes)));
-    return output;
-  }
-
-  /// Passes output `index` through `op`, with `other` as its second input.
-  void then(size_t index, std::string op, ValueId other, std::vector<Attribute> attributes = {}) {
-    if (node.output(index) == kNone) return;
-    const ValueId result = std::exchange(node.outputs[index], fresh());
-    after.push_back(
-        helper(std::move(op), {node.outputs[index], other}, result, std::move(attributes)));
-  }
-
-  void become(std::string op, std::vector<ValueId> inputs) {
-    node.op = std::move(op);
-    node.inputs = std::move(inputs);
-    node.attributes.clear();
-  }
-
-  ValueId required_input(size_t index) const {
-    if (node.input(index) == kNone) {
-      raise(ErrorCode::InvalidModel, "{}: input {} is required", node.label(), index);
-    }
-    return node.inputs[index];
-  }
-
-  void set_input(size_t index, ValueId id) {
-    if (node.inputs.size() <= index) node.inputs.resize(index + 1, kNone);
-    node.inputs[index] = id;
-  }
-
-  template <class T>
-  ValueId list(const std::vector<T>& values) {
-    return graph.add_constant(make_constant({std::ssize(values)}, values));
-  }
-  template <class T>
-  ValueId scalar(T value) {
-    return graph.add_constant(make_constant<T>({}, {value}));
-  }
-  /// A scalar of the first input's type, which only planning knows.
-  ValueId scalar_like_input(float value) {
-    return before("CastLike", {scalar(value), required_input(0)});
-  }
-
-  /// Removes the attribute.
-  std::optional<Attribute> take(std::string_view name, AttributeType type) {
-    const Attribute* found = node.find(name);
-    if (found == nullptr) return std::nullopt;
-    if (found->type != type) {
-      raise(ErrorCode::InvalidModel, "{}: attribute {} has the wrong type", node.label(),
-            in_quotes(name));
-    }
-    Attribute taken = *found;
-    node.erase(name);
-    return taken;
-  }
-
-  Attribute take_required(std::string_view name, AttributeType type) {
-    std::optional<Attribute> taken = take(name, type);
-    if (!taken) {
-      raise(ErrorCode::InvalidModel, "{}: attribute {} is required in this opset", node.label(),
-            in_quotes(name));
-    }
-    return std::move(*taken);
-  }
-
-  void move_ints(std::string_view name, size_t index) {
-    set_input(index, list(take_required(name, AttributeType::Ints).ints));
-  }
-  /// An empty list means what an absent one does.
-  void move_optional_ints(std::string_view name, size_t index) {
-    const auto taken = take(name, AttributeType::Ints);
-    if (taken && !taken->ints.empty()) set_input(index, list(taken->ints));
-  }
-  void move_optional_float(std::string_view name, size_t index) {
-    if (const auto taken = take(name, AttributeType::Float))
-      set_input(index, scalar_like_input(taken->floats[0]));
-  }
-};
 
 void axes_to_input(Upgrade& u) { u.move_optional_ints("axes", 1); }
 
@@ -257,8 +157,14 @@ void upgrade_roi_align(Upgrade& u) {
   u.node.set(string_attribute("coordinate_transformation_mode", "output_half_pixel"));
 }
 
-// Optional values are refused before this, so the input is a tensor or is omitted.
+// An optional that holds a value is that value.
+void unwrap_optional(Upgrade& u) {
+  if (u.node.input(0) != kNone) u.become("Identity", {u.node.inputs[0]});
+}
+
+// In a function it asks whether an input was omitted, which is known at once.
 void answer_has_element(Upgrade& u) {
+  if (u.node.input(0) != kNone && !u.graph.value(u.node.inputs[0]).constant) return;
   const std::byte answer{static_cast<uint8_t>(u.node.input(0) != kNone)};
   u.become("Identity",
            {u.graph.add_constant(make_constant(DType::Bool, {}, copy_bytes(&answer, 1)))});
@@ -288,7 +194,7 @@ constexpr auto kRules = std::to_array<Rule>({
     {"Hardmax", 13, upgrade_softmax},
     {"LogSoftmax", 13, upgrade_softmax},
     {"OneHot", 11, upgrade_one_hot},
-    {"OptionalGetElement", kEveryOpset, [](Upgrade& u) { u.node.op = "Identity"; }},
+    {"Optional", kEveryOpset, unwrap_optional},
     {"OptionalHasElement", kEveryOpset, answer_has_element},
     {"Pad", 11, upgrade_pad},
     {"Reduce*", 18, axes_to_input},
@@ -371,6 +277,7 @@ void append_upgraded(Graph& graph, Node node, int64_t opset) {
   for (const Rule& rule : kRules) {
     if (applies(rule, upgrade.node, opset)) rule.apply(upgrade);
   }
+  replace_retired(upgrade, opset);
   graph.nodes.push_back(std::move(upgrade.node));
   std::ranges::move(upgrade.after, std::back_inserter(graph.nodes));
 }

@@ -9,7 +9,18 @@
 namespace tenon::onnx {
 
 struct ModelField {
-  enum : uint32_t { IrVersion = 1, Producer = 2, Graph = 7, Opset = 8, Function = 25 };
+  enum : uint32_t {
+    IrVersion = 1,
+    Producer = 2,
+    ProducerVersion = 3,
+    Domain = 4,
+    Version = 5,
+    Description = 6,
+    Graph = 7,
+    Opset = 8,
+    Property = 14,
+    Function = 25,
+  };
 };
 struct OpsetField {
   enum : uint32_t { Domain = 1, Version = 2 };
@@ -19,6 +30,7 @@ struct GraphField {
     Node = 1,
     Name = 2,
     Initializer = 5,
+    Description = 10,
     Input = 11,
     Output = 12,
     ValueInfo = 13,
@@ -73,11 +85,18 @@ struct TypeField {
 struct TensorTypeField {
   enum : uint32_t { Element = 1, Shape = 2 };
 };
+/// Of a sequence's type and an optional's.
+struct HolderTypeField {
+  enum : uint32_t { Element = 1 };
+};
+struct MapTypeField {
+  enum : uint32_t { Key = 1, Value = 2 };
+};
 struct ShapeField {
   enum : uint32_t { Dimension = 1 };
 };
 struct DimensionField {
-  enum : uint32_t { Value = 1, Name = 2 };
+  enum : uint32_t { Value = 1, Name = 2, Denotation = 3 };
 };
 struct TensorField {
   enum : uint32_t {
@@ -86,6 +105,7 @@ struct TensorField {
     Segment = 3,
     Floats = 4,
     Int32s = 5,
+    Strings = 6,
     Int64s = 7,
     Name = 8,
     Raw = 9,
@@ -97,6 +117,13 @@ struct TensorField {
 };
 struct SparseField {
   enum : uint32_t { Values = 1, Indices = 2, Dims = 3 };
+};
+/// Of a SequenceProto and an OptionalProto.
+struct HolderField {
+  enum : uint32_t { Name = 1, Kind = 2, Tensors = 3, Sequences = 5, Maps = 6 };
+};
+struct MapField {
+  enum : uint32_t { Name = 1, KeyType = 2, Keys = 3, StringKeys = 4, Values = 5 };
 };
 struct EntryField {
   enum : uint32_t { Key = 1, Value = 2 };

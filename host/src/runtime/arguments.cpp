@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/error.hpp"
+#include "base/values.hpp"
 
 namespace tenon {
 namespace {
@@ -23,14 +24,46 @@ TensorInfo info_of(const Value& value) {
 std::string input_list(const MethodMeta& meta) {
   std::vector<std::string> parts;
   for (const TensorInfo& info : meta.inputs()) {
-    parts.push_back(formatted("{} ({})", in_quotes(info.name), declared_text(info)));
+    parts.push_back(formatted("{} ({})", in_quotes(info.name), declared_text(meta, info)));
   }
   return parts.empty() ? "no input" : join(parts);
 }
 
-[[noreturn]] void raise_missing(const TensorInfo& info) {
+[[noreturn]] void raise_missing(const MethodMeta& meta, const TensorInfo& info) {
   raise(ErrorCode::InvalidArgument, "input {} is missing; expected {}", in_quotes(info.name),
-        declared_text(info));
+        declared_text(meta, info));
+}
+
+std::string container_text(DType dtype, const ContentType& content) {
+  const std::string_view element =
+      content.element == DType::Undefined ? "any type" : dtype_name(content.element);
+  if (content.key == DType::Undefined) return formatted("sequence of {}", element);
+  return formatted("{} from {} to {}", dtype == DType::Map ? "map" : "sequence of maps",
+                   dtype_name(content.key), element);
+}
+
+ContentType content_of_map(const Tensor& map) { return {map.values().dtype(), map.keys().dtype()}; }
+
+void check_contents(const MethodMeta& meta, const TensorInfo& info, const Tensor& input) {
+  const ContentType declared = meta.content_of(info.name);
+  const auto check = [&](const ContentType& given) {
+    if (given.key == declared.key &&
+        (declared.element == DType::Undefined || given.element == declared.element)) {
+      return;
+    }
+    raise(ErrorCode::InvalidArgument, "input {} is a {}; expected {}", in_quotes(info.name),
+          container_text(input.dtype(), given), declared_text(meta, info));
+  };
+  if (input.dtype() == DType::Map) check(content_of_map(input));
+  for (const Tensor& item : input.items()) {
+    check(item.dtype() == DType::Map ? content_of_map(item) : ContentType{item.dtype()});
+  }
+}
+
+// Such a value cannot be written into a caller's memory, so it takes its buffer's place.
+bool replaces_buffer(const Tensor& buffer) {
+  return buffer.dtype() == DType::Undefined || buffer.dtype() == DType::String ||
+         is_container(buffer.dtype());
 }
 
 bool overlap(const Tensor& a, const Tensor& b) {
@@ -51,10 +84,25 @@ MethodMeta describe_method(std::string name, const Model& model,
   outputs.reserve(model.graph.outputs.size());
   for (const ValueId id : model.graph.inputs) inputs.push_back(info_of(model.graph.value(id)));
   for (const Value& value : model.declared_outputs) outputs.push_back(info_of(value));
-  return {std::move(name), std::move(inputs), std::move(outputs), std::move(backends)};
+  MethodMeta::Details details{.contents = {}, .initializers = {}, .metadata = model.metadata};
+  const auto note_content = [&](const Value& value) {
+    if (value.content != ContentType()) details.contents.emplace(value.name, value.content);
+  };
+  for (const ValueId id : model.graph.inputs) note_content(model.graph.value(id));
+  std::ranges::for_each(model.declared_outputs, note_content);
+  std::ranges::transform(model.initializers, std::back_inserter(details.initializers), info_of);
+  return {std::move(name), std::move(inputs), std::move(outputs), std::move(backends),
+          std::move(details)};
+}
+
+std::string declared_text(const MethodMeta& meta, const TensorInfo& info) {
+  const ContentType content = meta.content_of(info.name);
+  return (content.optional ? "optional " : "") +
+         (is_container(info.dtype) ? container_text(info.dtype, content) : declared_text(info));
 }
 
 std::string declared_text(const TensorInfo& info) {
+  if (is_container(info.dtype)) return std::string(dtype_name(info.dtype));
   if (!info.shape) return formatted("{} of any shape", dtype_name(info.dtype));
   std::vector<std::string> dims;
   for (const Dimension& dim : *info.shape) {
@@ -119,11 +167,13 @@ void check_inputs(const MethodMeta& meta, std::span<const Tensor> inputs) {
   check_input_count(meta, inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     const TensorInfo& info = meta.inputs()[i];
-    if (inputs[i].dtype() == DType::Undefined) raise_missing(info);
+    if (inputs[i].dtype() == DType::Undefined) raise_missing(meta, info);
+    if (inputs[i].dtype() == DType::EmptyOptional && meta.content_of(info.name).optional) continue;
     if (info.dtype != DType::Undefined && inputs[i].dtype() != info.dtype) {
       raise(ErrorCode::InvalidArgument, "input {} has type {}; expected {}", in_quotes(info.name),
-            dtype_name(inputs[i].dtype()), declared_text(info));
+            dtype_name(inputs[i].dtype()), declared_text(meta, info));
     }
+    if (is_container(info.dtype)) check_contents(meta, info, inputs[i]);
     check_input_shape(info, inputs[i].shape());
   }
 }
@@ -134,6 +184,7 @@ Error with_dimension_conflict(Error error, const MethodMeta& meta, std::span<con
   std::map<std::string_view, std::pair<int64_t, std::string_view>> seen;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const TensorInfo& info = meta.inputs()[i];
+    if (is_container(inputs[i].dtype())) continue;
     for (size_t axis = 0; info.shape && axis < info.shape->size(); ++axis) {
       const std::string& name = (*info.shape)[axis].name;
       if (name.empty()) continue;
@@ -150,23 +201,30 @@ Error with_dimension_conflict(Error error, const MethodMeta& meta, std::span<con
 
 std::vector<Tensor> in_declared_order(const MethodMeta& meta, const NamedTensors& inputs) {
   std::vector<Tensor> ordered;
-  ordered.reserve(inputs.size());
+  ordered.reserve(meta.inputs().size());
+  const TensorInfo* missing = nullptr;
+  size_t used = 0;
   for (const TensorInfo& info : meta.inputs()) {
     if (const auto found = inputs.find(info.name); found != inputs.end()) {
       ordered.push_back(found->second);
+      ++used;
+    } else if (meta.content_of(info.name).optional) {
+      ordered.push_back(Tensor::none());
+    } else if (missing == nullptr) {
+      missing = &info;
     }
   }
-  if (ordered.size() == inputs.size() && ordered.size() == meta.inputs().size()) return ordered;
-  std::vector<std::string> names;
-  for (const TensorInfo& info : meta.inputs()) names.push_back(info.name);
-  for (const auto& [name, tensor] : inputs) {
-    if (std::ranges::find(names, name) != names.end()) continue;
-    raise(ErrorCode::InvalidArgument, "there is no input {}; expected {}{}", in_quotes(name),
-          input_list(meta), did_you_mean(name, names));
+  if (used != inputs.size()) {
+    std::vector<std::string> names;
+    names.reserve(meta.inputs().size());
+    for (const TensorInfo& info : meta.inputs()) names.push_back(info.name);
+    for (const auto& [name, tensor] : inputs) {
+      if (std::ranges::find(names, name) != names.end()) continue;
+      raise(ErrorCode::InvalidArgument, "there is no input {}; expected {}{}", in_quotes(name),
+            input_list(meta), did_you_mean(name, names));
+    }
   }
-  for (const TensorInfo& info : meta.inputs()) {
-    if (!inputs.contains(info.name)) raise_missing(info);
-  }
+  if (missing != nullptr) raise_missing(meta, *missing);
   return ordered;
 }
 
@@ -189,7 +247,7 @@ void check_buffers(const MethodMeta& meta, std::span<const Tensor> inputs,
 void deliver(const MethodMeta& meta, std::span<Tensor> results, std::span<Tensor> buffers) {
   for (size_t i = 0; i < buffers.size(); ++i) {
     const Tensor& buffer = buffers[i];
-    if (buffer.dtype() == DType::Undefined) continue;
+    if (replaces_buffer(buffer)) continue;
     if (buffer.dtype() == results[i].dtype() && buffer.shape() == results[i].shape()) continue;
     raise(ErrorCode::InvalidArgument, "the buffer for output {} is {} {}; expected {} {}",
           in_quotes(meta.outputs()[i].name), dtype_name(buffer.dtype()), shape_text(buffer.shape()),
@@ -198,6 +256,8 @@ void deliver(const MethodMeta& meta, std::span<Tensor> results, std::span<Tensor
   for (size_t i = 0; i < buffers.size(); ++i) {
     if (buffers[i].dtype() == DType::Undefined) {
       buffers[i] = std::move(results[i]);
+    } else if (replaces_buffer(buffers[i])) {
+      buffers[i] = unshared(std::move(results[i]));
     } else if (buffers[i].data() != results[i].data() && results[i].byte_size() > 0) {
       std::memcpy(buffers[i].data(), results[i].data(), results[i].byte_size());
     }

@@ -11,6 +11,8 @@ MethodMeta describe_method(std::string name, const Model& model, std::vector<std
 
 /// `float32 [batch, 3, 224, 224]`.
 std::string declared_text(const TensorInfo& info);
+/// The same for one of a method's values, with what it holds: `optional sequence of int64`.
+std::string declared_text(const MethodMeta& meta, const TensorInfo& info);
 
 bool fits_declaration(const TensorInfo& info, std::span<const int64_t> shape);
 /// Fills in the shapes that are not `known`. A named dimension is what it is in a known shape, and
@@ -25,6 +27,7 @@ void check_inputs(const MethodMeta& meta, std::span<const Tensor> inputs);
 /// alone fails no run: exporters reuse a name for dimensions that may differ.
 Error with_dimension_conflict(Error error, const MethodMeta& meta, std::span<const Tensor> inputs);
 
+/// An optional input that is left out is Tensor::none().
 std::vector<Tensor> in_declared_order(const MethodMeta& meta, const NamedTensors& inputs);
 
 /// The count, and that no buffer overlaps an input or another.

@@ -1,4 +1,4 @@
-// If, Loop and Scan, which the host runs itself.
+// The nodes that the host runs itself: control flow, and the operators of containers.
 #pragma once
 
 #include <functional>

@@ -33,8 +33,11 @@ Result<std::vector<Tensor>> Method::run_with(std::span<const Tensor> inputs,
 
 Result<std::vector<Tensor>> Method::run_with(const NamedTensors& inputs,
                                              const RunOptions& options) const {
-  return public_call(state_->services(),
-                     [&] { return state_->run(in_declared_order(meta(), inputs), {}, options); });
+  return public_call(state_->services(), [&] {
+    const auto fed = state_->fed_initializers().method_for(*state_, inputs);
+    MethodState& method = fed ? *fed : *state_;
+    return method.run(in_declared_order(method.meta(), inputs), {}, options);
+  });
 }
 
 Status Method::run(std::span<const Tensor> inputs, std::span<Tensor> outputs,

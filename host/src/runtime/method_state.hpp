@@ -3,6 +3,7 @@
 
 #include "runtime/current_options.hpp"
 #include "runtime/executor.hpp"
+#include "runtime/fed_initializers.hpp"
 #include "runtime/method_loading.hpp"
 
 namespace tenon {
@@ -18,6 +19,7 @@ class MethodState {
   const MethodMeta& meta() const { return source_.meta; }
   Planner& planner() { return *loaded_.planner; }
   CurrentOptions& options() { return options_; }
+  FedInitializers& fed_initializers() { return fed_initializers_; }
   Services& services() const { return *load_.host->services; }
 
   /// Null if the plan depends on an input's contents too.
@@ -52,6 +54,7 @@ class MethodState {
   std::atomic<bool> caching_;
   Executor executor_;
   CurrentOptions options_;
+  FedInitializers fed_initializers_;
 
   std::mutex mutex_;
   std::optional<std::vector<Shape>> latest_shapes_;

@@ -56,9 +56,60 @@ std::string index_text(size_t flat, Shape shape) {
   return shape_text(shape);
 }
 
+std::optional<std::string> departure_of_strings(const Tensor& actual, const Tensor& expected) {
+  const auto got = actual.elements<StringElement>();
+  const auto wanted = expected.elements<StringElement>();
+  const auto first =
+      std::ranges::mismatch(got, wanted, {}, &StringElement::view, &StringElement::view);
+  if (first.in1 == got.end()) return {};
+  const auto index = static_cast<size_t>(first.in1 - got.begin());
+  return formatted("the string at {} is {} and should be {}", index_text(index, expected.shape()),
+                   element_text(actual, index), element_text(expected, index));
+}
+
+// Files and runs list a map's entries in any order.
+Tensor in_order_of_keys(const Tensor& map, const Tensor& part) {
+  std::vector<std::pair<std::string, size_t>> order(part.size());
+  for (size_t i = 0; i < order.size(); ++i) order[i] = {element_text(map.keys(), i), i};
+  std::ranges::sort(order);
+  Tensor sorted = Tensor::allocate(part.dtype(), part.shape()).get();
+  const size_t width = byte_size(part.dtype(), {}).get();
+  for (size_t i = 0; i < order.size(); ++i) {
+    std::memcpy(static_cast<char*>(sorted.data()) + (i * width),
+                static_cast<const char*>(part.data()) + (order[i].second * width), width);
+  }
+  return sorted;
+}
+
+std::optional<std::string> departure_of_containers(const Tensor& actual, const Tensor& expected,
+                                                   const Tolerance& tolerance) {
+  if (expected.dtype() == DType::Map) {
+    for (const auto part : {&Tensor::keys, &Tensor::values}) {
+      const auto how = departure(in_order_of_keys(actual, (actual.*part)()),
+                                 in_order_of_keys(expected, (expected.*part)()), tolerance);
+      if (how) return (part == &Tensor::keys ? "its keys: " : "its values: ") + *how;
+    }
+  }
+  if (actual.items().size() != expected.items().size()) {
+    return formatted("it has {}, and should have {}", counted(actual.items().size(), "item"),
+                     expected.items().size());
+  }
+  for (size_t i = 0; i < expected.items().size(); ++i) {
+    const auto how = departure(actual.items()[i], expected.items()[i], tolerance);
+    if (how) return formatted("item {}: {}", i, *how);
+  }
+  return {};
+}
+
 }  // namespace
 
 std::string type_and_shape(const Tensor& tensor) {
+  if (tensor.dtype() == DType::EmptyOptional) return "none";
+  if (tensor.dtype() == DType::Map) return "map of " + counted(tensor.keys().size(), "key");
+  if (tensor.dtype() == DType::Sequence) {
+    const bool holds_maps = tensor.item_dtype() == DType::Map;
+    return "sequence of " + counted(tensor.items().size(), holds_maps ? "map" : "tensor");
+  }
   return formatted("{} {}", dtype_name(tensor.dtype()), shape_text(tensor.shape()));
 }
 
@@ -68,6 +119,8 @@ std::optional<std::string> departure(const Tensor& actual, const Tensor& expecte
     return formatted("it is {}, and {} was expected", type_and_shape(actual),
                      type_and_shape(expected));
   }
+  if (is_container(expected.dtype())) return departure_of_containers(actual, expected, tolerance);
+  if (expected.dtype() == DType::String) return departure_of_strings(actual, expected);
   const size_t count = expected.size();
   if (count == 0 || std::memcmp(actual.data(), expected.data(), actual.byte_size()) == 0) return {};
   const Tolerance allowed = allowance_for(expected, tolerance);

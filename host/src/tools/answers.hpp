@@ -1,4 +1,4 @@
-// Whether two tensors are the same answer.
+// Whether two values are the same answer.
 #pragma once
 
 #include <optional>
@@ -20,7 +20,7 @@ struct Tolerance {
   static Tolerance same_answer(double stated = 0) { return {.share = stated}; }
 };
 
-/// "float32 [1, 3]".
+/// "float32 [1, 3]", or "sequence of 2 tensors".
 std::string type_and_shape(const Tensor& tensor);
 
 /// Says how `actual` departs from `expected`; empty if it does not.

@@ -4,60 +4,24 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <tenon/kit/small_floats.hpp>
 
+#include "base/shape.hpp"
 #include "base/text.hpp"
 
 namespace tenon {
 namespace {
 
-// A floating type that C++ lacks.
-struct SmallFloat {
-  enum class Specials { Ieee, NanAtTop, NanAtMinusZero, None };
+// The kit's name for the same type.
+plugin::DType in_kit(DType dtype) { return static_cast<plugin::DType>(dtype); }
 
-  DType dtype;
-  int exponent_bits;
-  int fraction_bits;
-  int bias;
-  Specials specials;
-
-  uint64_t sign_bit() const { return uint64_t{1} << (exponent_bits + fraction_bits); }
-
-  double decode(uint64_t code) const {
-    const uint64_t magnitude = code & (sign_bit() - 1);
-    const uint64_t one = uint64_t{1} << fraction_bits;
-    const auto exponent = static_cast<int>(magnitude / one);
-    const uint64_t fraction = magnitude % one;
-    const double sign = code == magnitude ? 1 : -1;
-    if (specials == Specials::Ieee && exponent == (1 << exponent_bits) - 1) {
-      return fraction == 0 ? sign * HUGE_VAL : NAN;
-    }
-    if (specials == Specials::NanAtTop && magnitude == sign_bit() - 1) return NAN;
-    if (specials == Specials::NanAtMinusZero && code == sign_bit()) return NAN;
-    if (fraction_bits == 0) return std::ldexp(1.0, exponent - bias);  // it has no zero
-    const auto significand = static_cast<double>(exponent == 0 ? 2 * fraction : one + fraction);
-    return sign * std::ldexp(significand, exponent - bias - fraction_bits);
-  }
-
-  // Magnitudes rise with their codes, so the code is found bit by bit.
-  uint64_t encode(double value) const {
-    uint64_t code = 0;
-    for (uint64_t bit = sign_bit() / 2; bit != 0; bit /= 2) {
-      if (decode(code | bit) <= std::abs(value)) code |= bit;
-    }
-    return value < 0 && code != 0 && fraction_bits != 0 ? code | sign_bit() : code;
-  }
-};
-
-const SmallFloat* small_float(DType dtype) {
-  using enum SmallFloat::Specials;
-  static constexpr SmallFloat kFormats[] = {
-      {DType::Float16, 5, 10, 15, Ieee},        {DType::BFloat16, 8, 7, 127, Ieee},
-      {DType::Float8E4M3FN, 4, 3, 7, NanAtTop}, {DType::Float8E4M3FNUZ, 4, 3, 8, NanAtMinusZero},
-      {DType::Float8E5M2, 5, 2, 15, Ieee},      {DType::Float8E5M2FNUZ, 5, 2, 16, NanAtMinusZero},
-      {DType::Float4E2M1, 2, 1, 1, None},       {DType::Float8E8M0, 8, 0, 127, NanAtTop},
-  };
-  const auto* found = std::ranges::find(kFormats, dtype, &SmallFloat::dtype);
-  return found == std::end(kFormats) ? nullptr : found;
+// Rounds towards zero, so that a value drawn from [low, high) stays in that range.
+uint32_t small_float_code(DType dtype, double value) {
+  const uint32_t code = kit::encode_small_float(in_kit(dtype), value);
+  const float rounded = kit::decode_small_float(in_kit(dtype), code);
+  if (std::abs(rounded) <= std::abs(value) || code == 0) return code;
+  // Magnitudes rise with their codes. A negative zero is NaN in some formats.
+  return kit::decode_small_float(in_kit(dtype), code - 1) < 0 || value > 0 ? code - 1 : 0;
 }
 
 bool is_signed_integer(DType dtype) { return dtype_name(dtype).starts_with("int"); }
@@ -96,20 +60,24 @@ bool is_floating(DType dtype) { return epsilon_of(dtype) != 0; }
 double epsilon_of(DType dtype) {
   if (dtype == DType::Float32) return std::numeric_limits<float>::epsilon();
   if (dtype == DType::Float64) return std::numeric_limits<double>::epsilon();
-  const SmallFloat* format = small_float(dtype);
-  return format == nullptr ? 0 : std::ldexp(1.0, -format->fraction_bits);
+  return kit::is_small_float(in_kit(dtype)) ? kit::small_float_epsilon(in_kit(dtype)) : 0;
 }
 
 double element_at(const Tensor& tensor, size_t index) {
   const DType dtype = tensor.dtype();
   if (dtype == DType::Float32) return static_cast<const float*>(tensor.data())[index];
   if (dtype == DType::Float64) return static_cast<const double*>(tensor.data())[index];
-  if (const SmallFloat* format = small_float(dtype)) return format->decode(code_at(tensor, index));
+  if (kit::is_small_float(in_kit(dtype))) {
+    return kit::decode_small_float(in_kit(dtype), static_cast<uint32_t>(code_at(tensor, index)));
+  }
   return is_signed_integer(dtype) ? static_cast<double>(signed_at(tensor, index))
                                   : static_cast<double>(code_at(tensor, index));
 }
 
 std::string element_text(const Tensor& tensor, size_t index) {
+  if (tensor.dtype() == DType::String) {
+    return in_quotes(tensor.elements<StringElement>()[index].view());
+  }
   if (is_floating(tensor.dtype())) return formatted("{:.7g}", element_at(tensor, index));
   return is_signed_integer(tensor.dtype()) ? std::to_string(signed_at(tensor, index))
                                            : std::to_string(code_at(tensor, index));
@@ -121,14 +89,19 @@ void set_element(Tensor& tensor, size_t index, double value) {
     static_cast<float*>(tensor.data())[index] = static_cast<float>(value);
   } else if (dtype == DType::Float64) {
     static_cast<double*>(tensor.data())[index] = value;
-  } else if (const SmallFloat* format = small_float(dtype)) {
-    set_code(tensor, index, format->encode(value));
+  } else if (kit::is_small_float(in_kit(dtype))) {
+    set_code(tensor, index, small_float_code(dtype, value));
   } else {
     set_code(tensor, index, static_cast<uint64_t>(static_cast<int64_t>(value)));
   }
 }
 
 Tensor random_elements(DType dtype, Shape shape, double low, double high, std::mt19937& random) {
+  if (dtype == DType::String) {
+    std::vector<std::string> words(element_count(shape).get());
+    for (std::string& word : words) word = std::to_string(random() % 100);
+    return Tensor::strings(std::move(shape), words).get();
+  }
   Tensor tensor = Tensor::allocate(dtype, std::move(shape)).get();
   if (tensor.byte_size() > 0) std::memset(tensor.data(), 0, tensor.byte_size());
   const bool floating = is_floating(dtype);

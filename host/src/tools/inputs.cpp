@@ -57,15 +57,33 @@ Tensor converted(const Tensor& from, DType dtype, std::string_view file) {
   return to;
 }
 
-Tensor read_input(const TensorInfo& info, std::string_view file, const Logger& log) {
-  Tensor tensor = read_tensor_file(file).get();
+// A container of two items.
+Tensor random_container(DType dtype, const ContentType& content, std::mt19937& random) {
+  const DType element = content.element == DType::Undefined ? DType::Float32 : content.element;
+  const auto pair = [&] { return random_elements(element, {2}, 0, 1, random); };
+  if (dtype == DType::Map) {
+    const auto keys = content.key == DType::String ? Tensor::strings({2}, {"0", "1"})
+                                                   : Tensor::copy<int64_t>({2}, {0, 1});
+    return Tensor::map(keys.get(), pair()).get();
+  }
+  std::vector<Tensor> items(2);
+  for (Tensor& item : items) {
+    item = content.key == DType::Undefined ? pair() : random_container(DType::Map, content, random);
+  }
+  return Tensor::sequence(std::move(items)).get();
+}
+
+Tensor read_input(const MethodMeta& meta, const TensorInfo& info, std::string_view file,
+                  const Logger& log) {
+  Tensor tensor = read_value_file(file, info.dtype, meta.content_of(info.name)).get();
+  if (tensor.dtype() == DType::EmptyOptional) return tensor;
   const DType has = tensor.dtype();
   const bool converts = (has == DType::Float64 && info.dtype == DType::Float32) ||
                         (has == DType::Int32 && info.dtype == DType::Int64);
   const bool type_fits = has == info.dtype || converts || info.dtype == DType::Undefined;
   if (!type_fits || !fits_declaration(info, tensor.shape())) {
     raise(ErrorCode::InvalidArgument, "{}: it holds {}, but input {} expects {}", printable(file),
-          type_and_shape(tensor), in_quotes(info.name), declared_text(info));
+          type_and_shape(tensor), in_quotes(info.name), declared_text(meta, info));
   }
   if (!converts) return tensor;
   tensor = converted(tensor, info.dtype, file);
@@ -79,8 +97,8 @@ void require_all_inputs(const MethodMeta& meta,
   std::vector<std::string> missing;
   for (size_t i = 0; i < files.size(); ++i) {
     const TensorInfo& info = meta.inputs()[i];
-    if (!files[i])
-      missing.push_back(formatted("{} ({})", in_quotes(info.name), declared_text(info)));
+    if (files[i] || meta.content_of(info.name).optional) continue;
+    missing.push_back(formatted("{} ({})", in_quotes(info.name), declared_text(meta, info)));
   }
   if (missing.empty()) return;
   raise(ErrorCode::InvalidArgument, "missing {} {}; give --input NAME=FILE or --random-inputs",
@@ -106,8 +124,12 @@ std::vector<Tensor> gather(const MethodMeta& meta, const InputRequest& request, 
   if (!request.random) require_all_inputs(meta, files);
   std::vector<Tensor> inputs(infos.size());
   for (size_t i = 0; i < infos.size(); ++i) {
+    if (!files[i] && !request.random) {
+      inputs[i] = Tensor::none();
+      known[i] = Shape();
+    }
     if (!files[i]) continue;
-    inputs[i] = read_input(infos[i], *files[i], log);
+    inputs[i] = read_input(meta, infos[i], *files[i], log);
     if (known[i] && *known[i] != inputs[i].shape()) {
       raise(ErrorCode::InvalidArgument, "{}: it holds {}, but --shape says {}",
             printable(*files[i]), type_and_shape(inputs[i]), shape_text(*known[i]));
@@ -117,14 +139,18 @@ std::vector<Tensor> gather(const MethodMeta& meta, const InputRequest& request, 
   const std::vector<Shape> shapes = complete_shapes(meta, known);
   std::mt19937 random(1);
   for (size_t i = 0; i < infos.size(); ++i) {
-    if (files[i]) continue;
-    const DType dtype = infos[i].dtype;
-    inputs[i] = random_elements(dtype, shapes[i], is_floating(dtype) ? -1 : 0, 1, random);
+    if (inputs[i].dtype() != DType::Undefined) continue;
+    inputs[i] = random_input(infos[i].dtype, meta.content_of(infos[i].name), shapes[i], random);
   }
   return inputs;
 }
 
 }  // namespace
+
+Tensor random_input(DType dtype, const ContentType& content, Shape shape, std::mt19937& random) {
+  if (is_container(dtype)) return random_container(dtype, content, random);
+  return random_elements(dtype, std::move(shape), is_floating(dtype) ? -1 : 0, 1, random);
+}
 
 Result<ShapeFlag> parse_shape_flag(const MethodMeta& meta, std::string_view text) {
   return guarded([&]() -> Result<ShapeFlag> {
@@ -151,6 +177,23 @@ Result<ShapeFlag> parse_shape_flag(const MethodMeta& meta, std::string_view text
 Result<std::vector<Tensor>> gather_inputs(const MethodMeta& meta, const InputRequest& request,
                                           const Logger& log) {
   return guarded([&]() -> Result<std::vector<Tensor>> { return gather(meta, request, log); });
+}
+
+NamedTensors gather_named_inputs(const MethodMeta& meta, const InputRequest& request,
+                                 const Logger& log) {
+  std::vector<TensorInfo> infos = meta.inputs();
+  MethodMeta::Details details;
+  for (const TensorInfo& info : infos) details.contents[info.name] = meta.content_of(info.name);
+  for (const TensorInfo& info : meta.initializers()) {
+    const auto is_for_it = [&](const std::string& text) {
+      return text.starts_with(info.name + '=');
+    };
+    if (std::ranges::any_of(request.files, is_for_it)) infos.push_back(info);
+  }
+  std::vector<Tensor> inputs = gather({meta.name(), infos, {}, {}, details}, request, log);
+  NamedTensors named;
+  for (size_t i = 0; i < infos.size(); ++i) named.emplace(infos[i].name, std::move(inputs[i]));
+  return named;
 }
 
 }  // namespace tenon

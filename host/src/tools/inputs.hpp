@@ -1,6 +1,8 @@
 // A method's inputs, from what the command line says of them.
 #pragma once
 
+#include <random>
+#include <tenon/method.hpp>
 #include <tenon/method_meta.hpp>
 #include <tenon/tensor.hpp>
 
@@ -17,6 +19,9 @@ struct ShapeFlag {
 /// "ids=1x128". Faults are InvalidConfig, as bad usage is.
 Result<ShapeFlag> parse_shape_flag(const MethodMeta& meta, std::string_view text);
 
+/// A value of a declared type, as gather_inputs() makes one up. Throws.
+Tensor random_input(DType dtype, const ContentType& content, Shape shape, std::mt19937& random);
+
 struct InputRequest {
   /// "NAME=FILE"; a method of one input needs no name.
   std::vector<std::string> files = {};
@@ -26,9 +31,13 @@ struct InputRequest {
   bool random = false;
 };
 
-/// In the method's order. Random floats are in [-1, 1), and integers are 0 or 1; they are the same
+/// In the method's order. An optional input with no file is none, unless the inputs are random.
+/// Random floats are in [-1, 1), and integers are 0 or 1; they are the same
 /// at every call. A float64 or int32 file for a float32 or int64 input is converted, with a notice.
 Result<std::vector<Tensor>> gather_inputs(const MethodMeta& meta, const InputRequest& request,
                                           const Logger& log);
+/// The same by name, where a file may also be for one of the method's initializers. Throws.
+NamedTensors gather_named_inputs(const MethodMeta& meta, const InputRequest& request,
+                                 const Logger& log);
 
 }  // namespace tenon

@@ -60,23 +60,49 @@ Tolerance tolerance_of(const fs::path& folder, Tolerance tolerance) {
   return tolerance;
 }
 
-std::vector<Tensor> read_numbered(const fs::path& set, std::string_view kind, size_t wanted) {
+// From `least` to `most` of them.
+std::vector<fs::path> numbered_files(const fs::path& set, std::string_view kind, size_t least,
+                                     size_t most) {
   const auto file = [&](size_t index) { return set / formatted("{}_{}.pb", kind, index); };
-  std::vector<Tensor> tensors;
-  while (is_present(file(tensors.size()))) {
-    tensors.push_back(read_tensor_file(file(tensors.size())).get());
-  }
-  if (tensors.size() != wanted) {
+  std::vector<fs::path> files;
+  while (is_present(file(files.size()))) files.push_back(file(files.size()));
+  if (files.size() < least || files.size() > most) {
     raise(ErrorCode::InvalidArgument, "{} holds {}, and the model has {}",
-          printable(set.filename().native()), counted(tensors.size(), kind), wanted);
+          printable(set.filename().native()), counted(files.size(), kind), least);
   }
-  return tensors;
+  return files;
+}
+
+// A file is for the input that its tensor names. Without names, the initializers come last.
+NamedTensors read_inputs(const MethodMeta& meta, const fs::path& set) {
+  std::vector<TensorInfo> infos = meta.inputs();
+  infos.insert(infos.end(), meta.initializers().begin(), meta.initializers().end());
+  const std::vector<fs::path> files =
+      numbered_files(set, "input", meta.inputs().size(), infos.size());
+  NamedTensors inputs;
+  for (size_t i = 0; i < files.size(); ++i) {
+    if (files.size() > meta.inputs().size()) {
+      const std::string name = tensor_name_in(map_file(files[i]).get());
+      const auto rest = std::span(infos).subspan(i);
+      const auto named = std::ranges::find(rest, name, &TensorInfo::name);
+      if (named != rest.end()) std::rotate(rest.begin(), named, named + 1);
+    }
+    const TensorInfo& info = infos[i];
+    inputs[info.name] = read_value_file(files[i], info.dtype, meta.content_of(info.name)).get();
+  }
+  return inputs;
 }
 
 void run_data_set(const Method& method, const fs::path& set, const Tolerance& tolerance) {
   const MethodMeta& meta = method.meta();
-  const auto outputs = method.run(read_numbered(set, "input", meta.inputs().size())).get();
-  const auto expected = read_numbered(set, "output", outputs.size());
+  const auto outputs = method.run(read_inputs(meta, set)).get();
+  std::vector<Tensor> expected;
+  for (const fs::path& file : numbered_files(set, "output", outputs.size(), outputs.size())) {
+    const TensorInfo& info = meta.outputs()[expected.size()];
+    const DType dtype =
+        info.dtype == DType::Undefined ? outputs[expected.size()].dtype() : info.dtype;
+    expected.push_back(read_value_file(file, dtype, meta.content_of(info.name)).get());
+  }
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (const auto how = departure(outputs[i], expected[i], tolerance)) {
       raise(ErrorCode::Failed, "{}, output {}: {}", printable(set.filename().native()),

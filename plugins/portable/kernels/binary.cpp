@@ -5,6 +5,7 @@
 #include "core/operators.hpp"
 #include "core/strided.hpp"
 #include "kernels/arithmetic.hpp"
+#include "kernels/string_elements.hpp"
 
 namespace tenon::portable {
 namespace {
@@ -87,6 +88,11 @@ void arithmetic(Call& call) {
 template <class F>
 constexpr Kernel comparison = by_type<combine<F, float, bool>, combine<F, double, bool>,
                                       combine<F, int64_t, bool>, combine<F, uint64_t, bool>>;
+
+void equal_elements(Call& call) {
+  if (call.in(0).dtype() == DType::String) return equal_strings(call);
+  comparison<std::equal_to<>>(call);
+}
 
 template <class T>
 void check_divisor(T b) {
@@ -215,7 +221,7 @@ Operators binary_operators() {
       {"BitwiseOr", combine<std::bit_or<>, int64_t>},
       {"BitwiseXor", combine<std::bit_xor<>, int64_t>},
       {"Div", arithmetic<Quotient>},
-      {"Equal", comparison<std::equal_to<>>},
+      {"Equal", equal_elements, nullptr, true},
       {"Greater", comparison<std::greater<>>},
       {"GreaterOrEqual", comparison<std::greater_equal<>>},
       {"Less", comparison<std::less<>>},

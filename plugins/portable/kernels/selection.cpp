@@ -5,6 +5,7 @@
 
 #include "core/operators.hpp"
 #include "core/strided.hpp"
+#include "kernels/string_elements.hpp"
 
 namespace tenon::portable {
 namespace {
@@ -15,6 +16,7 @@ constexpr uint64_t kTopBit = uint64_t{1} << 63;
 /// types.
 const uint64_t* sort_keys(Call& call, size_t input) {
   const Value value = call.in(input);
+  if (value.dtype() == DType::String) return string_sort_keys(call, input);
   const int64_t count = size_of(value);
   const bool floating = is_floating(value.dtype());
   auto* keys = call.temporary<uint64_t>({count});
@@ -241,7 +243,7 @@ Operators selection_operators() {
       {"NonMaxSuppression", non_max_suppression},
       {"NonZero", non_zero},
       {"TopK", top_k, whole_bytes},
-      {"Unique", unique, whole_bytes},
+      {"Unique", unique, whole_bytes, true},
   };
 }
 

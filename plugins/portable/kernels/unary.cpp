@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "core/operators.hpp"
+#include "kernels/string_elements.hpp"
 #include "math/vector_math.hpp"
 
 namespace tenon::portable {
@@ -215,6 +216,9 @@ void invert(Call& call) {
 }
 
 void cast(Call& call) {
+  if (call.in(0).dtype() == DType::String || call.out().dtype() == DType::String) {
+    return cast_strings(call);
+  }
   Rounding rounding;
   rounding.saturate = call.integer("saturate", 1) != 0;
   if (call.text("round_mode") == "down") rounding.exponent_mode = Rounding::Mode::Down;
@@ -241,7 +245,7 @@ Operators unary_operators() {
       {"Atan", precisely<std::atan>},
       {"Atanh", precisely<std::atanh>},
       {"BitwiseNot", invert},
-      {"Cast", cast},
+      {"Cast", cast, nullptr, true},
       {"Ceil", precisely<std::ceil>},
       {"Celu", celu},
       {"Clip", clip},

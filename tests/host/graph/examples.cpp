@@ -57,6 +57,37 @@ constexpr std::pair<const char*, const char*> kExampleLines[] = {
     {"DepthToSpace [1,8,2,3] blocksize=2 mode=CRD", "[1,2,4,6]"},
     {"SpaceToDepth [1,2,4,6] blocksize=2", "[1,8,2,3]"},
 
+    {"StringConcat string[2,1] string[3]", "string[2,3]"},
+    {"StringSplit string[2] outputs=2", "string[2,?] int64[2]"},
+    {"StringNormalizer string[1,4] case_change_action=LOWER", "string[1,4]"},
+    {"StringNormalizer string[4] stopwords=a,the", "string[?]"},
+    {"RegexFullMatch string[2,3] pattern=a+", "bool[2,3]"},
+    {"com.microsoft::Tokenizer string[2] mark=0 mincharnum=1 pad_value=# tokenexp=.",
+     "string[2,?]"},
+    {"TfIdfVectorizer int64[2,5] mode=TF min_gram_length=1 max_gram_length=1 max_skip_count=0 "
+     "pool_int64s=4,5 ngram_counts=0 ngram_indexes=6,0",
+     "[2,7]"},
+    {"ai.onnx.ml::TreeEnsembleRegressor [5,3] n_targets=2", "[5,2]"},
+    {"ai.onnx.ml::TreeEnsembleClassifier [3] classlabels_strings=a,b outputs=2", "string[1] [1,2]"},
+    {"ai.onnx.ml::TreeEnsemble float64[5,3] n_targets=2 tree_roots=0 nodes_featureids=0 "
+     "nodes_modes=uint8{0} nodes_splits=float64{1} nodes_truenodeids=0 nodes_trueleafs=1 "
+     "nodes_falsenodeids=0 nodes_falseleafs=1 leaf_targetids=0 leaf_weights=float64{1}",
+     "float64[5,2]"},
+    {"ai.onnx.ml::LinearClassifier [5,2] coefficients=1,2 classlabels_ints=0,1 outputs=2",
+     "int64[5] [5,2]"},
+    {"ai.onnx.ml::LinearRegressor int64[5,2] coefficients=1,2", "[5,1]"},
+    {"ai.onnx.ml::SVMClassifier [5,1] classlabels_ints=0,1 vectors_per_class=1,1 "
+     "support_vectors=1,2 coefficients=1,-1 rho=0 outputs=2",
+     "int64[5] [5,2]"},
+    {"ai.onnx.ml::SVMRegressor [5,2] coefficients=1,2 rho=0", "[5,1]"},
+    {"ai.onnx.ml::Scaler|ai.onnx.ml::Normalizer|ai.onnx.ml::Binarizer [5,2]", "[5,2]"},
+    {"ai.onnx.ml::Imputer int64[5,2] imputed_value_int64s=1,2", "int64[5,2]"},
+    {"ai.onnx.ml::ArrayFeatureExtractor string[3] int64[2,2]", "string[1,4]"},
+    {"ai.onnx.ml::FeatureVectorizer [5,2] [5,1] inputdimensions=2,3", "[5,5]"},
+    {"ai.onnx.ml::OneHotEncoder string[5,1] cats_strings=a,b,c", "[5,1,3]"},
+    {"ai.onnx.ml::CategoryMapper int64[5] cats_strings=a cats_int64s=1", "string[5]"},
+    {"ai.onnx.ml::LabelEncoder string[5] keys_strings=a values_floats=1", "[5]"},
+
     {"Gather [2,3,4] int32[5,6] axis=1", "[2,5,6,4]"},
     {"Gather [3] int64[]", "[]"},
     {"GatherElements [3,4] int64[2,7] axis=-1", "[2,7]"},

@@ -92,18 +92,19 @@ TEST(BadModels, OtherFilesAreNamedForWhatTheyAre) {
 
 TEST(BadModels, EveryUnsupportedTypeAndItsOperatorsAreNamedInOneMessage) {
   const Result<Model> refused = imported(
-      model(typed_input("list", text(TypeField::Sequence, "")) +
-            typed_input("maybe", text(TypeField::Optional, "")) +
-            input("words", {1}, static_cast<DType>(8)) + input("x", {1}) +
-            node("SequenceLength", {"list"}, {"a"}) + node("OptionalGetElement", {"maybe"}, {"b"}) +
-            node("Equal", {"words", "words"}, {"c"}) +
-            node("ZipMap", {"x"}, {"d"}, text(NodeField::Domain, "ai.onnx.ml")) +
-            node("Mystery", {"x"}, {"e"}) + node("Relu", {"x"}, {"y"}) + output("y")));
-  ASSERT_EQ(failure_of(refused),
-            "unsupported types: map, optional (value \"maybe\"), sequence (value \"list\"), string "
-            "(value \"words\"); "
-            "unsupported operators: Equal, OptionalGetElement, SequenceLength, ai.onnx.ml::ZipMap; "
-            "operators that need a backend of their own: Mystery");
+      model(typed_input("nested", text(TypeField::Sequence, text(HolderTypeField::Element,
+                                                                 text(TypeField::Sequence, "")))) +
+            typed_input("thin", text(TypeField::Sparse, "")) +
+            input("waves", {1}, static_cast<DType>(14)) + input("x", {1}) +
+            node("SequenceLength", {"nested"}, {"a"}) + node("Identity", {"thin"}, {"b"}) +
+            node("Equal", {"waves", "waves"}, {"c"}) + node("Mystery", {"x"}, {"e"}) +
+            node("Relu", {"x"}, {"y"}) + output("y")));
+  ASSERT_EQ(
+      failure_of(refused),
+      "unsupported types: complex64 (value \"waves\"), sequence of sequences (value \"nested\"), "
+      "sparse tensor (value \"thin\"); "
+      "unsupported operators: Equal, Identity, SequenceLength; "
+      "operators that need a backend of their own: Mystery");
   EXPECT_EQ(refused.error().code, ErrorCode::Unsupported);
 }
 

@@ -111,6 +111,7 @@ TEST(CaseGenerator, DrawsEveryOperatorThatABackendCanBeOffered) {
         std::string(op.domain) + (op.domain.empty() ? "" : "::") + std::string(op.name);
     if (op.infer == nullptr || name == "Shape" || name == "Size") continue;
     const Pattern pattern = parse_pattern({"p", name}).get();
+    if (!check::foreign_operators(pattern).empty()) continue;
     std::string fault;
     for (int attempt = 0; attempt < 50 && fault != "no error"; ++attempt) {
       fault = failure_of(check::draw(pattern, DType::Float32, random));

@@ -23,8 +23,8 @@ const ops::Operator* table_entry(const OperatorName& name) {
 Recipe recipe_for(const ops::Operator& op) {
   static const std::vector<RecipeRow> rows = [] {
     std::vector<RecipeRow> all;
-    for (const auto family :
-         {arithmetic_recipes, layout_recipes, network_recipes, sequence_recipes}) {
+    for (const auto family : {arithmetic_recipes, classical_recipes, layout_recipes,
+                              network_recipes, sequence_recipes}) {
       std::ranges::copy(family(), std::back_inserter(all));
     }
     return all;
@@ -34,6 +34,10 @@ Recipe recipe_for(const ops::Operator& op) {
     if (formatted(" {} ", row.names).find(word) != std::string::npos) return row.recipe;
   }
   return nullptr;
+}
+
+bool needs_strings(const ops::Operator& op) {
+  return op.name == "CategoryMapper" || (!op.inputs.empty() && op.inputs[0].type_names == "string");
 }
 
 void limit_size(const Shape& shape) {
@@ -315,7 +319,9 @@ std::vector<std::string> foreign_operators(const Pattern& pattern) {
   std::vector<std::string> names;
   for (const Term& term : pattern.terms) {
     for (const OperatorName& name : term.operators) {
-      if (table_entry(name) != nullptr || (name.domain.empty() && name.version <= kOpset)) continue;
+      const ops::Operator* op = table_entry(name);
+      if (op != nullptr ? !needs_strings(*op) : name.domain.empty() && name.version <= kOpset)
+        continue;
       names.push_back(printable(name.domain.empty() ? name.op : name.domain + "::" + name.op));
     }
   }

@@ -21,7 +21,7 @@ struct Drawing {
   std::vector<Range> ranges;
 };
 
-/// The pattern's operators that the host has no shape rule for, and so cannot draw.
+/// The pattern's operators that cannot be drawn: those with no shape rule, and those of strings.
 std::vector<std::string> foreign_operators(const Pattern& pattern);
 
 /// Every node is inferred, and the outputs are the last one's. `dtype` is the type to aim for at
@@ -105,6 +105,7 @@ struct RecipeRow {
 };
 
 std::vector<RecipeRow> arithmetic_recipes();
+std::vector<RecipeRow> classical_recipes();
 std::vector<RecipeRow> layout_recipes();
 std::vector<RecipeRow> network_recipes();
 std::vector<RecipeRow> sequence_recipes();
