@@ -23,6 +23,9 @@ class Node:
     attributes: dict[str, Any] = field(default_factory=dict)
     outputs: int = 1
     omitted_outputs: Sequence[int] = ()
+    constant_scalars: bool = False
+    steps: int = 0
+    """How far an 8-bit output may be from ONNX Runtime's."""
 
 
 class Draw:

@@ -166,13 +166,13 @@ bool is_replaced_by_inference(const Node& node) { return has_trait(node, ops::kR
 
 bool is_random(const Node& node) { return has_trait(node, ops::kRandom); }
 
-bool traits::is_deterministic(const Node& node) { return is_computed_without(node, ops::kRandom); }
+bool is_deterministic(const Node& node) { return is_computed_without(node, ops::kRandom); }
 
 bool is_foldable(const Node& node) {
   return is_computed_without(node, ops::kRandom | ops::kUnfolded);
 }
 
-bool traits::is_reshape(const Node& node) { return has_trait(node, ops::kReshapes); }
+bool is_reshape(const Node& node) { return has_trait(node, ops::kReshapes); }
 
 bool only_moves_data(const Node& node) { return has_trait(node, ops::kMoves); }
 

@@ -22,18 +22,15 @@ bool is_replaced_by_inference(const Node& node);
 /// Whether it draws random numbers, or may, as Dropout does.
 bool is_random(const Node& node);
 
-namespace traits {
 /// Whether equal inputs give equal outputs, so that two such nodes may be merged. False for random
 /// and unknown operators, and for what the host runs.
 bool is_deterministic(const Node& node);
-/// Reshape, Flatten, Squeeze and Unsqueeze.
-bool is_reshape(const Node& node);
-}  // namespace traits
-using namespace traits;
 
 /// Whether constant inputs may make its outputs constant. Quantised weights stay as they are.
 bool is_foldable(const Node& node);
 
+/// Reshape, Flatten, Squeeze and Unsqueeze.
+bool is_reshape(const Node& node);
 /// Whether each element of its outputs is a copy of an input's, as for Slice, Concat and Gather.
 bool only_moves_data(const Node& node);
 /// Whether each element of its output comes from the inputs' at that place, after broadcasting.

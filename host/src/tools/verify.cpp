@@ -4,6 +4,7 @@
 #include <boost/json.hpp>
 
 #include "base/error.hpp"
+#include "graph/operators.hpp"
 #include "onnx/tensor_file.hpp"
 #include "platform/files.hpp"
 #include "runtime/inspection.hpp"
@@ -93,9 +94,31 @@ NamedTensors read_inputs(const MethodMeta& meta, const fs::path& set) {
   return inputs;
 }
 
+// The host's clear "no" to a model is a refusal, whether it calls the model unsupported or invalid.
+template <class T>
+T unless_refused(Result<T> result) {
+  if (!result && result.error().code == ErrorCode::InvalidModel) {
+    raise(ErrorCode::Unsupported, "{}", result.error().message);
+  }
+  return std::move(result).get();
+}
+
+// Whether the model has a random operator, and that makes this output differ from run to run.
+bool is_random_output(const Method& method, const NamedTensors& inputs, size_t index,
+                      const Tensor& first) {
+  constexpr int kMoreRuns = 8;
+  const auto draws = [](const SourceNode& node) { return is_random({.op = node.op}); };
+  if (std::ranges::none_of(source_nodes_of(method), draws)) return false;
+  for (int run = 0; run < kMoreRuns; ++run) {
+    if (departure(method.run(inputs).get()[index], first, {})) return true;
+  }
+  return false;
+}
+
 void run_data_set(const Method& method, const fs::path& set, const Tolerance& tolerance) {
   const MethodMeta& meta = method.meta();
-  const auto outputs = method.run(read_inputs(meta, set)).get();
+  const NamedTensors inputs = read_inputs(meta, set);
+  const auto outputs = unless_refused(method.run(inputs));
   std::vector<Tensor> expected;
   for (const fs::path& file : numbered_files(set, "output", outputs.size(), outputs.size())) {
     const TensorInfo& info = meta.outputs()[expected.size()];
@@ -105,6 +128,11 @@ void run_data_set(const Method& method, const fs::path& set, const Tolerance& to
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (const auto how = departure(outputs[i], expected[i], tolerance)) {
+      if (type_and_shape(outputs[i]) == type_and_shape(expected[i]) &&
+          is_random_output(method, inputs, i, outputs[i])) {
+        raise(ErrorCode::Unsupported, "output {} is random, so no recorded value can be compared",
+              in_quotes(meta.outputs()[i].name));
+      }
       raise(ErrorCode::Failed, "{}, output {}: {}", printable(set.filename().native()),
             in_quotes(meta.outputs()[i].name), *how);
     }
@@ -134,8 +162,9 @@ Result<CaseResult> verify_case(const Host& host, const fs::path& folder,
                                const VerifySettings& settings) {
   CaseResult result;
   const Status status = guarded([&]() -> Status {
-    const Program program = Program::load(folder / "model.onnx").get();
-    const Method method = program.load_method(host, kDefaultMethod, {}, settings.load).get();
+    const Program program = unless_refused(Program::load(folder / "model.onnx"));
+    const Method method =
+        unless_refused(program.load_method(host, kDefaultMethod, {}, settings.load));
     for (const OpenBackend& each : backends_of(method).list) result.opened.push_back(each.instance);
     const Tolerance tolerance = tolerance_of(folder, settings.tolerance);
     std::vector<fs::path> sets = subfolders(folder);

@@ -17,7 +17,7 @@ enum class CaseVerdict { Passed, Refused, Wrong };
 std::string_view verdict_name(CaseVerdict verdict);
 
 struct CaseResult {
-  /// Refused is an Unsupported error. Any other failure of the case is Wrong.
+  /// Refused if the host turns the model down, or its output is random. Any other failure is Wrong.
   CaseVerdict verdict = CaseVerdict::Passed;
   std::string reason = {};
   /// The backends that ran its nodes.

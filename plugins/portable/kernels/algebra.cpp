@@ -1,4 +1,4 @@
-// Einsum, as a chain of batched matrix products, and determinants.
+// Einsum, as a chain of batched matrix products, determinants and inverses.
 #include <bitset>
 #include <cmath>
 
@@ -158,10 +158,48 @@ void determinant(Call& call) {
   const Value input = call.in(0);
   const int64_t n = input.dim(-1);
   auto* matrices = call.temporary<double>(input.shape());
-  call.convert_all(input.dtype(), call.in_bytes(0), DType::Float64, matrices, size_of(input));
+  std::copy_n(call.read<double>(0), size_of(input), matrices);
   auto* y = call.write<double>();
   call.parallel(size_of(call.out()), n * n * n, [&](int64_t begin, int64_t end, int) {
     for (int64_t i = begin; i < end; ++i) y[i] = determinant_of(matrices + i * n * n, n);
+  });
+}
+
+/// By Gauss-Jordan elimination with partial pivoting, which overwrites the matrix. A singular one
+/// gives infinities and NaNs.
+void invert_matrix(double* matrix, int64_t n, double* inverse) {
+  std::fill_n(inverse, n * n, 0.0);
+  for (int64_t i = 0; i < n; ++i) inverse[i * n + i] = 1;
+  for (int64_t column = 0; column < n; ++column) {
+    int64_t pivot = column;
+    for (int64_t row = column + 1; row < n; ++row) {
+      if (std::fabs(matrix[row * n + column]) > std::fabs(matrix[pivot * n + column])) pivot = row;
+    }
+    const double divisor = matrix[pivot * n + column];
+    for (double* side : {matrix, inverse}) {
+      for (int64_t i = 0; i < n; ++i) {
+        std::swap(side[column * n + i], side[pivot * n + i]);
+        side[column * n + i] /= divisor;
+      }
+    }
+    for (int64_t row = 0; row < n; ++row) {
+      if (row == column) continue;
+      const double factor = matrix[row * n + column];
+      for (double* side : {matrix, inverse}) {
+        for (int64_t i = 0; i < n; ++i) side[row * n + i] -= factor * side[column * n + i];
+      }
+    }
+  }
+}
+
+void inverse_matrices(Call& call) {
+  const int64_t n = call.in(0).dim(-1);
+  const int64_t count = size_of(call.in(0));
+  auto* matrices = call.temporary<double>({count});
+  std::copy_n(call.read<double>(0), count, matrices);
+  auto* y = call.write<double>();
+  call.parallel(count / (n * n), 2 * n * n * n, [&](int64_t begin, int64_t end, int) {
+    for (int64_t i = begin; i < end; ++i) invert_matrix(matrices + i * n * n, n, y + i * n * n);
   });
 }
 
@@ -169,6 +207,7 @@ void determinant(Call& call) {
 
 Operators algebra_operators() {
   return {
+      {"com.microsoft::Inverse", inverse_matrices},
       {"Det", determinant},
       {"Einsum", by_type<einsum<float>, einsum<double>, einsum<int64_t>>},
   };

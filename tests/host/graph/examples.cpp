@@ -111,7 +111,8 @@ constexpr std::pair<const char*, const char*> kExampleLines[] = {
     {"ConstantOfShape {}", "[]"},
     {"EyeLike int32[2,3] k=1 dtype=1", "[2,3]"},
     {"Range int64[]{10} int64[]{3} int64[]{-3}", "int64[3]"},
-    {"Range []{0} []{0.3} []{0.1}", "[3]"},
+    {"Range []{0} []{1} []{0.01}", "[101]"},
+    {"Range []{0} []{1} []{0.1}", "[10]"},
     {"Range []{5} []{1} []{1}", "[0]"},
 
     {"ReduceL1|ReduceL2|ReduceLogSum|ReduceLogSumExp|ReduceMax [2,3,4] {-1,0}", "[1,3,1]"},
@@ -243,6 +244,63 @@ constexpr std::pair<const char*, const char*> kExampleLines[] = {
      "uint8[4] uint8[4] int32[2,3] [] [] [] [] [] uint8[] uint8[] uint8[] uint8[] uint8[] "
      "outputs=2",
      "[2,3,4] int32[2]"},
+    {"Concat [0,0] [2,3] [0] axis=0", "[2,3]"},
+    {"AveragePool [1,2,2] kernel_shape=3", "[1,2,0]"},
+    {"ConvTranspose [1,2,3,3] [2,2,2,2] [2] strides=4,5 auto_pad=SAME_UPPER", "[1,2,12,15]"},
+    {"tenon::ConvTranspose [1,1,3] [1,1,2] strides=4 margins=1", "[1,1,11]"},
+    {"LayerNormalization|tenon::LayerNormalization float16[2,8] [8] [8]", "[2,8]"},
+    {"Attention [1,1,2,4] [1,1,3,4] [1,1,3,4] [2,3] mask_hides=1", "[1,1,2,4]"},
+    {"RandomNormal|RandomUniform shape=2,3 dtype=11", "float64[2,3]"},
+    {"RandomNormalLike|RandomUniformLike|Bernoulli [2,3] seed=4", "[2,3]"},
+    {"Multinomial [2,3] sample_size=5", "int32[2,5]"},
+    {"com.microsoft::QLinearAdd|com.microsoft::QLinearMul uint8[2,3] [] uint8[] uint8[3] [] _ [1]",
+     "uint8[2,3]"},
+    {"com.microsoft::QLinearSigmoid|com.microsoft::QLinearLeakyRelu uint8[2,3] [] uint8[] [] "
+     "uint8[]",
+     "uint8[2,3]"},
+    {"com.microsoft::QLinearSoftmax uint8[2,3] [] uint8[] [] uint8[] axis=0 opset=11",
+     "uint8[2,3]"},
+    {"com.microsoft::QLinearReduceMean uint8[2,3] [] uint8[] [] uint8[] axes=-1 keepdims=0",
+     "uint8[2]"},
+    {"com.microsoft::QLinearGlobalAveragePool int8[1,4,5,3] [] int8[] [] int8[] channels_last=1",
+     "int8[1,1,1,3]"},
+    {"com.microsoft::QLinearAveragePool int8[1,4,5,3] [] int8[] [] int8[] kernel_shape=2,2 "
+     "channels_last=1",
+     "int8[1,3,4,3]"},
+    {"com.microsoft::QLinearWhere bool[3] uint8[2,3] [] uint8[] uint8[2,3] [] uint8[] [] uint8[]",
+     "uint8[2,3]"},
+    {"com.microsoft::QLinearConcat [] uint8[] uint8[2,3] [] uint8[] uint8[2,1] [] uint8[] axis=1",
+     "uint8[2,4]"},
+    {"com.microsoft::QLinearConv uint8[1,5,2] [] uint8[] int8[4,2,3] [4] int8[4] [] uint8[] "
+     "channels_last=1",
+     "uint8[1,3,4]"},
+    {"com.microsoft::QGemm uint8[2,3] [] uint8[] int8[4,3] [4] int8[4] int32[4] [] uint8[] "
+     "transB=1",
+     "uint8[2,4]"},
+    {"com.microsoft::QGemm uint8[2,3] [] uint8[] int8[3,4] [] int8[] alpha=2", "[2,4]"},
+    {"com.microsoft::MatMulNBits [2,3,20] uint8[5,2,8] [5,2] uint8[5,1] _ [5] K=20 N=5 "
+     "block_size=16",
+     "[2,3,5]"},
+    {"com.microsoft::MatMulNBits [3,16] uint8[1,1,8]{1,50,99,120,7,255,33,200} [1] K=16 N=1 "
+     "block_size=16",
+     "[3,1]"},
+    {"com.microsoft::GatherBlockQuantized uint8[5,16] int64[2,3] [5,2] uint8[5,1] block_size=16",
+     "[2,3,32]"},
+    {"com.microsoft::GroupQueryAttention [2,2,16] [2,2,8] [2,2,8] [2,2,3,4] [2,2,3,4] int32{4,2} "
+     "int32{5} [6,1] [6,1] num_heads=4 kv_num_heads=2 do_rotary=1 local_window_size=2 softcap=2 "
+     "outputs=3",
+     "[2,2,16] [2,2,5,4] [2,2,5,4]"},
+    {"com.microsoft::GroupQueryAttention [2,3,8] _ _ _ _ int32{2,1} int32{3} num_heads=2 "
+     "kv_num_heads=1 outputs=3",
+     "[2,3,4] [2,1,3,2] [2,1,3,2]"},
+    {"com.microsoft::RotaryEmbedding [2,3,8] {1} [5,2] [5,2]", "[2,3,8]"},
+    {"com.microsoft::GridSample [1,2,4,5] [1,3,3,2] mode=bicubic", "[1,2,3,3]"},
+    {"com.microsoft::Trilu|com.microsoft::Inverse [2,3,3]", "[2,3,3]"},
+    {"com.microsoft::GatherND [2,3] int64[4,1]", "[4,3]"},
+    {"com.microsoft::ExpandDims [2,3] int32{-1}", "[2,3,1]"},
+    {"com.microsoft::CDist [2,3] [4,3] metric=euclidean", "[2,4]"},
+    {"com.microsoft::MatMulInteger16 int16[2,3] uint16[3,4]", "int32[2,4]"},
+    {"com.microsoft::TransposeMatMul [3,2] [3,4] transA=1", "[2,4]"},
 };
 
 }  // namespace

@@ -34,6 +34,7 @@ class Saboteur {
   }
 
   void damage(OneNode& example) {
+    if (example.node.inputs.empty()) return change_attribute(example.node);
     ValueId& input = example.node.inputs[below(example.node.inputs.size())];
     const size_t kind = below(10);
     if (kind < 3) {

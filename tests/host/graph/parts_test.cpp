@@ -48,6 +48,7 @@ TEST(Parts, AgreeWithTheKernelsThatTakeTheOperatorWhole) {
     if (!has_decomposition(whole.node)) continue;
     SCOPED_TRACE(example.node);
     const Graph parts = parts_of(example.node);
+    if (parts.nodes.empty() && needs_all_parts(whole.node)) continue;  // a form that has none
     const auto expected = run_whole(example.node);
     const auto actual = run_on_portable(parts, random_inputs(parts));
     ASSERT_OK(expected);
@@ -85,7 +86,9 @@ TEST(Parts, AreNotGivenForWhatTheyCannotExpress) {
   EXPECT_EQ(operators_of_parts("Dropout [2] []{0.5} bool[]{1}"), "");
   EXPECT_EQ(operators_of_parts("com.microsoft::Attention [1,2,4] [4,12] num_heads=2 do_rotary=1"),
             "");
-  EXPECT_THAT(failure_of(run_whole("Dropout [2] []{0.5} bool[]{1}")), HasSubstr("Dropout"));
+  EXPECT_THAT(
+      failure_of(run_whole("com.microsoft::Attention [1,2,4] [4,12] num_heads=2 do_rotary=1")),
+      HasSubstr("Attention"));
 }
 
 TEST(Parts, RearrangeBlocks) {
@@ -112,6 +115,24 @@ TEST(Parts, AttendOnlyToVisibleKeys) {
   expect_answer(node + "left_window_size=0 right_window_size=1", {{2, 5.5F}});
   expect_answer(node + "_ _ _ {2}", {{2, 2}});
   expect_answer(node + "_ [1,1,1,1] [1,1,1,1]{5} is_causal=1", {{3, 3}});
+}
+
+TEST(Parts, AMaskThatHidesAlsoHidesANaN) {
+  const std::string node = "Attention [1,1,1,1]{1} [1,1,2,1]{0,nan} [1,1,2,1]{3,8} ";
+  for (const char* mask : {"[2]{0,-1e30}", "bool[2]{1,0}"}) {
+    expect_answer(node + mask + " mask_hides=1", {{3}});
+    expect_answer(node + mask + " mask_hides=1 softcap=9", {{3}});  // which portable takes as parts
+  }
+}
+
+TEST(Parts, OfPackedWeightsShareTheirBytes) {
+  const Graph parts = parts_of(
+      "com.microsoft::MatMulNBits [3,16] uint8[1,1,8]{1,2,3,4,5,6,7,8} [1] K=16 N=1 block_size=16");
+  const auto dequantize = std::ranges::find(parts.nodes, "DequantizeLinear", &Node::op);
+  ASSERT_NE(dequantize, parts.nodes.end());
+  const Constant& codes = *parts.value(dequantize->inputs[0]).constant;
+  EXPECT_EQ(codes.dtype, DType::UInt4);
+  EXPECT_EQ(codes.bytes.data(), parts.value(1).constant->bytes.data());
 }
 
 TEST(Parts, RotatePairs) {

@@ -58,6 +58,24 @@ TEST(ShapeRules, AnUnknownOperatorIsLeftAsItStands) {
   EXPECT_FALSE(is_foldable(example.node));
 }
 
+TEST(Traits, SayWhatMayBeFoldedMergedOrMoved) {
+  for (const char* op : {"RandomNormal", "Bernoulli", "Dropout", "Loop", "Unheard"}) {
+    EXPECT_FALSE(is_foldable({.op = op}) || is_deterministic({.op = op})) << op;
+  }
+  EXPECT_TRUE(is_deterministic({.op = "DequantizeLinear"}));
+  EXPECT_FALSE(is_foldable({.op = "DequantizeLinear"}));
+  EXPECT_TRUE(is_reshape({.op = "Squeeze"}) && only_moves_data({.op = "Squeeze"}));
+  EXPECT_TRUE(only_moves_data({.op = "Slice"}) && !is_reshape({.op = "Slice"}));
+  EXPECT_TRUE(is_elementwise({.op = "Tanh"}) && !only_moves_data({.op = "Tanh"}));
+}
+
+TEST(CanonicalForm, WhatBackendsWereNeverPromisedRunsAsParts) {
+  EXPECT_THAT(canonical_form("ConvTranspose [1,1,3] [1,1,2] strides=4 auto_pad=SAME_UPPER"),
+              testing::AllOf(testing::StartsWith("tenon::"), HasSubstr("pads=0,0")));
+  EXPECT_THAT(canonical_form("LayerNormalization float16[2] [2]"), testing::StartsWith("tenon::"));
+  EXPECT_EQ(canonical_form("Concat [0,0] [2,3] [0,3] axis=0"), "Concat [2,3] [0,3] axis=0");
+}
+
 TEST(ShapeRules, TheMaskNamesTheInputsThatDecideAShape) {
   EXPECT_EQ(shape_input_mask({.op = "Reshape"}), 0b10U);
   EXPECT_EQ(shape_input_mask({.op = "Pad"}), 0b1010U);
@@ -118,7 +136,7 @@ TEST(Refusals, NameAWrongType) {
       {"Concat [2] [2] float16[2] axis=0", "input 2 (inputs) is float16"},
       {"Gather [2] [1]", "input 1 (indices) is float32; expected int32 or int64"},
       {"Sqrt int32[2]", "is int32; expected a float"},
-      {"Cast [2] to=8", "element type 8, which is not supported"},
+      {"Cast [2] to=14", "element type 14, which is not supported"},
       {"Cast [2] to=4294967297", "not supported"},
       {"BitCast [2] to=7", "differ in width"},
       {"QuantizeLinear [2] [] int8[] output_dtype=2", "but the zero point is int8"},
@@ -147,6 +165,10 @@ TEST(Refusals, NameShapesThatDisagree) {
       {"Einsum [2] equation=i->j", "must stand in an input"},
       {"Attention [1,3,2,4] [1,2,2,4] [1,2,2,4]", "do not suit each other"},
       {"LSTM [5,2,3] [1,12,3] [1,16,4]", "expected [1, 16, 3]"},
+      {"Concat [2,3] [1,2] [0,7] axis=0", "has shape [1, 2]; expected [1, 3]"},
+      {"com.microsoft::MatMulNBits [32] uint8[1,1,8] [2] K=32 N=1 block_size=16",
+       "expected [1, 2, 8]"},
+      {"RandomNormalLike int32[2]", "cannot draw int32"},
       {"Resize [0] _ _ {3}", "is empty"},
       {"Pad [0] {1,1} mode=edge", "is empty"},
       {"ArgMax [0]", "is empty"},

@@ -87,7 +87,9 @@ TEST(Inputs, ANamedDimensionFollowsTheShapeThatWasGiven) {
   const auto inputs =
       gather_inputs(encoder_meta(), {.shapes = {"ids=2x9"}, .random = true}, Logger()).get();
   EXPECT_EQ(inputs[1].shape(), (Shape{9, 1, 4}));
-  EXPECT_THAT(elements_of<int64_t>(inputs[0]), ::testing::Each(::testing::AnyOf(0, 1)));
+  EXPECT_THAT(elements_of<int64_t>(inputs[0]),
+              ::testing::AllOf(::testing::Not(::testing::IsEmpty()),
+                               ::testing::Each(::testing::AnyOf(0, 1))));
   EXPECT_THAT(elements_of<int64_t>(inputs[0]), ::testing::IsSupersetOf({0, 1}));
 }
 

@@ -10,7 +10,10 @@ void expect_to_pass_plugin_check(const std::string& id, std::vector<std::string>
   const boost::json::object result = tenon_json(arguments);
   EXPECT_EQ(result.at("failed"), 0);
   for (const boost::json::value& check : result.at("checks").as_array()) {
-    if (check.at("name") != "blob") {
+    // Random operators and those of strings have no generated cases.
+    const bool is_drawn =
+        check.at("detail").as_string().find("has no reference") == std::string::npos;
+    if (check.at("name") != "blob" && is_drawn) {
       EXPECT_EQ(check.at("outcome"), "passed") << check;
     }
   }

@@ -69,6 +69,27 @@ TEST(Elementwise, VectorisedFunctionsAgreeWithTheCLibrary) {
   }
 }
 
+TEST(Resize, NearestFindsAnExactTieBetweenSizes) {
+  const auto middle = [](int64_t from, int64_t to, const char* mode) {
+    return elements_of(run_node("Resize", {counting_tensor({from}), {}, {}, longs({1}, {to})},
+                                {string_attribute("nearest_mode", mode)}))[to / 2];
+  };
+  for (const auto& [from, to] : {std::pair{14, 19}, {36, 21}, {44, 13}, {600, 777}}) {
+    EXPECT_EQ(middle(from, to, "round_prefer_floor"), from / 2);
+    EXPECT_EQ(middle(from, to, "round_prefer_ceil"), (from / 2) + 1);
+  }
+}
+
+TEST(ConvTranspose, SameWithAWideStrideLeavesMarginsThatHoldTheBias) {
+  const auto spread = [](const char* mode) {
+    return run_node("ConvTranspose",
+                    {counting_tensor({1, 1, 2}), floats({1, 1, 1}, {10}), floats({1}, {1})},
+                    {ints_attribute("strides", {4}), string_attribute("auto_pad", mode)});
+  };
+  EXPECT_FLOATS(spread("SAME_UPPER"), {1, 1, 8}, {1, 1, 11, 1, 1, 1, 21, 1});
+  EXPECT_FLOATS(spread("SAME_LOWER"), {1, 1, 8}, {1, 11, 1, 1, 1, 21, 1, 1});
+}
+
 TEST(Cast, EveryFloat16SurvivesARoundTrip) {
   for (const DType dtype : {DType::Float16, DType::BFloat16}) {
     Halves codes(1 << 16);

@@ -85,6 +85,52 @@ TEST(Region, AReshapeOfAnInputOrAnOutputDisturbsNothing) {
   EXPECT_THAT(elements_of(outputs[2]), ElementsAre(1, 2, 3, 4));
 }
 
+TEST(Region, ANodeReadsTheInverseIndicesOfUnique) {
+  ModelBuilder model;
+  const auto unique = model.node_with_outputs(3, "Unique", {model.input("x", {4})});
+  model.output(model.node("Neg", {unique[2]}));
+  const Module module = Module::load(portable_host(), model.program()).get();
+  EXPECT_THAT(elements_of<int64_t>(module.run({{"x", floats({4}, {7, 5, 7, 9})}}).get()[0]),
+              ElementsAre(-1, 0, -1, -2));
+}
+
+// The squares are past float16's 65,504.
+TEST(Region, Float16IsRoundedOnlyByACastAndAtTheBorder) {
+  ModelBuilder model;
+  const ValueId x = model.node("Cast", {model.input("x", {2, 1})}, {cast_to(DType::Float16)});
+  const ValueId squares = model.node("Mul", {x, x});
+  const ValueId moved =
+      model.node("Concat", {model.node("Transpose", {squares}), model.node("Transpose", {x})},
+                 {int_attribute("axis", 1)});
+  const ValueId roots =
+      model.node("Sqrt", {model.node("Flatten", {moved}, {int_attribute("axis", 2)})});
+  model.output(squares).output(model.node("Cast", {roots}, {cast_to(DType::Float32)}));
+  const Module module = Module::load(portable_host(), model.program()).get();
+  const std::vector<Tensor> outputs = module.run({{"x", floats({2, 1}, {1024.25, 4})}}).get();
+  EXPECT_THAT(words_of<uint16_t>(outputs[0]), ElementsAre(0x7C00, 0x4C00));
+  EXPECT_THAT(elements_of(outputs[1]), ElementsAre(1024, 4, 32, 2));
+}
+
+// More lengths than layouts are kept for, on both sides of the size that needs none.
+TEST(Region, ServesManyShapesInAnyOrder) {
+  ModelBuilder model;
+  const ValueId x = model.input("x", {-1});
+  const ValueId twice =
+      model.node("Concat", {x, model.node("Neg", {x})}, {int_attribute("axis", 0)});
+  const ValueId shape =
+      model.node("Concat", {model.constant<int64_t>({1}, {2}), model.node("Shape", {x})},
+                 {int_attribute("axis", 0)});
+  model.output(model.node(
+      "ReduceSum", {model.node("Reshape", {twice, shape}), model.constant<int64_t>({1}, {1})}));
+  const Module module = Module::load(portable_host(), model.program()).get();
+  std::mt19937 random(3);
+  for (int round = 0; round < 150; ++round) {
+    const auto length = static_cast<int64_t>(random() % 50 * 200);
+    const auto sums = module.run({{"x", floats({length}, Floats(length, 1))}}).get();
+    ASSERT_THAT(elements_of(sums[0]), ElementsAre(length, -length));
+  }
+}
+
 TEST(Region, GivesTheSameBitsOnAnyNumberOfThreadsAndToConcurrentRuns) {
   const NamedTensors inputs = {{"x", random_tensor({300, 16})}};
   const Floats expected = elements_of(product_module(portable_host()).run(inputs).get()[0]);

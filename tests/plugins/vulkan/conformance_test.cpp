@@ -1,4 +1,6 @@
 // ONNX's own operator cases, from the folder that the CMake variable TENON_ONNX_TESTS names.
+#include <cstdlib>
+
 #include "harness.hpp"
 #include "tools/verify.hpp"
 
@@ -6,7 +8,11 @@ namespace tenon::test {
 namespace {
 
 TEST_F(Vulkan, EveryOnnxCaseThatItTakesPasses) {
-  if (std::string_view(ONNX_NODE_TESTS).empty()) GTEST_SKIP() << "TENON_ONNX_TESTS is not set";
+  if (std::string_view(ONNX_NODE_TESTS).empty()) {
+    const char* ci = std::getenv("CI");
+    ASSERT_FALSE(ci != nullptr && std::string_view(ci) == "true") << "TENON_ONNX_TESTS is not set";
+    GTEST_SKIP() << "TENON_ONNX_TESTS is not set";
+  }
   expects_silence = false;  // the importer has warnings for some cases
   // Opening the device again for each case would take most of the time.
   Net held;

@@ -84,9 +84,9 @@ void store_window(Inference& op, Window window) {
   }
 }
 
-Window window_of_weights(const Inference& op, size_t data, size_t weights) {
-  op.expect_min_rank(data, 3);
-  op.expect_rank(weights, op.rank(data));
+Window window_of_weights(const Inference& op, size_t weights) {
+  op.expect_min_rank(0, 3);
+  op.expect_rank(weights, op.rank(0));
   const Dims kernel = spatial(op.shape(weights));
   const Dims stated = op.node().get_ints("kernel_shape");
   if (!stated.empty() && !std::ranges::equal(stated, kernel)) {
@@ -104,13 +104,13 @@ Window window_of_pool(const Inference& op) {
 }
 
 void infer_conv(Inference& op) {
-  Shape shape = convolution_shape(op, 0, 1);
+  Shape shape = convolution_shape(op, op.shape(0), 1);
   op.expect_shape(2, {shape[1]});
   op.output(0, std::move(shape));
 }
 
 void infer_deform_conv(Inference& op) {
-  const Shape shape = convolution_shape(op, 0, 1);
+  const Shape shape = convolution_shape(op, op.shape(0), 1);
   const int64_t groups = op.positive("offset_group");
   if (op.shape(0)[1] % groups != 0) {
     fail("{} channels do not divide into {} offset groups", op.shape(0)[1], groups);
@@ -137,7 +137,7 @@ int64_t without_pads(const Window& window, size_t axis, int64_t length) {
 }
 
 void infer_conv_transpose(Inference& op) {
-  Window window = window_of_weights(op, 0, 1);
+  Window window = window_of_weights(op, 1);
   const Shape& x = op.shape(0);
   const Shape& w = op.shape(1);
   const int64_t groups = op.positive("group");
@@ -204,15 +204,7 @@ bool conv_transpose_with_margins(Parts& parts) {
 }
 
 void infer_pool(Inference& op) {
-  Window window = window_of_pool(op);
-  const Shape& x = op.shape(0);
-  resolve_auto_pad(op, window, spatial(x));
-  const bool ceil_mode = op.node().get_int("ceil_mode") != 0;
-  Shape shape = x;
-  for (size_t axis = 0; axis < window.rank(); ++axis) {
-    shape[2 + axis] = window.positions(axis, x[2 + axis], ceil_mode);
-  }
-  store_window(op, std::move(window));
+  const Shape shape = pool_shape(op, op.shape(0));
   op.output(0, shape);
   op.output(1, shape, DType::Int64);
 }
@@ -276,9 +268,20 @@ void infer_col2im(Inference& op) {
 
 }  // namespace
 
-Shape convolution_shape(Inference& op, size_t data, size_t weights) {
-  Window window = window_of_weights(op, data, weights);
-  const Shape& x = op.shape(data);
+Shape pool_shape(Inference& op, const Shape& x) {
+  Window window = window_of_pool(op);
+  resolve_auto_pad(op, window, spatial(x));
+  const bool ceil_mode = op.node().get_int("ceil_mode") != 0;
+  Shape shape = x;
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    shape[2 + axis] = window.positions(axis, x[2 + axis], ceil_mode);
+  }
+  store_window(op, std::move(window));
+  return shape;
+}
+
+Shape convolution_shape(Inference& op, const Shape& x, size_t weights) {
+  Window window = window_of_weights(op, weights);
   const Shape& w = op.shape(weights);
   const int64_t groups = op.positive("group");
   if (x[1] != checked_mul(w[1], groups) || w[0] % groups != 0) {

@@ -110,8 +110,11 @@ void infer_gemm(Inference& op);
 enum class WeightOrder { GatesFirst, GatesLast };
 void infer_lstm(Inference& op, WeightOrder order);
 Shape matmul_shape(const Shape& a, const Shape& b);
-/// The output of a convolution of these inputs. Resolves the window's attributes.
-Shape convolution_shape(Inference& op, size_t data, size_t weights);
+/// The output of a convolution of input 0, whose shape with its channels first is `x`. Resolves the
+/// window's attributes.
+Shape convolution_shape(Inference& op, const Shape& x, size_t weights);
+/// The output of a pool over data of this shape. Resolves the window's attributes.
+Shape pool_shape(Inference& op, const Shape& x);
 /// The size of each of the heads that an input's last axis packs.
 int64_t head_size(const Inference& op, size_t input, int64_t heads);
 float default_attention_scale(int64_t size);

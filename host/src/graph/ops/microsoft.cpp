@@ -70,7 +70,7 @@ void infer_fused_conv(Inference& op) {
   if (op.node().get_floats("activation_params").size() < needed) {
     fail("activation {} needs {} in activation_params", activation, counted(needed, "value"));
   }
-  Shape shape = convolution_shape(op, 0, 1);
+  Shape shape = convolution_shape(op, op.shape(0), 1);
   op.expect_shape(2, {shape[1]});
   op.expect_shape(3, shape);
   op.output(0, std::move(shape));
@@ -250,7 +250,7 @@ Rows microsoft_rows() {
       {"com.microsoft::FastGelu", "X:float bias?:X -> Y", "", infer_bias_gelu, bias_gelu_parts},
       {"com.microsoft::QuickGelu", "X:float -> Y", "alpha:float=1.702", like_input,
        quick_gelu_parts},
-      {"com.microsoft::FusedMatMul", "A:float B:A -> Y",
+      {"com.microsoft::FusedMatMul com.microsoft::TransposeMatMul", "A:float B:A -> Y",
        "alpha:float=1 transA:flag=0 transB:flag=0 transBatchA:flag=0 transBatchB:flag=0",
        infer_fused_matmul, fused_matmul_parts},
       {"com.microsoft::FusedConv", "X:float W:X B?:X Z?:X -> Y",

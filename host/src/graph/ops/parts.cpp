@@ -39,6 +39,10 @@ ValueId Parts::dims_for(ValueId value, const Ints& values) {
   return constant(value) ? ints(values) : dims(values);
 }
 
+ValueId Parts::add_constant(ConstantPtr constant) {
+  return graph_.add_constant(std::move(constant));
+}
+
 ValueId Parts::scalar(DType type, double value) { return builder_.scalar(type, value); }
 
 ValueId Parts::emit(std::string op, std::vector<ValueId> inputs,

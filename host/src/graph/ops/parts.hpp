@@ -38,6 +38,8 @@ class Parts {
   ValueId ints(const Ints& values);
   /// A list that was worked out from shapes.
   ValueId dims(const Ints& values);
+  /// A constant that is the same at every input shape.
+  ValueId add_constant(ConstantPtr constant);
   ValueId scalar(DType type, double value);
   ValueId scalar_like(ValueId other, double value) { return scalar(dtype(other), value); }
 
@@ -68,6 +70,8 @@ class Parts {
   /// [batch, length, heads * size] to [batch, heads, length, size], and back.
   ValueId split_heads(ValueId value, int64_t heads);
   ValueId merge_heads(ValueId value);
+  /// One element as a scalar, so that its rank does not broadcast. Anything else as it is.
+  ValueId plain(ValueId parameter);
   /// Summed in integers, then scaled. `b` may have a scale and a zero point for each column.
   ValueId integer_product(const Quantized& a, const Quantized& b);
   /// For a single scale and zero point.
@@ -79,9 +83,6 @@ class Parts {
  private:
   /// A list for cutting or reshaping `value`. For a weight it does not vary with the input shapes.
   ValueId dims_for(ValueId value, const Ints& values);
-
-  /// One element as a scalar, so that its rank does not broadcast. Anything else as it is.
-  ValueId plain(ValueId parameter);
 
   GraphBuilder& builder_;
   Graph& graph_;

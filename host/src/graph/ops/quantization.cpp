@@ -61,14 +61,14 @@ void infer_dynamic_quantize(Inference& op) {
 }
 
 void infer_conv_integer(Inference& op) {
-  Shape shape = convolution_shape(op, 0, 1);
+  Shape shape = convolution_shape(op, op.shape(0), 1);
   op.expect_one_element(2);
   op.expect_one_or_each(3, shape[1]);
   op.output(0, std::move(shape), DType::Int32);
 }
 
 void infer_qlinear_conv(Inference& op) {
-  Shape shape = convolution_shape(op, 0, 3);
+  Shape shape = convolution_shape(op, op.shape(0), 3);
   for (const size_t input : {1, 2, 6, 7}) op.expect_one_element(input);
   for (const size_t input : {4, 5}) op.expect_one_or_each(input, shape[1]);
   op.expect_shape(8, {shape[1]});

@@ -147,6 +147,12 @@ void scaled_product(Sketch& s) {
   s.optional(dynamic ? 4 : 6, columns);
 }
 
+// Out of training, where it draws nothing.
+void idle_dropout(Sketch& s) {
+  s.input(0, s.shape());
+  if (s.wants(2)) s.literal(2, {}, {0});
+}
+
 void bias_activation(Sketch& s) {
   const Shape x = s.input(0, s.shape(1));
   if (s.is("BiasGelu") || s.wants(1)) s.input(1, {x.at(x.size() - 1)});
@@ -164,6 +170,7 @@ std::vector<RecipeRow> arithmetic_recipes() {
       {"BitShift", [](Sketch& s) { elementwise_recipe(s, 2, {0, 15}, {0, 3}); }},
       {"Max Min Mean Sum", variadic},
       {"Clip", clip},
+      {"Dropout", idle_dropout},
       {"Cast", cast},
       {"BitCast", bit_cast},
       {"ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
@@ -173,7 +180,8 @@ std::vector<RecipeRow> arithmetic_recipes() {
       {"TopK", top_k},
       {"CumProd CumSum", cumulative},
       {"NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", loss},
-      {"MatMul com.microsoft::FusedMatMul", [](Sketch& s) { factors(s, 1, {}); }},
+      {"MatMul com.microsoft::FusedMatMul com.microsoft::TransposeMatMul",
+       [](Sketch& s) { factors(s, 1, {}); }},
       {"Gemm com.microsoft::FusedGemm", gemm},
       {"Einsum", einsum},
       {"Det", determinant},

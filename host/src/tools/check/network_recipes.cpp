@@ -204,7 +204,7 @@ std::vector<RecipeRow> network_recipes() {
       {"MeanVarianceNormalization", [](Sketch& s) { s.input(0, image_shape(s, 2)); }},
       {"LRN", local_response_norm},
       {"Resize", resize},
-      {"GridSample", grid_sample},
+      {"GridSample com.microsoft::GridSample", grid_sample},
       {"AffineGrid", affine_grid},
       {"RoiAlign", roi_align},
       {"MaxRoiPool", roi_pool},

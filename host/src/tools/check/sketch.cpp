@@ -24,7 +24,7 @@ Recipe recipe_for(const ops::Operator& op) {
   static const std::vector<RecipeRow> rows = [] {
     std::vector<RecipeRow> all;
     for (const auto family : {arithmetic_recipes, classical_recipes, layout_recipes,
-                              network_recipes, sequence_recipes}) {
+                              microsoft_recipes, network_recipes, sequence_recipes}) {
       std::ranges::copy(family(), std::back_inserter(all));
     }
     return all;
@@ -38,6 +38,11 @@ Recipe recipe_for(const ops::Operator& op) {
 
 bool needs_strings(const ops::Operator& op) {
   return op.name == "CategoryMapper" || (!op.inputs.empty() && op.inputs[0].type_names == "string");
+}
+
+bool has_no_reference(const ops::Operator& op) {
+  const bool is_random = (op.traits & ops::kRandom) != 0 && recipe_for(op) == nullptr;
+  return is_random || needs_strings(op) || op.domain == ops::kPartsDomain;
 }
 
 void limit_size(const Shape& shape) {
@@ -132,6 +137,7 @@ class Artist {
     const OperatorName& name = term.operators[between(0, std::ssize(term.operators) - 1)];
     const ops::Operator* op = table_entry(name);
     if (op == nullptr) raise(ErrorCode::Failed, "the host does not know {}", printable(name.op));
+    if (has_no_reference(*op)) raise(ErrorCode::Failed, "{} cannot be drawn", printable(name.op));
     Sketch sketch(*this, term, *op, wish.shape, wish.dtype);
     if (const Recipe recipe = recipe_for(*op)) {
       recipe(sketch);
@@ -320,7 +326,7 @@ std::vector<std::string> foreign_operators(const Pattern& pattern) {
   for (const Term& term : pattern.terms) {
     for (const OperatorName& name : term.operators) {
       const ops::Operator* op = table_entry(name);
-      if (op != nullptr ? !needs_strings(*op) : name.domain.empty() && name.version <= kOpset)
+      if (op != nullptr ? !has_no_reference(*op) : name.domain.empty() && name.version <= kOpset)
         continue;
       names.push_back(printable(name.domain.empty() ? name.op : name.domain + "::" + name.op));
     }

@@ -21,7 +21,8 @@ struct Drawing {
   std::vector<Range> ranges;
 };
 
-/// The pattern's operators that cannot be drawn: those with no shape rule, and those of strings.
+/// The pattern's operators that cannot be drawn: those with no shape rule, those of strings, and
+/// those whose answers are random.
 std::vector<std::string> foreign_operators(const Pattern& pattern);
 
 /// Every node is inferred, and the outputs are the last one's. `dtype` is the type to aim for at
@@ -107,6 +108,7 @@ struct RecipeRow {
 std::vector<RecipeRow> arithmetic_recipes();
 std::vector<RecipeRow> classical_recipes();
 std::vector<RecipeRow> layout_recipes();
+std::vector<RecipeRow> microsoft_recipes();
 std::vector<RecipeRow> network_recipes();
 std::vector<RecipeRow> sequence_recipes();
 
