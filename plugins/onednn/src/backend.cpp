@@ -71,12 +71,20 @@ Region::Settings settings_of(const plugin::BackendInitContext& context) {
   return settings;
 }
 
+/// A decoder meets each shape once. Keeping few of its large programs lets the next use the memory
+/// of the last, where new pages would cost more than the lowering.
+size_t shapes_to_keep(plugin::Graph graph) {
+  constexpr size_t kMostNodes = 4096;
+  return std::clamp<size_t>(kMostNodes / graph.nodes().size(), 2, 16);
+}
+
 /// Serves every shape of a region, and keeps the programs of the last few.
 class RegionDelegate final : public plugin::Delegate {
  public:
   RegionDelegate(const plugin::BackendInitContext& context, const Kernels& kernels,
                  const OperatorTable& operators)
-      : region_(context.graph(), kernels, settings_of(context)) {
+      : region_(context.graph(), kernels, settings_of(context)),
+        programs_(shapes_to_keep(context.graph())) {
     lowerings_.reserve(context.graph().nodes().size());
     for (const Node node : context.graph().nodes()) {
       lowerings_.push_back(operators.at(node.op())->lower);
@@ -124,7 +132,7 @@ class OneDnnBackend final : public plugin::Backend {
     for (const auto family :
          {convolution_operators, product_operators, attention_operators, pooling_operators,
           normalization_operators, reduction_operators, elementwise_operators, movement_operators,
-          resampling_operators, recurrent_operators}) {
+          resampling_operators, recurrent_operators, integer_operators}) {
       for (const Operator& entry : family()) operators_.push_back(entry);
     }
     for (const Operator& entry : operators_) by_op_.emplace(entry.op, &entry);

@@ -22,8 +22,10 @@ TEST(Convolution, BiasResidualAndActivationAreFusedWithNoLayoutChangeInside) {
 }
 
 TEST(Convolution, WinogradTakesSmallImagesInSmallTilesAndLargeBatchesInBlocks) {
-  EXPECT_THAT(checked(residual_block({1, 48, 7, 7})).steps, ::testing::Each("winograd_2x2"));
-  EXPECT_THAT(checked(residual_block({3, 16, 30, 27})).steps, ::testing::Each("winograd_4x4"));
+  EXPECT_THAT(checked(residual_block({1, 48, 7, 7})).steps,
+              ElementsAre("winograd_2x2", "winograd_2x2"));
+  EXPECT_THAT(checked(residual_block({3, 16, 30, 27})).steps,
+              ElementsAre("winograd_4x4", "winograd_4x4"));
 }
 
 TEST(Convolution, WinogradTakesAnyPaddingAndActivation) {

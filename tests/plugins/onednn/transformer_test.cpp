@@ -72,7 +72,9 @@ TEST(Transformer, AHiddenKeyMayHoldNan) {
     attend(random_tensor({queries, 1}), integer("is_causal", 1));
     attend(random_tensor({queries, 17}), integer("is_causal", 0));
     for (const Tensor& output : checked(net).outputs) {
-      EXPECT_THAT(elements_of(output), ::testing::Each(::testing::Not(::testing::IsNan())));
+      EXPECT_THAT(elements_of(output),
+                  ::testing::AllOf(::testing::Not(IsEmpty()),
+                                   ::testing::Each(::testing::Not(::testing::IsNan()))));
     }
   }
 }

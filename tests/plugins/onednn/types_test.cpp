@@ -123,5 +123,97 @@ TEST(Quantization, WeightsMayHaveAScaleForEachColumnOrBlock) {
   checked(net);
 }
 
+/// Random bytes within `spread` of `centre`, and a few neighbours at the type's ends.
+Tensor byte_weights(const Shape& shape, DType dtype, int centre, int spread) {
+  Tensor bytes = random_bytes(shape, dtype, 3);
+  auto* data = static_cast<uint8_t*>(bytes.data());
+  for (size_t i = 0; i < bytes.size(); ++i) data[i] = centre - spread + (data[i] % (2 * spread));
+  const int highest = dtype == DType::Int8 ? 127 : 255;
+  for (int64_t k = 0; k < std::min<int64_t>(shape[0], 2); ++k) {
+    data[k * shape[1]] = highest;
+    data[(k * shape[1]) + shape[1] - 1] = highest + 1;
+  }
+  return bytes;
+}
+
+TEST(IntegerProduct, SumsAreExactForAnySignsZeroPointsAndSizesOfWeight) {
+  const Shape sizes[] = {{1, 1, 1}, {7, 67, 37}, {50, 128, 70}, {13, 1701, 9}};
+  for (int form = 0; form < 32; ++form) {
+    SCOPED_TRACE(form);
+    const Shape& size = sizes[form % 4];
+    const DType input = (form + (form / 4)) % 2 == 0 ? DType::UInt8 : DType::Int8;
+    const DType dtype = (form & 4) != 0 ? DType::UInt8 : DType::Int8;
+    const int spread = (form & 8) != 0 ? 128 : 60;
+    Network net;
+    const Tensor weights =
+        byte_weights({size[1], size[2]}, dtype, dtype == DType::Int8 ? 0 : 128, spread);
+    std::vector<ValueId> inputs = {net.given(random_bytes({size[0], size[1]}, input)),
+                                   net.constant(weights)};
+    if ((form & 16) != 0) {
+      inputs.push_back(net.given(random_bytes({}, input, 4)));
+      inputs.push_back(net.constant(random_bytes({size[2]}, dtype, 5)));
+    }
+    net.output(net.node("MatMulInteger", inputs));
+    EXPECT_THAT(checked(net).steps, ::testing::Contains("integer_product"));
+  }
+}
+
+TEST(IntegerProduct, ADynamicallyQuantisedLayerIsFused) {
+  for (const Shape& scales : {Shape{}, Shape{45}}) {
+    Network net;
+    const auto bytes =
+        net.node_with_outputs(3, "DynamicQuantizeLinear", {net.random({2, 131, 64})});
+    const ValueId weights = net.constant(byte_weights({64, 45}, DType::Int8, 0, 60));
+    const ValueId sums = net.node("MatMulInteger", {bytes[0], weights, bytes[2]});
+    ValueId y = net.node("Cast", {sums}, {integer("to", 1)});
+    y = net.node("Mul", {y, net.node("Mul", {bytes[1], net.weights(scales)})});
+    net.output(net.node("Gelu", {net.node("Add", {net.weights({45}), y})})).output(bytes[1]);
+    const Steps steps = checked(net).steps;
+    ASSERT_GE(steps.size(), 3U);
+    EXPECT_EQ(steps[0], "dynamic_quantize");
+    EXPECT_EQ(std::ranges::count(steps, "arithmetic"), 1) << "the product of the scales";
+    EXPECT_EQ(steps.back(), "integer_product");
+  }
+}
+
+TEST(IntegerProduct, DynamicQuantisationMatchesPortableExactly) {
+  for (const float odd : {0.0F, NAN, -7.0F}) {
+    Tensor values = random_tensor({3, 11'003});
+    values.elements<float>()[20'000] = odd;
+    Network net;
+    for (const ValueId y : net.node_with_outputs(3, "DynamicQuantizeLinear", {net.given(values)}))
+      net.output(y);
+    checked(net);
+  }
+}
+
+TEST(Quantization, QLinearConvMatchesPortableExactly) {
+  for (const int64_t groups : {1, 3, 6}) {
+    Network net;
+    const ValueId y = net.node(
+        "QLinearConv",
+        {net.given(random_bytes({2, 6, 9, 7}, DType::UInt8)), net.constant<float>({}, {0x1p-4F}),
+         net.constant<uint8_t>({}, {120}),
+         net.constant(random_bytes({6, 6 / groups, 3, 3}, DType::Int8)),
+         net.constant<float>({6}, {0x1p-5F, 0x1p-6F, 0x1p-4F, 0x1p-5F, 0x1p-7F, 0x1p-5F}),
+         net.constant(Shape{6}, std::vector<int8_t>(6)), net.constant<float>({}, {0.5F}),
+         net.constant<uint8_t>({}, {99}), net.constant<int32_t>({6}, {9, -4000, 77, 0, 1, 9000})},
+        {integer("group", groups), ints("pads", {1, 1, 0, 1})});
+    net.output(y);
+    checked(net);
+  }
+}
+
+TEST(IntegerProduct, QLinearMatMulRoundsAndSaturates) {
+  Network net;
+  const auto scale = [&](float value) { return net.constant<float>({}, {value}); };
+  net.output(net.node("QLinearMatMul", {net.given(random_bytes({2, 5, 23}, DType::UInt8)),
+                                        scale(0.125F), net.constant<uint8_t>({}, {120}),
+                                        net.constant(random_bytes({23, 19}, DType::Int8)),
+                                        scale(0x1p-5F), net.constant<int8_t>({}, {-3}), scale(0.5F),
+                                        net.constant<uint8_t>({}, {99})}));
+  checked(net);
+}
+
 }  // namespace
 }  // namespace tenon::test

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <tenon/kit/arena.hpp>
+#include <utility>
 
 #include "engine/weights.hpp"
 #include "steps/copy.hpp"
@@ -25,7 +26,7 @@ Builder::Builder(const Region& region, plugin::Graph graph, plugin::ConstantStor
   const size_t nodes = graph.nodes().size();
   views_.reserve(graph.values().size());
   program_.steps.reserve(nodes);
-  program_.buffers.reserve(nodes + graph.inputs().size());
+  program_.buffers.reserve(graph.values().size());
   program_.memory =
       std::make_unique<std::pmr::monotonic_buffer_resource>((nodes + 2) * kClosureBytesOfANode);
   for (size_t i = 0; i < graph.inputs().size(); ++i) {
@@ -46,6 +47,11 @@ Node Builder::only_reader(Value value) const {
 }
 
 bool Builder::begin(Node node) {
+  if (node.index() > 0) {
+    for (const int32_t value : region_.last_read_by(node.index() - 1)) {
+      if (view_index_[value] >= 0) spare_views_.push_back(std::exchange(view_index_[value], -1));
+    }
+  }
   if (is_absorbed(node)) return false;
   absorb(node);
   current_node_ = node.index();
@@ -68,6 +74,10 @@ bool Builder::is_ready(Value value) const {
 
 const View& Builder::hold(Value value, const View& view) {
   int32_t& index = view_index_[value.index()];
+  if (index < 0 && !spare_views_.empty()) {
+    index = spare_views_.back();
+    spare_views_.pop_back();
+  }
   if (index >= 0) return views_[index] = view;
   index = static_cast<int32_t>(views_.size());
   return views_.emplace_back(view);

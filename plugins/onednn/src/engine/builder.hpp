@@ -32,7 +32,7 @@ class Builder {
   /// False unless one node reads the value, once, and it stays in the region.
   Node only_reader(Value value) const;
 
-  /// Starts on a node. False if an earlier one has absorbed it.
+  /// Starts on the next node; each is given in turn. False if an earlier one has absorbed it.
   bool begin(Node node);
   void absorb(Node node) { absorbed_[node.index()] = true; }
   bool is_absorbed(Node node) const { return absorbed_[node.index()]; }
@@ -61,6 +61,12 @@ class Builder {
   /// A scalar that lives as long as the program.
   View scalar(float value);
   View constant(const void* data, const Dims& dims, DType dtype = DType::Float32);
+
+  /// Whether a place of bytes is sure to start on a 32-bit word.
+  bool is_word_aligned(Place place) const {
+    const Buffer& buffer = program_.buffers[place.buffer];
+    return buffer.home == Buffer::Home::Arena && place.offset % 4 == 0;
+  }
 
   /// Each of these copies the elements only if it has to.
   View row_major(const View& view);
@@ -121,6 +127,8 @@ class Builder {
   /// For each value, its index in views_, or -1. The views never move.
   std::vector<int32_t> view_index_;
   std::vector<View> views_;
+  /// Those that no later node reads. Using them again keeps lowering within the cache.
+  std::vector<int32_t> spare_views_;
   std::vector<bool> absorbed_;
   int32_t current_node_ = 0;
   size_t workspace_ = 0;

@@ -43,6 +43,7 @@ Region::Region(plugin::Graph graph, const Kernels& kernels, const Settings& sett
       settings_(settings),
       first_reader_(graph.values().size() + 1),
       output_index_(graph.values().size(), -1),
+      producer_(graph.values().size(), -1),
       dequantizer_(graph.values().size(), -1),
       activations_(graph.nodes().size()),
       stored_(graph.values().size()) {
@@ -50,6 +51,9 @@ Region::Region(plugin::Graph graph, const Kernels& kernels, const Settings& sett
   for (const Node node : nodes) {
     for (const Value input : node.inputs()) {
       if (input) ++first_reader_[input.index()];
+    }
+    for (const Value output : node.outputs()) {
+      if (output) producer_[output.index()] = node.index();
     }
     activations_[node.index()] = activation_of(node);
     if (dequantizes_weights(node)) dequantizer_[node.output().index()] = node.index();
@@ -60,6 +64,12 @@ Region::Region(plugin::Graph graph, const Kernels& kernels, const Settings& sett
     for (const Value input : nodes[i].inputs()) {
       if (input) readers_[--first_reader_[input.index()]] = static_cast<int32_t>(i);
     }
+  }
+  for (const Node node : nodes) {
+    for (const Value input : node.inputs()) {
+      if (input && readers(input).back() == node.index()) last_read_.push_back(input.index());
+    }
+    first_last_read_.push_back(last_read_.size());
   }
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
     output_index_[graph.outputs()[i].index()] = static_cast<int>(i);

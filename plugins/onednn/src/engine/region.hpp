@@ -58,8 +58,15 @@ class Region {
     const size_t first = first_reader_[value.index()];
     return {readers_.data() + first, first_reader_[value.index() + 1] - first};
   }
+  /// The values that this node is the last to read.
+  plugin::Span<int32_t> last_read_by(int32_t node) const {
+    return {last_read_.data() + first_last_read_[node],
+            first_last_read_[node + 1] - first_last_read_[node]};
+  }
   /// -1 for a value that stays in the region.
   int output_index(Value value) const { return output_index_[value.index()]; }
+  /// -1 for a constant or an input.
+  int32_t producer(Value value) const { return producer_[value.index()]; }
   /// The node for which dequantizes_weights() holds and that gives this value, if there is one.
   Node dequantizer(Value value) const { return {graph_.raw(), dequantizer_[value.index()]}; }
   const std::optional<Activation>& activation(Node node) const {
@@ -84,7 +91,10 @@ class Region {
   /// The readers of value i are readers_[first_reader_[i], first_reader_[i + 1]).
   std::vector<int32_t> readers_;
   std::vector<size_t> first_reader_;
+  std::vector<int32_t> last_read_;
+  std::vector<size_t> first_last_read_ = {0};
   std::vector<int> output_index_;
+  std::vector<int32_t> producer_;
   std::vector<int32_t> dequantizer_;
   std::vector<std::optional<Activation>> activations_;
   /// For each value, a list of the entries whose first source it is. Lists only grow.

@@ -18,11 +18,19 @@
 
 namespace tenon::onednn::HWY_NAMESPACE {
 
-// Outside the target's pragmas: any CPU may call this.
+// Outside the target's pragmas: any CPU may call these.
+Packing byte_packing() {
+#if HWY_TARGET == HWY_AVX3
+  if (__builtin_cpu_supports("avx512vnni")) return Packing::Bytes;
+#endif
+  return kMultipliesBytes ? Packing::SmallBytes : Packing::Words;
+}
+
 const Kernels& table() {
   static const Kernels kernels = {hwy::TargetName(HWY_TARGET),
                                   kLanes,
                                   kPanel,
+                                  byte_packing(),
                                   multiply,
                                   multiply_unpacked,
                                   multiply_groups,
@@ -37,6 +45,9 @@ const Kernels& table() {
                                   select,
                                   widen,
                                   narrow,
+                                  finish_sums,
+                                  limits_of,
+                                  quantize,
                                   softmax,
                                   layer_norm,
                                   sum,

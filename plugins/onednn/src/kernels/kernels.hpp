@@ -72,11 +72,50 @@ struct Rows {
   }
 };
 
-/// A right-hand matrix as [columns / panel_width][depth][panel_width], padded with zeros. As
-/// bfloat16, each 32-bit word holds column i in its low half and column i + lanes in its high half.
+/// What each 32-bit word of a panel holds. With integers the input's words hold as many steps of
+/// depth, unsigned, and the bias, the addend and the output are int32.
+enum class Packing {
+  Float32,
+  /// Two neighbouring columns.
+  Float16,
+  /// Column i in the low half, and column i + lanes in the high.
+  BFloat16,
+  /// Two steps of depth, as int16.
+  Words,
+  /// Four steps of depth, as int8, of which each pair sums to at most 128 in magnitude.
+  SmallBytes,
+  /// Any four.
+  Bytes,
+};
+constexpr bool is_half(Packing packing) {
+  return packing == Packing::Float16 || packing == Packing::BFloat16;
+}
+constexpr bool is_integer(Packing packing) { return packing >= Packing::Words; }
+
+/// A right-hand matrix as [columns / panel_width][depth][panel_width], padded with zeros.
 struct Panels {
   const float* data = nullptr;
-  DType dtype = DType::Float32;
+  Packing packing = Packing::Float32;
+};
+
+/// Makes one row of an integer product's sums whole, and then perhaps floats:
+/// (sum - input_zero * column_sum + row_sum * column_offset) * scale + bias + addend
+struct Sums {
+  /// These two are padded to whole vectors.
+  const int32_t* column_sums;
+  const int32_t* column_offsets;
+  int32_t input_zero;
+  int32_t row_sum = 0;
+  /// With none, the row stays int32.
+  const float* scales = nullptr;
+  bool scales_vary = false;
+  const float* bias = nullptr;
+  const float* addend = nullptr;
+};
+
+struct Limits {
+  float low;
+  float high;
 };
 
 /// The rows of a matrix that is never written out: each is a few runs of an image's elements.
@@ -142,6 +181,8 @@ struct Kernels {
   size_t lanes;
   /// Two vectors.
   size_t panel_width;
+  /// The quickest packing of 8-bit weights. Words can always be used too.
+  Packing byte_packing;
 
   void (*multiply)(const Product& product);
   /// For a few rows: the weights are a plain matrix, whose rows are `weights_stride` apart.
@@ -170,6 +211,12 @@ struct Kernels {
   /// For float16, bfloat16, bool, and integers of 8 and 16 bits. `widen` reads int32 and int64 too.
   void (*widen)(DType dtype, const void* input, float* output, size_t count);
   void (*narrow)(const float* input, DType dtype, void* output, size_t count);
+  void (*finish_sums)(const Sums& sums, float* row, size_t count);
+  /// They include 0, and ignore NaN.
+  Limits (*limits)(const float* input, size_t count);
+  /// As QuantizeLinear does. NaN becomes 0.
+  void (*quantize)(const float* input, float scale, float zero_point, uint8_t* output,
+                   size_t count);
   /// softmax(input * scale + mask). A mask of `hiding` or less stands in for the input, even
   /// for a NaN. A row of -inf alone gives `if_masked`.
   void (*softmax)(const float* input, float scale, const float* mask, float hiding, float if_masked,

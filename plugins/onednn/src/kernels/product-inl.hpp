@@ -11,6 +11,7 @@
 
 #include "kernels/convert-inl.hpp"
 #include "kernels/elementwise-inl.hpp"
+#include "kernels/integer-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::onednn::HWY_NAMESPACE {
@@ -34,11 +35,11 @@ struct Tile {
   size_t ahead_step;
 };
 
-template <size_t kRows, size_t kVectors, bool kBfloat16>
+template <size_t kRows, size_t kVectors, Packing kPacking>
 HWY_INLINE void accumulate(const float* const (&rows)[kRows], size_t k, const float* weights,
                            Vector (&sums)[kRows][kVectors]) {
   Vector columns[2];
-  if constexpr (kBfloat16) {
+  if constexpr (kPacking == Packing::BFloat16) {
     const hn::RebindToUnsigned<Floats> bits;
     const auto pairs = hn::BitCast(bits, load(weights + (k * kLanes)));
     columns[0] = hn::BitCast(Floats(), hn::ShiftLeft<16>(pairs));
@@ -51,11 +52,13 @@ HWY_INLINE void accumulate(const float* const (&rows)[kRows], size_t k, const fl
   for (size_t r = 0; r < kRows; ++r) {
     const Vector factor = splat(rows[r][k]);
 #pragma GCC unroll 2
-    for (size_t v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(factor, columns[v], sums[r][v]);
+    for (size_t v = 0; v < kVectors; ++v) {
+      sums[r][v] = multiply_add<kPacking>(factor, columns[v], sums[r][v]);
+    }
   }
 }
 
-template <size_t kRows, size_t kVectors, bool kBfloat16>
+template <size_t kRows, size_t kVectors, Packing kPacking>
 void multiply_tile(const Tile& tile) {
   const size_t ahead_step = tile.ahead_step;
   uintptr_t ahead = tile.ahead;
@@ -90,17 +93,17 @@ void multiply_tile(const Tile& tile) {
         // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the weights
         __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
         ahead += ahead_step;
-        accumulate<kRows, kVectors, kBfloat16>(rows, k, weights, sums);
-        accumulate<kRows, kVectors, kBfloat16>(rows, k + 1, weights, sums);
+        accumulate<kRows, kVectors, kPacking>(rows, k, weights, sums);
+        accumulate<kRows, kVectors, kPacking>(rows, k + 1, weights, sums);
       }
-      if (k < depth) accumulate<kRows, kVectors, kBfloat16>(rows, k, weights, sums);
-      weights += depth * (kBfloat16 ? kLanes : kPanel);
+      if (k < depth) accumulate<kRows, kVectors, kPacking>(rows, k, weights, sums);
+      weights += depth * (is_half(kPacking) ? kLanes : kPanel);
       left -= depth;
     }
 
     if (addend.data != nullptr) {
       for_each_register<kRows, kVectors>([&](size_t r, size_t v) HWY_ATTR {
-        sums[r][v] = hn::Add(sums[r][v], load(addend.row(r) + (v * kLanes)));
+        sums[r][v] = add_sums<kPacking>(sums[r][v], load(addend.row(r) + (v * kLanes)));
       });
     }
     if (tile.limits != nullptr) {
@@ -116,17 +119,32 @@ void multiply_tile(const Tile& tile) {
 
 using TileKernel = void (*)(const Tile&);
 
-template <size_t kVectors, bool kBfloat16>
+template <size_t kVectors, Packing kPacking>
 inline constexpr TileKernel kTileKernels[kTileRows] = {
-    multiply_tile<1, kVectors, kBfloat16>, multiply_tile<2, kVectors, kBfloat16>,
-    multiply_tile<3, kVectors, kBfloat16>, multiply_tile<4, kVectors, kBfloat16>,
-    multiply_tile<5, kVectors, kBfloat16>, multiply_tile<6, kVectors, kBfloat16>};
+    multiply_tile<1, kVectors, kPacking>, multiply_tile<2, kVectors, kPacking>,
+    multiply_tile<3, kVectors, kPacking>, multiply_tile<4, kVectors, kPacking>,
+    multiply_tile<5, kVectors, kPacking>, multiply_tile<6, kVectors, kPacking>};
+
+/// For whole panels. Float16 weights are widened before a kernel sees them.
+inline const TileKernel* tile_kernels(Packing packing) {
+  if (packing == Packing::BFloat16) return kTileKernels<2, Packing::BFloat16>;
+  if (packing == Packing::Words) return kTileKernels<2, Packing::Words>;
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  if (packing == Packing::SmallBytes) return kTileKernels<2, Packing::SmallBytes>;
+#endif
+#if HWY_TARGET == HWY_AVX3
+  if (packing == Packing::Bytes) return kTileKernels<2, Packing::Bytes>;
+#endif
+  return kTileKernels<2, Packing::Float32>;
+}
 
 /// A last panel of fewer columns, which goes through a buffer unless it is one whole vector.
-inline void multiply_edge(const Tile& tile, size_t rows, size_t columns, bool bfloat16) {
-  const TileKernel* kernels = columns > kLanes ? kTileKernels<2, false> : kTileKernels<1, false>;
-  if (bfloat16) kernels = kTileKernels<2, true>;
-  if (columns == kLanes && !bfloat16) return kernels[rows - 1](tile);
+inline void multiply_edge(const Tile& tile, size_t rows, size_t columns,
+                          const TileKernel* kernels) {
+  if (columns <= kLanes && kernels == kTileKernels<2, Packing::Float32>) {
+    kernels = kTileKernels<1, Packing::Float32>;
+    if (columns == kLanes) return kernels[rows - 1](tile);
+  }
 
   constexpr size_t kTilesAtOnce = 8;
   float buffer[kTilesAtOnce * kTileRows][kPanel];
@@ -161,10 +179,9 @@ class Multiplier {
  public:
   explicit Multiplier(const Product& product)
       : product_(product),
-        bfloat16_(product.weights.dtype == DType::BFloat16),
-        float16_(product.weights.dtype == DType::Float16),
-        step_(bfloat16_ || float16_ ? kLanes : kPanel),
-        kernels_(bfloat16_ ? kTileKernels<2, true> : kTileKernels<2, false>),
+        float16_(product.weights.packing == Packing::Float16),
+        step_(is_half(product.weights.packing) ? kLanes : kPanel),
+        kernels_(tile_kernels(product.weights.packing)),
         tiles_((product.rows + kTileRows - 1) / kTileRows),
         // Rows are shared out evenly, since a tile of one or two rows leaves the pipeline idle.
         short_rows_(product.rows / tiles_),
@@ -263,11 +280,10 @@ class Multiplier {
         ahead,
         ahead_step};
     if (column + kPanel <= product_.columns) return kernels_[rows - 1](tile);
-    multiply_edge(tile, rows, product_.columns - column, bfloat16_);
+    multiply_edge(tile, rows, product_.columns - column, kernels_);
   }
 
   const Product& product_;
-  bool bfloat16_;
   bool float16_;
   size_t step_;
   const TileKernel* kernels_;

@@ -1,6 +1,7 @@
 // Chooses how each convolution runs, and what is fused with it.
 #include <algorithm>
 
+#include "operators/quantization.hpp"
 #include "operators/tail.hpp"
 #include "operators/windows.hpp"
 #include "steps/primitives.hpp"
@@ -20,8 +21,8 @@ bool is_pointwise(Node node) {
          all_equal(node.get_ints("pads"), 0);
 }
 
-bool is_depthwise(Node node) {
-  if (!node || node.op() != "Conv" || node.input(0).rank() > 4) return false;
+bool suits_depthwise_step(Node node) {
+  if (node.input(0).rank() > 4) return false;
   const int64_t groups = node.get_int("group", 1);
   if (groups == 1 || node.input(0).dim(1) != groups || node.output().dim(1) != groups) return false;
   // That step writes the padding out.
@@ -30,6 +31,8 @@ bool is_depthwise(Node node) {
   return *std::max_element(pads.begin(), pads.end()) <= kWidestPad &&
          suits_primitive(window_of(node));
 }
+
+bool is_depthwise(Node node) { return node && node.op() == "Conv" && suits_depthwise_step(node); }
 
 /// A sequence is an image of one row.
 Dims as_image(const Dims& dims) {
@@ -149,6 +152,60 @@ void lower_conv(Builder& builder, Node conv) {
   define_by_pixels(builder, tail.output, layer.output);
 }
 
+Verdict check_qlinear_conv(Node conv) {
+  const Value zero = conv.input(5);
+  if (!is_fixed(conv.input(3)) || !is_fixed(zero) || (conv.input(8) && !is_fixed(conv.input(8)))) {
+    return decline("the weights are computed at run time");
+  }
+  const auto* zeros = zero.data<uint8_t>();
+  if (std::any_of(zeros, zeros + zero.size(), [](uint8_t byte) { return byte != 0; })) {
+    return decline("the weights have a zero point other than 0");
+  }
+  return check_spatial_axes(conv);
+}
+
+/// On whole numbers in float32. Their sums are exact up to 2^24, and past that as near as the
+/// scaling needs. Winograd's method would not keep them whole.
+void lower_qlinear_conv(Builder& builder, Node conv) {
+  const int rank = conv.input(0).rank();
+  const auto parameter = [&](size_t input) {
+    return along_axis(builder, conv.input(input), 1, rank);
+  };
+  const Dims order = order_with_last(rank, 1);
+  const View centred =
+      Chain(builder, builder.channels_last(conv.input(0)).permuted(inverse_order(order)))
+          .combine(Arithmetic::Subtract, parameter(2))
+          .finish();
+  const View input = builder.row_major(centred.permuted(order));
+  const Dims dims = pixel_dims(conv.output());
+  View sums;
+  if (suits_depthwise_step(conv)) {
+    sums = builder.reshaped(emit_separable(builder, {images_of(input),
+                                                     std::nullopt,
+                                                     widened(window_of(conv), 2),
+                                                     conv.input(3),
+                                                     conv.input(8),
+                                                     {},
+                                                     as_image(dims),
+                                                     std::nullopt}),
+                            dims);
+  } else {
+    sums = builder.allocate(dims);
+    emit_convolution(builder, {input,
+                               window_of(conv),
+                               static_cast<size_t>(conv.get_int("group", 1)),
+                               conv.input(3),
+                               {builder.floats(conv.input(8))},
+                               sums});
+  }
+  const View scales =
+      Chain(builder, parameter(4)).combine(Arithmetic::Multiply, parameter(1)).finish();
+  Chain chain(builder, sums.permuted(inverse_order(order)));
+  chain.combine(Arithmetic::Multiply, scales);
+  add_quantize(chain, parameter(6), parameter(7), conv.output().dtype());
+  builder.define(conv.output(), chain.finish());
+}
+
 Verdict check_transposed(Node conv) {
   if (multiplies_past(conv.get_ints("strides"), 4096)) {
     return decline("its strides multiply to more than 4,096");
@@ -161,6 +218,11 @@ Verdict check_transposed(Node conv) {
 Operators convolution_operators() {
   return {
       {"conv", "Conv", lower_conv, check_spatial_axes, float_types(), true},
+      {"qlinear_conv",
+       "QLinearConv",
+       lower_qlinear_conv,
+       check_qlinear_conv,
+       {DType::Int8, DType::UInt8}},
       {"conv_transpose", "ConvTranspose", lower_transposed, check_transposed, float_types(), true}};
 }
 

@@ -116,7 +116,7 @@ void transpose(Rows<const float> from, Rows<float> to, size_t rows, size_t colum
 }
 
 void emit_copy(Builder& builder, const View& from, const View& to) {
-  CopyNest nest(to, &from, 1);
+  CopyNest nest(builder, to, to.memory_order(), &from, 1);
   const Place source = from.place;
   const Place target = to.place;
   if (source.dtype == DType::Float32 && nest.prepare_transpose()) {

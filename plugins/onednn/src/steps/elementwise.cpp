@@ -148,8 +148,11 @@ View Chain::finish() {
 
   Link* links = builder_.table<Link>(links_.size());
   std::uninitialized_copy(links_.begin(), links_.end(), links);
-  ChainStep step = {
-      {output, operands_.begin(), operands_.size()}, output.place, {}, links, links_.size()};
+  ChainStep step = {{builder_, output, order, operands_.begin(), operands_.size()},
+                    output.place,
+                    {},
+                    links,
+                    links_.size()};
   for (size_t i = 0; i < operands_.size(); ++i) builder_.use(step.places[i] = operands_[i].place);
   const bool applies_only = std::all_of(links_.begin(), links_.end(), [](const Link& link) {
     return link.kind == Link::Kind::Apply;

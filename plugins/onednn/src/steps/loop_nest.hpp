@@ -3,13 +3,13 @@
 
 #include <algorithm>
 #include <array>
+#include <new>
 
-#include "engine/team.hpp"
-#include "engine/view.hpp"
+#include "engine/builder.hpp"
 
 namespace tenon::onednn {
 
-/// In the first view's memory order, with adjacent axes merged. The first view is the output.
+/// In the output's memory order, with adjacent axes merged. The output is the first view.
 template <size_t kViews>
 class LoopNest {
  public:
@@ -19,35 +19,36 @@ class LoopNest {
     Offsets strides = {};
   };
 
-  /// The others may be fewer than the nest has room for.
-  LoopNest(const View& output, const View* others, size_t count) {
-    for (const int64_t index : output.memory_order()) {
+  /// The others may be fewer than the nest has room for. Its axes live as long as the program.
+  LoopNest(Builder& builder, const View& output, const Dims& order, const View* others,
+           size_t count) {
+    const auto lengthy =
+        std::count_if(output.dims.begin(), output.dims.end(), [](int64_t dim) { return dim > 1; });
+    // The first is spare, for a nest with no rows.
+    axes_ = builder.table<Axis>(std::max<size_t>(lengthy, 1) + 1) + 1;
+    for (const int64_t index : order) {
       if (output.dims[index] == 1) continue;
       Axis axis = {static_cast<size_t>(output.dims[index]), {output.strides[index]}};
       for (size_t i = 0; i < count; ++i) axis.strides[i + 1] = others[i].strides[index];
-      if (!axes_.empty() && continues(axes_.back(), axis)) {
-        axes_.back() = {axes_.back().size * axis.size, axis.strides};
-      } else {
-        axes_.push_back(axis);
-      }
+      if (rank_ > 0 && continues(columns(), axis)) axis.size *= axes_[--rank_].size;
+      new (axes_ + rank_++) Axis(axis);
     }
-    if (axes_.size() >= 2) return;
-    const Axis only = axes_.empty() ? Axis() : axes_[0];
-    axes_[0] = Axis();
-    while (axes_.size() < 2) axes_.push_back(Axis());
-    axes_[1] = only;
+    if (rank_ == 0) new (axes_ + rank_++) Axis();
+    if (rank_ > 1) return;
+    new (--axes_) Axis();
+    rank_ = 2;
   }
 
-  const Axis& columns() const { return axes_.back(); }
-  const Axis& rows() const { return axes_[axes_.size() - 2]; }
+  const Axis& columns() const { return axes_[rank_ - 1]; }
+  const Axis& rows() const { return axes_[rank_ - 2]; }
 
   /// Makes the second view's contiguous axis the rows, if the two can be transposed.
   bool prepare_transpose() {
     if (columns().strides[0] != 1 || columns().strides[1] <= 1) return false;
-    const auto found = std::find_if(axes_.begin(), axes_.end(),
-                                    [](const Axis& axis) { return axis.strides[1] == 1; });
-    if (found == axes_.end()) return false;
-    std::iter_swap(found, axes_.end() - 2);
+    Axis* found =
+        std::find_if(axes_, axes_ + rank_, [](const Axis& axis) { return axis.strides[1] == 1; });
+    if (found == axes_ + rank_) return false;
+    std::iter_swap(found, axes_ + rank_ - 2);
     widest_ = 128;
     return true;
   }
@@ -56,7 +57,7 @@ class LoopNest {
   /// several rows has whole ones.
   template <class Visit>
   void for_each_block(const Team& team, const Visit& visit) const {
-    if (axes_.size() == 2 && columns().size <= widest_ && rows().size * columns().size <= kBlock) {
+    if (rank_ == 2 && columns().size <= widest_ && rows().size * columns().size <= kBlock) {
       return visit(Offsets(), rows().size, columns().size);
     }
     const size_t width = std::min(columns().size, widest_);
@@ -64,7 +65,7 @@ class LoopNest {
     const size_t across = divide_up(columns().size, width);
     const size_t down = divide_up(rows().size, height);
     size_t blocks = across * down;
-    for (size_t i = 0; i + 2 < axes_.size(); ++i) blocks *= axes_[i].size;
+    for (size_t i = 0; i + 2 < rank_; ++i) blocks *= axes_[i].size;
 
     const size_t tasks = divide_up(blocks, divide_up(kTask, width * height));
     team.run(tasks, [&](size_t task, size_t /*worker*/) {
@@ -76,7 +77,7 @@ class LoopNest {
         advance(offsets, columns(), column);
         advance(offsets, rows(), row);
         size_t rest = block / across / down;
-        for (size_t i = axes_.size() - 2; i-- > 0; rest /= axes_[i].size) {
+        for (size_t i = rank_ - 2; i-- > 0; rest /= axes_[i].size) {
           advance(offsets, axes_[i], rest % axes_[i].size);
         }
         visit(offsets, std::min(height, rows().size - row),
@@ -107,7 +108,8 @@ class LoopNest {
     for (size_t i = 0; i < kViews; ++i) offsets[i] += axis.strides[i] * static_cast<int64_t>(steps);
   }
 
-  InlineList<Axis, kHighestRank> axes_;
+  Axis* axes_;
+  size_t rank_ = 0;
   size_t widest_ = kBlock;
 };
 

@@ -23,17 +23,17 @@ class Packer {
   /// Enough to read a row-major source in long runs.
   static constexpr size_t kGroupColumns = 256;
 
-  Packer(const Region& region, const WeightSource& source, size_t depth, DType dtype)
+  Packer(const Region& region, const WeightSource& source, size_t depth, Packing packing)
       : kernels_(region.kernels()),
         weights_(region, source.value),
         source_(source),
         depth_(depth),
-        dtype_(dtype),
-        step_(dtype == DType::Float32 ? kernels_.panel_width : kernels_.lanes) {}
+        packing_(packing),
+        step_(packing == Packing::Float32 ? kernels_.panel_width : kernels_.lanes) {}
 
   void pack(Range columns, float* panels) const {
     const size_t width = kernels_.panel_width;
-    const bool direct = dtype_ == DType::Float32 && source_.taps == 1 && source_.scale == 1;
+    const bool direct = packing_ == Packing::Float32 && source_.taps == 1 && source_.scale == 1;
     const size_t slice = source_.transposed ? depth_ : 32;
     std::vector<float> staged(direct ? 0 : slice * width);
     const Rows<const float> all = {weights_.data() + (source_.skipped * depth_),
@@ -58,8 +58,9 @@ class Packer {
   }
 
   void convert(const float* row, float* packed) const {
-    if (dtype_ == DType::Float16) return kernels_.narrow(row, dtype_, packed, 2 * step_);
-    if (dtype_ == DType::Float32) {
+    if (packing_ == Packing::Float16)
+      return kernels_.narrow(row, DType::Float16, packed, 2 * step_);
+    if (packing_ == Packing::Float32) {
       return kernels_.combine(Arithmetic::Multiply, row, true, &source_.scale, false, packed,
                               step_);
     }
@@ -75,12 +76,12 @@ class Packer {
   FloatWeights weights_;
   const WeightSource& source_;
   size_t depth_;
-  DType dtype_;
+  Packing packing_;
   size_t step_;
 };
 
-DType packed_type(const Builder& builder, const WeightSources& sources, size_t depth,
-                  bool keeps_float16) {
+Packing packing_for(const Builder& builder, const WeightSources& sources, size_t depth,
+                    bool keeps_float16) {
   // Fewer stay in the cache, where float32 is quicker.
   constexpr size_t kManyWeights = size_t{1} << 16U;
   const auto all_are = [&](DType dtype) {
@@ -89,8 +90,8 @@ DType packed_type(const Builder& builder, const WeightSources& sources, size_t d
              source.columns * depth >= kManyWeights;
     });
   };
-  if (builder.settings().bfloat16 || all_are(DType::BFloat16)) return DType::BFloat16;
-  return keeps_float16 && all_are(DType::Float16) ? DType::Float16 : DType::Float32;
+  if (builder.settings().bfloat16 || all_are(DType::BFloat16)) return Packing::BFloat16;
+  return keeps_float16 && all_are(DType::Float16) ? Packing::Float16 : Packing::Float32;
 }
 
 }  // namespace
@@ -107,10 +108,10 @@ void pack_panel(const Kernels& kernels, Rows<const float> source, bool transpose
 PackedWeights pack_weights(Builder& builder, const WeightSources& sources, size_t depth,
                            bool keeps_float16) {
   const size_t width = builder.kernels().panel_width;
-  const DType dtype = packed_type(builder, sources, depth, keeps_float16);
+  const Packing packing = packing_for(builder, sources, depth, keeps_float16);
   const auto number = [](auto value) { return static_cast<int64_t>(value); };
   Layout layout = {"panels",
-                   {number(dtype), number(width), number(depth), number(sources[0].skipped)}};
+                   {number(packing), number(width), number(depth), number(sources[0].skipped)}};
   Sources values;
   size_t columns = 0;
   for (const WeightSource& source : sources) {
@@ -122,11 +123,11 @@ PackedWeights pack_weights(Builder& builder, const WeightSources& sources, size_
   }
 
   const auto floats_of = [&](size_t count) {
-    return round_up(count, width) * depth / (dtype == DType::Float32 ? 1 : 2);
+    return round_up(count, width) * depth / (is_half(packing) ? 2 : 1);
   };
   const auto* panels = builder.stored<float>(layout, values, floats_of(columns), [&](float* next) {
     for (const WeightSource& source : sources) {
-      const Packer packer(builder.region(), source, depth, dtype);
+      const Packer packer(builder.region(), source, depth, packing);
       const size_t groups = divide_up(source.columns, Packer::kGroupColumns);
       // Waking a thread for a tiny matrix can cost a time slice on a busy machine.
       constexpr size_t kWorthSharing = 16384;
@@ -138,7 +139,7 @@ PackedWeights pack_weights(Builder& builder, const WeightSources& sources, size_
       next += floats_of(source.columns);
     }
   });
-  return {{panels, dtype}, depth, columns};
+  return {{panels, packing}, depth, columns};
 }
 
 }  // namespace tenon::onednn

@@ -26,8 +26,7 @@ struct PackedWeights {
 
   /// From a column at which a panel starts.
   Panels from(size_t column) const {
-    return {panels.data + (column * depth / (panels.dtype == DType::Float32 ? 1 : 2)),
-            panels.dtype};
+    return {panels.data + (column * depth / (is_half(panels.packing) ? 2 : 1)), panels.packing};
   }
 };
 
