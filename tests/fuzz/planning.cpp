@@ -10,8 +10,8 @@ namespace tenon::fuzz {
 namespace {
 
 struct NoKernels : Evaluator {
-  Result<std::vector<ConstantPtr>> evaluate(const Graph& /*graph*/, const Node& /*node*/) override {
-    return std::vector<ConstantPtr>();
+  std::vector<ConstantPtr> evaluate(const Graph& /*graph*/, const Node& /*node*/) override {
+    return {};
   }
 };
 
@@ -22,7 +22,7 @@ constexpr size_t kLargestInput = size_t{1} << 16U;
 
 void plan(Graph graph, bool simplify_first) try {
   NoKernels evaluator;
-  if (simplify_first && !simplify(graph, evaluator)) return;
+  if (simplify_first) simplify(graph, evaluator);
   const Routine routine(std::make_shared<const Graph>(std::move(graph)));
 
   static const std::vector<std::byte> zeros(kLargestInput);

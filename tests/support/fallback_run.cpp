@@ -15,9 +15,9 @@ Result<Program> program_from(std::string_view onnx) {
 
 Result<std::vector<Tensor>> run_on_fallback(const Result<Program>& program,
                                             const std::vector<Tensor>& inputs) {
-  TENON_TRY(program);
+  if (!program) return program.error();
   const Result<Method> method = program->load_method(fallback_host());
-  TENON_TRY(method);
+  if (!method) return method.error();
   return method->run(inputs);
 }
 

@@ -7,6 +7,8 @@
 #include <tenon/log.hpp>
 #include <tenon/tensor.hpp>
 
+#include "base/error.hpp"
+
 #define ASSERT_OK(result) ASSERT_EQ(::tenon::test::failure_of(result), "no error")
 #define EXPECT_OK(result) EXPECT_EQ(::tenon::test::failure_of(result), "no error")
 

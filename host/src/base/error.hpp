@@ -1,7 +1,7 @@
 // Making and passing on errors.
 //
-// Inside a folder, code may raise() and let `.get()` throw. A function that returns a Result never
-// throws on bad input, and the public API is wrapped in guarded().
+// A failure is thrown, by raise() or by `.get()`. A function returns a Result only where its caller
+// treats failure as an ordinary outcome, and then never throws on bad input.
 #pragma once
 
 #include <new>
@@ -37,10 +37,13 @@ auto guarded(const Call& call) -> decltype(call()) {
   }
 }
 
-}  // namespace tenon
+/// Runs `work`, which returns nothing, where its failure is an ordinary outcome.
+template <class Work>
+Status attempt(const Work& work) {
+  return guarded([&]() -> Status {
+    work();
+    return {};
+  });
+}
 
-/// Returns the error of a failed Result from the enclosing function.
-#define TENON_TRY(expression)                                           \
-  do {                                                                  \
-    if (const auto& tried = (expression); !tried) return tried.error(); \
-  } while (false)
+}  // namespace tenon

@@ -3,6 +3,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <string>
 #include <string_view>
@@ -41,17 +42,22 @@ class Hasher {
   }
   Hasher& add_bytes(const void* bytes, size_t size) { return add(size).append(bytes, size); }
 
-  Digest digest() const { return digest_of(buffer_.data(), buffer_.size()); }
+  Digest digest() const { return digest_of(buffer_.data(), size_); }
   /// Keeps the memory, so that a repeated key allocates nothing.
-  void clear() { buffer_.clear(); }
+  void clear() { size_ = 0; }
 
  private:
   Hasher& append(const void* bytes, size_t size) {
-    if (size > 0) buffer_.append(static_cast<const char*>(bytes), size);
+    if (size > buffer_.size() - size_) grow(size);
+    if (size > 0) std::memcpy(buffer_.data() + size_, bytes, size);
+    size_ += size;
     return *this;
   }
+  void grow(size_t more);
 
+  // Filled by hand: std::string::append is a call for each field, and binding hashes many.
   std::string buffer_;
+  size_t size_ = 0;
 };
 
 }  // namespace tenon

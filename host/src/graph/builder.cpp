@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/error.hpp"
 #include "graph/literals.hpp"
 #include "graph/operators.hpp"
 
@@ -32,30 +31,24 @@ bool is_worth_folding(const Graph& graph, const Node& node, Evaluator& evaluator
 
 }  // namespace
 
-Status GraphBuilder::add(Node node) {
-  TENON_TRY(infer(graph_, node));
+void GraphBuilder::add(Node node) {
+  infer(graph_, node);
   if (std::ranges::all_of(node.outputs,
                           [&](ValueId id) { return id == kNone || graph_.value(id).constant; })) {
-    return {};
+    return;
   }
-  if (is_worth_folding(graph_, node, evaluator_)) {
-    const Result<bool> folded = fold(node);
-    TENON_TRY(folded);
-    if (*folded) return {};
-  }
+  if (is_worth_folding(graph_, node, evaluator_) && fold(node)) return;
   graph_.nodes.push_back(std::move(node));
-  return {};
 }
 
-Result<ValueId> GraphBuilder::emit(const Node& origin, std::string op, std::vector<ValueId> inputs,
-                                   std::vector<Attribute> attributes, ValueId output) {
-  TENON_TRY(
-      emit_many(origin, std::move(op), std::move(inputs), std::move(attributes), {&output, 1}));
+ValueId GraphBuilder::emit(const Node& origin, std::string op, std::vector<ValueId> inputs,
+                           std::vector<Attribute> attributes, ValueId output) {
+  emit_many(origin, std::move(op), std::move(inputs), std::move(attributes), {&output, 1});
   return output;
 }
 
-Status GraphBuilder::emit_many(const Node& origin, std::string op, std::vector<ValueId> inputs,
-                               std::vector<Attribute> attributes, std::span<ValueId> outputs) {
+void GraphBuilder::emit_many(const Node& origin, std::string op, std::vector<ValueId> inputs,
+                             std::vector<Attribute> attributes, std::span<ValueId> outputs) {
   Node node{.name = origin.name + "/" + op,
             .op = std::move(op),
             .inputs = std::move(inputs),
@@ -65,8 +58,8 @@ Status GraphBuilder::emit_many(const Node& origin, std::string op, std::vector<V
     if (output == kNone) output = graph_.add_value({.name = node.name});
     node.outputs.push_back(output);
   }
-  TENON_TRY(normalise(node));
-  return add(std::move(node));
+  normalise(node);
+  add(std::move(node));
 }
 
 ValueId GraphBuilder::ints(const std::vector<int64_t>& values) {
@@ -77,16 +70,15 @@ ValueId GraphBuilder::scalar(DType dtype, double value) {
   return graph_.add_constant(make_scalar(dtype, value));
 }
 
-Result<bool> GraphBuilder::fold(const Node& node) {
+bool GraphBuilder::fold(const Node& node) {
   const auto constants = evaluator_.evaluate(graph_, node);
-  TENON_TRY(constants);
-  if (constants->empty()) return has_decomposition(node) ? decompose(*this, node) : false;
+  if (constants.empty()) return decompose(*this, node);
   const bool per_shape = std::ranges::any_of(
       node.inputs, [&](ValueId id) { return id != kNone && graph_.value(id).per_shape; });
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i] == kNone) continue;
     Value& value = graph_.value(node.outputs[i]);
-    value.set_constant((*constants)[i]);
+    value.set_constant(constants[i]);
     value.per_shape = per_shape;
   }
   return true;

@@ -15,7 +15,7 @@ class Evaluator {
 
   /// For an inferred node whose inputs are all constant: a constant for each output, null where it
   /// is omitted. Empty if the node is not taken whole.
-  virtual Result<std::vector<ConstantPtr>> evaluate(const Graph& graph, const Node& node) = 0;
+  virtual std::vector<ConstantPtr> evaluate(const Graph& graph, const Node& node) = 0;
   /// Whether there is room for this many more bytes of folded constants.
   virtual bool has_room_for(size_t /*bytes*/) { return true; }
 };
@@ -28,22 +28,22 @@ class GraphBuilder {
 
   /// Infers a normalised node whose output values exist, then appends it, or makes its outputs
   /// constant instead. References into the graph's nodes and values do not survive this.
-  Status add(Node node);
+  void add(Node node);
 
   /// Normalises and adds a node of one output, with the origins of `origin` and a name made from
   /// its name. Returns the output: `output`, or a new value if that is kNone.
-  Result<ValueId> emit(const Node& origin, std::string op, std::vector<ValueId> inputs,
-                       std::vector<Attribute> attributes = {}, ValueId output = kNone);
+  ValueId emit(const Node& origin, std::string op, std::vector<ValueId> inputs,
+               std::vector<Attribute> attributes = {}, ValueId output = kNone);
   /// The same for several outputs: each kNone among them becomes a new value.
-  Status emit_many(const Node& origin, std::string op, std::vector<ValueId> inputs,
-                   std::vector<Attribute> attributes, std::span<ValueId> outputs);
+  void emit_many(const Node& origin, std::string op, std::vector<ValueId> inputs,
+                 std::vector<Attribute> attributes, std::span<ValueId> outputs);
 
   /// New constants, as make_ints() and make_scalar() write them.
   ValueId ints(const std::vector<int64_t>& values);
   ValueId scalar(DType dtype, double value);
 
  private:
-  Result<bool> fold(const Node& node);
+  bool fold(const Node& node);
 
   Graph& graph_;
   Evaluator& evaluator_;

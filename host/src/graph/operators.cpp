@@ -12,14 +12,13 @@ using ops::fail;
 using ops::Operator;
 using ops::Port;
 
-// Runs `work`, and turns what it throws into an error that names the node.
+// Runs `work`, and adds the node's name to what it throws.
 template <class Work>
-Status at_node(const Node& node, const Work& work) {
+void at_node(const Node& node, const Work& work) {
   try {
     work();
-    return {};
   } catch (const std::exception&) {
-    return at_place(node.label(), current_error());
+    throw Exception(at_place(node.label(), current_error()));
   }
 }
 
@@ -183,10 +182,10 @@ uint32_t shape_input_mask(const Node& node) {
   return op == nullptr ? 0 : op->shape_input_mask;
 }
 
-Status normalise(Node& node) {
+void normalise(Node& node) {
   const Operator* op = ops::find_operator(node);
-  if (op == nullptr) return {};
-  return at_node(node, [&] {
+  if (op == nullptr) return;
+  at_node(node, [&] {
     check_ports(node.inputs, op->inputs, "input");
     check_ports(node.outputs, op->outputs, "output");
     normalise_attributes(node, *op);
@@ -194,14 +193,11 @@ Status normalise(Node& node) {
   });
 }
 
-Status infer(Graph& graph, Node& node) {
+void infer(Graph& graph, Node& node) {
   const Operator* op = ops::find_operator(node);
-  if (op == nullptr) return {};
-  if (op->infer == nullptr) {
-    forget_outputs(graph, node);
-    return {};
-  }
-  return at_node(node, [&] {
+  if (op == nullptr) return;
+  if (op->infer == nullptr) return forget_outputs(graph, node);
+  at_node(node, [&] {
     ops::Inference inference(graph, node, *op);
     check_inputs(graph, inference, *op);
     op->infer(inference);
@@ -220,14 +216,12 @@ std::string_view obstacle_to_parts(const Graph& graph, const Node& node) {
   return op == nullptr || op->obstacle == nullptr ? "" : op->obstacle(graph, node);
 }
 
-Result<bool> decompose(GraphBuilder& builder, const Node& node) {
+bool decompose(GraphBuilder& builder, const Node& node) {
   const Operator* op = ops::find_operator(node);
   if (op == nullptr || op->decompose == nullptr) return false;
   if (!obstacle_to_parts(builder.graph(), node).empty()) return false;
-  return guarded([&]() -> Result<bool> {
-    ops::Parts parts(builder, node);
-    return op->decompose(parts);
-  });
+  ops::Parts parts(builder, node);
+  return op->decompose(parts);
 }
 
 }  // namespace tenon

@@ -43,7 +43,7 @@ uint32_t shape_input_mask(const Node& node);
 /// Checks the counts of inputs and outputs and the attributes' types, and fills in the defaults
 /// that need no shapes. Refuses attributes that the operator lacks, and bodies with the wrong
 /// number of inputs or outputs. Does nothing to an unknown operator. Errors name the node.
-Status normalise(Node& node);
+void normalise(Node& node);
 
 /// For a normalised node whose inputs are static and whose shape inputs are constant: checks them,
 /// sets its outputs' types and shapes, resolves auto_pad, and fills in the remaining defaults.
@@ -53,7 +53,7 @@ Status normalise(Node& node);
 /// Dimensions that depend on data are left kUnknownDim. Shape and Size make their output a
 /// per-shape constant. Control flow gets unknown outputs, and an unknown operator keeps what the
 /// file declared. Errors name the node.
-Status infer(Graph& graph, Node& node);
+void infer(Graph& graph, Node& node);
 
 /// Whether decompose() may have parts for it.
 bool has_decomposition(const Node& node);
@@ -67,6 +67,6 @@ std::string_view obstacle_to_parts(const Graph& graph, const Node& node);
 /// Adds the parts of an inferred node, which must not live in the builder's graph.nodes. They
 /// produce its own output values and carry its origins. False, with nothing added, if this case
 /// has no parts.
-Result<bool> decompose(GraphBuilder& builder, const Node& node);
+bool decompose(GraphBuilder& builder, const Node& node);
 
 }  // namespace tenon

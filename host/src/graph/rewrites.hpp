@@ -18,7 +18,7 @@ inline constexpr uint32_t kRewriteRevision = 2;
 /// Once for a method, before any input shape is known, bodies included: folds constants, drops
 /// identities and repeated work, and puts spelled-out operators back together. Inputs and outputs
 /// keep their number and order.
-Status simplify(Graph& graph, Evaluator& evaluator);
+void simplify(Graph& graph, Evaluator& evaluator);
 
 /// For each placement, on a graph whose values are all inferred: the rewrites that need shapes.
 /// Value ids stay as they are. `recorder` may be null. Throws on failure.

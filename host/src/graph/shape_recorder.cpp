@@ -25,13 +25,13 @@ void note_building(Graph& graph, const Node& node, Effect& effect, const Build& 
 
 void redo_node(Graph& graph, const ShapeStep& step, Evaluator& evaluator, Effect& effect) {
   const Node& node = step.nodes.back();
-  note_building(graph, node, effect, [&] { GraphBuilder(graph, evaluator).add(node).get(); });
+  note_building(graph, node, effect, [&] { GraphBuilder(graph, evaluator).add(node); });
 }
 
 void redo_parts(Graph& graph, const ShapeStep& step, Evaluator& evaluator, Effect& effect) {
   const Node& node = step.nodes.back();
   GraphBuilder builder(graph, evaluator);
-  note_building(graph, node, effect, [&] { decompose(builder, node).get(); });
+  note_building(graph, node, effect, [&] { decompose(builder, node); });
 }
 
 // Layers differ in their weights, which no shape depends on. Sizes, axes and scalars may matter.
@@ -51,10 +51,10 @@ void ShapeRecorder::add_input(const Value& value, ValueId id) {
 void ShapeRecorder::add_node(GraphBuilder& builder, const Node& node) {
   Graph& graph = builder.graph();
   const std::array nodes = {&node};
-  if (!reads_a_slot(nodes) || runs_on_host(node)) return builder.add(node).get();
+  if (!reads_a_slot(nodes) || runs_on_host(node)) return builder.add(node);
   const auto first_value = static_cast<ValueId>(graph.values.size());
   effect_.clear();
-  note_building(graph, node, effect_, [&] { builder.add(node).get(); });
+  note_building(graph, node, effect_, [&] { builder.add(node); });
   add_step(graph, {nodes, first_value, effect_, kNodeStep, redo_node});
 }
 
@@ -63,7 +63,7 @@ bool ShapeRecorder::add_parts(GraphBuilder& builder, const Node& node) {
   const auto first_value = static_cast<ValueId>(graph.values.size());
   bool has_parts = false;
   effect_.clear();
-  note_building(graph, node, effect_, [&] { has_parts = decompose(builder, node).get(); });
+  note_building(graph, node, effect_, [&] { has_parts = decompose(builder, node); });
   const std::array nodes = {&node};
   if (has_parts) add_step(graph, {nodes, first_value, effect_, kPartsStep, redo_parts});
   return has_parts;

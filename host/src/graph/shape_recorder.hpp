@@ -27,7 +27,7 @@ class ShapeRecorder {
   /// For each of the graph's inputs in turn, once it has its type and shape.
   void add_input(const Value& value, ValueId id);
 
-  /// GraphBuilder::add and decompose(), recorded. Both throw on failure.
+  /// GraphBuilder::add and decompose(), recorded.
   void add_node(GraphBuilder& builder, const Node& node);
   bool add_parts(GraphBuilder& builder, const Node& node);
   void add_step(const Graph& graph, DoneWork work);

@@ -153,7 +153,7 @@ void GraphReader::add_node(Node node, const Scope& scope) {
   const int64_t standard_opset = standardise(graph, node, opset, message_.producer);
   append_upgraded(graph, std::move(node), standard_opset);
   for (Node& added : std::span(graph.nodes).subspan(first)) {
-    const Status status = normalise(added);
+    const Status status = attempt([&] { normalise(added); });
     if (status) {
       const std::string_view obstacle = obstacle_to_parts(graph, added);
       if (!is_known_operator(added) || !obstacle.empty()) refusals_.add_unknown(added, obstacle);

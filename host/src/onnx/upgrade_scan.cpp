@@ -16,7 +16,7 @@ struct BatchEntry {
   ValueId index(int64_t value) { return graph.add_constant(make_constant<int64_t>({1}, {value})); }
 
   void append(Node node) {
-    normalise(node).get();
+    normalise(node);
     graph.nodes.push_back(std::move(node));
   }
 

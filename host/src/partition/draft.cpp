@@ -54,8 +54,7 @@ bool Draft::split(NodeId id) {
 
 bool Draft::add_parts(const Node& whole) try {
   GraphBuilder builder(graph_, evaluator_);
-  return recorder_ != nullptr ? recorder_->add_parts(builder, whole)
-                              : decompose(builder, whole).get();
+  return recorder_ != nullptr ? recorder_->add_parts(builder, whole) : decompose(builder, whole);
 } catch (const Exception&) {
   return false;  // its parts are invalid, but a later backend may still take it whole
 }

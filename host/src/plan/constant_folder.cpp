@@ -160,17 +160,15 @@ std::vector<ConstantPtr> ConstantFolder::fold(const Graph& graph, const Node& no
   return results;
 }
 
-Result<std::vector<ConstantPtr>> Folding::evaluate(const Graph& graph, const Node& node) {
-  return guarded([&]() -> Result<std::vector<ConstantPtr>> {
-    std::vector<ConstantPtr> results = folder_.fold(graph, node);
-    for (const ConstantPtr& result : results) {
-      if (!result || result->bytes.size() <= kSmallConstantBytes) continue;
-      Held& held = held_[result->id];
-      bytes_ += result->bytes.size() - held.bytes;
-      held = {result, result->bytes.size()};
-    }
-    return results;
-  });
+std::vector<ConstantPtr> Folding::evaluate(const Graph& graph, const Node& node) {
+  std::vector<ConstantPtr> results = folder_.fold(graph, node);
+  for (const ConstantPtr& result : results) {
+    if (!result || result->bytes.size() <= kSmallConstantBytes) continue;
+    Held& held = held_[result->id];
+    bytes_ += result->bytes.size() - held.bytes;
+    held = {result, result->bytes.size()};
+  }
+  return results;
 }
 
 bool Folding::has_room_for(size_t bytes) {

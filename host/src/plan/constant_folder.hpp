@@ -49,7 +49,7 @@ class Folding final : public Evaluator {
  public:
   explicit Folding(ConstantFolder& folder) : folder_(folder) {}
 
-  Result<std::vector<ConstantPtr>> evaluate(const Graph& graph, const Node& node) override;
+  std::vector<ConstantPtr> evaluate(const Graph& graph, const Node& node) override;
   bool has_room_for(size_t bytes) override;
 
  private:

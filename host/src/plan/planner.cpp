@@ -19,7 +19,7 @@ void Planner::simplify(Graph& graph) {
   const TraceScope trace(setup_.services->tracer, "simplify");
   placer_.folder().size_limit_for(graph);
   Folding folding(placer_.folder());
-  tenon::simplify(graph, folding).get();
+  tenon::simplify(graph, folding);
 }
 
 void Planner::set_model(std::shared_ptr<const Graph> graph) {

@@ -37,6 +37,12 @@ Refusal judge_constants(const OpenBackend& backend, const SavedBackend& saved) {
   return {};
 }
 
+bool forbids_packing(const OpenBackend& backend, const SavedBackend& saved) {
+  // Upgrading Tenon replaces its own plugins, and a program must still open afterwards.
+  const bool upgraded = saved.from_another_release && !backend.instance->traits().compiles;
+  return backend.settings.never_compile && !upgraded;
+}
+
 OptionSet compile_options_of(const OpenBackend& backend) {
   OptionSet options = backend.options;
   std::erase_if(options, [](const auto& option) { return option.stage != OptionStage::Compile; });
@@ -80,7 +86,7 @@ std::optional<Blob> SavedReuse::find_blob(const TenonGraph& region) {
 void SavedReuse::offer_constants(InitRequest& request) {
   const std::shared_ptr<const SavedBackend> saved = current();
   if (!saved || saved->constants.empty()) return;
-  const bool never = backend_.settings.never_compile;
+  const bool never = forbids_packing(backend_, *saved);
   if (const Refusal refusal = judge_constants(backend_, *saved)) {
     *rebuilt_ = true;
     if (!never) return;

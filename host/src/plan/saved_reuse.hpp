@@ -14,6 +14,8 @@ namespace tenon {
 Refusal judge_blob(const OpenBackend& backend, const SavedBackend& saved, const SavedBlob& blob);
 /// Why the saved packed constants cannot serve this backend; empty if they can.
 Refusal judge_constants(const OpenBackend& backend, const SavedBackend& saved);
+/// Whether the config forbids packing them again.
+bool forbids_packing(const OpenBackend& backend, const SavedBackend& saved);
 /// The options that a program stores for this backend.
 OptionSet compile_options_of(const OpenBackend& backend);
 

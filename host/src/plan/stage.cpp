@@ -54,7 +54,7 @@ class Specialiser {
       if (!routine_.may_slice_on_host(node)) return deferred_.push_back(&node);
       return add_host_slice(node);
     }
-    recorder_ != nullptr ? recorder_->add_node(builder_, node) : builder_.add(node).get();
+    recorder_ != nullptr ? recorder_->add_node(builder_, node) : builder_.add(node);
     for (const ValueId id : node.outputs) {
       if (id == kNone) continue;
       known_[id] = graph_.value(id).is_static() && !runs_on_host(node) ? Known::Now : Known::AtRun;

@@ -160,7 +160,7 @@ class ModuleState {
 Result<Module> Module::load(const Host& host, const std::filesystem::path& file,
                             const LoadBackendOptionsMap& options, const LoadSettings& settings) {
   const Result<Program> program = Program::load(file);
-  TENON_TRY(program);
+  if (!program) return program.error();
   return load(host, *program, options, settings);
 }
 

@@ -60,7 +60,7 @@ Refusal judge_saved_work(const MethodBackends& backends, const SavedWork& saved)
       }
     }
     const Refusal stale = judge_constants(backend, *stored);
-    if (stale && backend.settings.never_compile) {
+    if (stale && forbids_packing(backend, *stored)) {
       return formatted(R"({}'s packed constants were {}, and the config says "compile": "never")",
                        backend.id(), *stale);
     }

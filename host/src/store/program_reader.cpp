@@ -131,7 +131,9 @@ ConstantPtr strings_from(const Shape& shape, const Section& data) {
 
 class ProgramReader {
  public:
-  ProgramReader(SharedBytes data, const fb::Program& index) : data_(std::move(data)) {
+  ProgramReader(SharedBytes data, const fb::Program& index)
+      : data_(std::move(data)),
+        from_another_release_(text_from(index.producer()) != "tenon " TENON_VERSION) {
     constants_ = list_from(index.constants(), [&](const auto& each) { return constant(each); });
   }
 
@@ -231,7 +233,7 @@ class ProgramReader {
               numbers_from(stored.outputs()),
               list_from(stored.attributes(), [&](const auto& each) { return attribute(each); }),
               numbers_from(stored.origins())};
-    normalise(read).get();
+    normalise(read);
     return read;
   }
 
@@ -267,6 +269,7 @@ class ProgramReader {
     for (auto& [id, packed] : list_from(stored.constants(), product)) {
       read.constants[id] = std::move(packed.section);
     }
+    read.from_another_release = from_another_release_;
     return read;
   }
 
@@ -282,6 +285,7 @@ class ProgramReader {
   }
 
   SharedBytes data_;
+  bool from_another_release_;
   std::vector<std::pair<ConstantPtr, Section>> constants_;
   std::set<size_t> used_;
   size_t source_nodes_ = 0;

@@ -33,6 +33,7 @@ struct SavedBackend {
   std::map<Digest, SavedBlob> blobs = {};
   /// By constant-store key.
   std::map<Digest, Section> constants = {};
+  bool from_another_release = false;
 };
 
 struct SavedPlan {

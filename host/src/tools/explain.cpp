@@ -169,7 +169,7 @@ Result<Explanation> explain(const Method& method, std::span<const Tensor> inputs
     observer.on_stage = [&](const Graph& given, const Partition& partition) {
       explainer.add_stage(given, partition);
     };
-    TENON_TRY(observe(method, inputs, observer, true));
+    observe(method, inputs, observer, true).get();
     return std::move(explainer).finish();
   });
 }

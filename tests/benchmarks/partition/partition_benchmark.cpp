@@ -10,8 +10,8 @@ namespace {
 
 class NoFolding final : public Evaluator {
  public:
-  Result<std::vector<ConstantPtr>> evaluate(const Graph& /*graph*/, const Node& /*node*/) override {
-    return std::vector<ConstantPtr>();
+  std::vector<ConstantPtr> evaluate(const Graph& /*graph*/, const Node& /*node*/) override {
+    return {};
   }
 };
 

@@ -7,8 +7,8 @@ namespace {
 // Takes every operator of one output but HardSwish, and answers with zeros.
 class ZeroEvaluator : public Evaluator {
  public:
-  Result<std::vector<ConstantPtr>> evaluate(const Graph& graph, const Node& node) override {
-    if (node.is("HardSwish")) return std::vector<ConstantPtr>();
+  std::vector<ConstantPtr> evaluate(const Graph& graph, const Node& node) override {
+    if (node.is("HardSwish")) return {};
     evaluated.push_back(node.op);
     const Value& output = graph.value(node.outputs[0]);
     const std::vector<double> zeros(element_count(*output.shape).get());
@@ -21,7 +21,7 @@ class ZeroEvaluator : public Evaluator {
 class Building : public testing::Test {
  protected:
   const Value& emit(std::string op, std::vector<ValueId> inputs) {
-    last = builder.emit(origin, std::move(op), std::move(inputs)).get();
+    last = builder.emit(origin, std::move(op), std::move(inputs));
     return graph.value(last);
   }
 
@@ -60,7 +60,7 @@ TEST_F(Building, LeavesQuantisationAndHugeExpansionsToTheRun) {
 }
 
 TEST_F(Building, AddsNothingForABadNode) {
-  EXPECT_THAT(failure_of(builder.emit(origin, "MatMul", {input, input})),
+  EXPECT_THAT(failure_of(attempt([&] { emit("MatMul", {input, input}); })),
               HasSubstr("node \"origin/MatMul\" (MatMul): cannot multiply"));
   EXPECT_THAT(graph.nodes, testing::IsEmpty());
 }

@@ -149,7 +149,7 @@ void for_accepted_nodes(int rounds, void (*check)(const OneNode& given, OneNode&
 TEST(HostileNodes, InferringAgainChangesNothing) {
   for_accepted_nodes(30, [](const OneNode& /*given*/, OneNode& accepted) {
     OneNode again = accepted;
-    ASSERT_OK(infer(again.graph, again.node));
+    ASSERT_OK(attempt([&] { infer(again.graph, again.node); }));
     EXPECT_EQ(node_text(again), node_text(accepted));
     EXPECT_EQ(outputs_text(again), outputs_text(accepted));
   });
@@ -161,8 +161,9 @@ TEST(HostileNodes, PartsGiveTheOutputsOfTheWhole) {
     const std::string expected = outputs_text(accepted);
     NoEvaluator evaluator;
     GraphBuilder builder(accepted.graph, evaluator);
-    ASSERT_OK(decompose(builder, accepted.node));
-    for (Node& part : accepted.graph.nodes) ASSERT_OK(infer(accepted.graph, part));
+    ASSERT_OK(attempt([&] { decompose(builder, accepted.node); }));
+    for (Node& part : accepted.graph.nodes)
+      ASSERT_OK(attempt([&] { infer(accepted.graph, part); }));
     EXPECT_EQ(outputs_text(accepted), expected);
   });
 }

@@ -162,8 +162,10 @@ std::string node_text(const OneNode& example) {
 }
 
 Status normalise_and_infer(OneNode& example) {
-  TENON_TRY(normalise(example.node));
-  return infer(example.graph, example.node);
+  return attempt([&] {
+    normalise(example.node);
+    infer(example.graph, example.node);
+  });
 }
 
 std::string outputs_text(const OneNode& example) {
@@ -202,9 +204,9 @@ Result<std::vector<Tensor>> run_on_portable(const Graph& graph, const std::vecto
       Host::open({.plugin_dirs = {build_dir() / "lib/tenon/plugins"}, .use = {"portable"}}).get();
   const std::string bytes = export_onnx(graph);
   const Result<Program> program = Program::from_bytes(std::as_bytes(std::span(bytes)));
-  TENON_TRY(program);
+  if (!program) return program.error();
   const Result<Method> method = program->load_method(host);
-  TENON_TRY(method);
+  if (!method) return method.error();
   return method->run(inputs);
 }
 

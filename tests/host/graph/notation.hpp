@@ -31,8 +31,8 @@ std::string inferred(std::string_view text);
 /// Folds nothing.
 class NoEvaluator : public Evaluator {
  public:
-  Result<std::vector<ConstantPtr>> evaluate(const Graph& /*graph*/, const Node& /*node*/) override {
-    return std::vector<ConstantPtr>();
+  std::vector<ConstantPtr> evaluate(const Graph& /*graph*/, const Node& /*node*/) override {
+    return {};
   }
 };
 

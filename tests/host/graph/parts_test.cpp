@@ -14,7 +14,7 @@ Graph parts_of(std::string_view text) {
   normalise_and_infer(example).get();
   NoEvaluator evaluator;
   GraphBuilder builder(example.graph, evaluator);
-  decompose(builder, example.node).get();
+  decompose(builder, example.node);
   return example.graph;
 }
 

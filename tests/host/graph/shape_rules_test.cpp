@@ -127,7 +127,8 @@ TEST(Refusals, NameTheFaultInANodesForm) {
   });
   Node node{.op = "Softmax", .inputs = {0}, .outputs = {1}};
   node.set(float_attribute("axis", 1));
-  EXPECT_THAT(failure_of(normalise(node)), HasSubstr("has type float; expected int"));
+  EXPECT_THAT(failure_of(attempt([&] { normalise(node); })),
+              HasSubstr("has type float; expected int"));
 }
 
 TEST(Refusals, NameAWrongType) {
@@ -221,7 +222,7 @@ Attribute body_with(std::string name, size_t inputs, size_t outputs) {
 std::string normalised_with(std::string_view text, const std::vector<Attribute>& bodies) {
   Node node = read_node(text).node;
   for (const Attribute& body : bodies) node.set(body);
-  return failure_of(normalise(node));
+  return failure_of(attempt([&] { normalise(node); }));
 }
 
 TEST(ControlFlow, BodiesMustSuitTheirNode) {

@@ -11,9 +11,7 @@ namespace tenon::test {
 
 class FoldsNothing final : public Evaluator {
  public:
-  Result<std::vector<ConstantPtr>> evaluate(const Graph&, const Node&) override {
-    return std::vector<ConstantPtr>();
-  }
+  std::vector<ConstantPtr> evaluate(const Graph&, const Node&) override { return {}; }
 };
 
 struct StageSeen {

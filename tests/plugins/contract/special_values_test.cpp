@@ -51,7 +51,7 @@ void empty_first_axis(Graph& graph) {
   if (shape.empty()) return;
   shape[0] = 0;
   for (Node& node : emptied.nodes) {
-    if (!infer(emptied, node)) return;
+    if (!attempt([&] { infer(emptied, node); })) return;
   }
   graph = std::move(emptied);
 }

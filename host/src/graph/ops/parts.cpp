@@ -47,13 +47,13 @@ ValueId Parts::scalar(DType type, double value) { return builder_.scalar(type, v
 
 ValueId Parts::emit(std::string op, std::vector<ValueId> inputs,
                     std::vector<Attribute> attributes) {
-  return builder_.emit(node_, std::move(op), std::move(inputs), std::move(attributes)).get();
+  return builder_.emit(node_, std::move(op), std::move(inputs), std::move(attributes));
 }
 
 std::vector<ValueId> Parts::emit_many(size_t outputs, std::string op, std::vector<ValueId> inputs,
                                       std::vector<Attribute> attributes) {
   std::vector<ValueId> results(outputs, kNone);
-  builder_.emit_many(node_, std::move(op), std::move(inputs), std::move(attributes), results).get();
+  builder_.emit_many(node_, std::move(op), std::move(inputs), std::move(attributes), results);
   return results;
 }
 
@@ -144,7 +144,7 @@ void Parts::finish(size_t output, ValueId value) {
     graph_.value(own).set_constant(result.constant);
     graph_.value(own).per_shape = result.per_shape;
   } else if (value < first_value_) {
-    builder_.emit(node_, "Identity", {value}, {}, own).get();
+    builder_.emit(node_, "Identity", {value}, {}, own);
   } else {
     for (Node& part : std::span(graph_.nodes).subspan(first_node_)) {
       std::ranges::replace(part.inputs, value, own);

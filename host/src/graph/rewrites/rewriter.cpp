@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.hpp"
 #include "graph/operators.hpp"
 
 namespace tenon::rewrites {
@@ -98,10 +99,10 @@ ValueId Rewriter::add_constant(ConstantPtr constant, bool per_shape) {
 }
 
 ValueId Rewriter::introduce(Node node) {
-  normalise(node).get();
+  normalise(node);
   for (const ValueId id : node.inputs) count_readers(id, 1);
   const ValueId output = node.outputs[0];
-  if (settings_.has_shapes) infer(graph_, node).get();
+  if (settings_.has_shapes) infer(graph_, node);
   if (log_ != nullptr) log_->note_node(node);
   visit(std::move(node), true);
   return aliases_[output] == kNone ? output : aliases_[output];
@@ -207,7 +208,7 @@ bool Rewriter::reuse_earlier(const Node& node) {
 bool Rewriter::fold(const Node& node) {
   const auto is_constant = [&](ValueId id) { return id == kNone || value(id).constant; };
   if (!std::ranges::all_of(node.inputs, is_constant) || !is_deterministic(node)) return false;
-  const Status status = builder_.add(node);
+  const Status status = attempt([&] { builder_.add(node); });
   track_new_values();
   std::vector<Node> left = std::exchange(graph_.nodes, {});
   if (!status && settings_.forgives) {

@@ -94,11 +94,8 @@ void simplify_graph(Graph& graph, Evaluator& evaluator, bool is_body) {
 
 namespace tenon {
 
-Status simplify(Graph& graph, Evaluator& evaluator) {
-  return guarded([&]() -> Status {
-    rewrites::simplify_graph(graph, evaluator, false);
-    return {};
-  });
+void simplify(Graph& graph, Evaluator& evaluator) {
+  rewrites::simplify_graph(graph, evaluator, false);
 }
 
 void simplify_specialised(Graph& graph, Evaluator& evaluator, uint32_t revision,

@@ -251,7 +251,7 @@ void serve_plugin_check() {
     const Channel parent = become_supervised().get();
     forbid_core_dumps();
     Message message;
-    TENON_TRY(parent.receive(message, kMaxCheckMessage));
+    parent.receive(message, kMaxCheckMessage).get();
     Examiner examiner(parent, Assignment::decode(message.bytes));
     examiner.run();
     return parent.send(WireWriter().put(Note::Done).bytes());

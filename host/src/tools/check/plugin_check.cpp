@@ -157,15 +157,15 @@ class Supervisor {
   void conclude(CheckResult result) {
     if (result.outcome == Outcome::Failed && !assignment_.finished.contains(result.name)) {
       if (!case_summary_.empty()) result.detail = case_summary_ + ": " + result.detail;
-      if (const Status saved = save_case(result); !saved) {
+      if (const Status saved = attempt([&] { save_case(result); }); !saved) {
         result.detail += "; the case could not be saved: " + saved.error().message;
       }
     }
     report(std::move(result));
   }
 
-  Status save_case(CheckResult& result) const {
-    if (case_files_.empty()) return {};
+  void save_case(CheckResult& result) const {
+    if (case_files_.empty()) return;
     const auto folder = settings_.save_folder / as_file_name(manifest_->id + ' ' + result.name);
     std::error_code ignored;  // write_file says what is wrong
     for (const char* set : {"test_data_set_0", "test_data_set_1"}) {
@@ -173,10 +173,9 @@ class Supervisor {
     }
     for (const auto& [name, bytes] : case_files_) {
       std::filesystem::create_directories((folder / name).parent_path(), ignored);
-      TENON_TRY(write_file(folder / name, bytes));
+      write_file(folder / name, bytes).get();
     }
     result.saved = folder;
-    return {};
   }
 
   const CheckSettings& settings_;

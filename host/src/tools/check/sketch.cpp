@@ -300,8 +300,8 @@ ValueId Sketch::finish() && {
   for (size_t i = 0; i < output_count_; ++i) {
     node_.outputs.push_back(graph.add_value({formatted("{}_output_{}", node_.name, i)}));
   }
-  normalise(node_).get();
-  infer(graph, node_).get();
+  normalise(node_);
+  infer(graph, node_);
   for (const ValueId id : outputs_of(node_)) {
     const Value& output = graph.value(id);
     if (output.constant) raise(ErrorCode::Failed, "the host always folds {} away", node_.op);
