@@ -48,7 +48,9 @@ def copying_nodes(
 def surround(model: onnx.ModelProto) -> None:
     if not any(each.domain in ("", "ai.onnx") for each in model.opset_import):
         model.opset_import.append(helper.make_opsetid("", 21))
-    opset = next(each.version for each in model.opset_import if each.domain in ("", "ai.onnx"))
+    imported = next(each for each in model.opset_import if each.domain in ("", "ai.onnx"))
+    # Not is still at its first version, where the copying nodes are older than Tenon reads.
+    opset = imported.version = 7 if imported.version == 1 else imported.version
     graph, before, after = model.graph, [], []
     for value in graph.input:
         if value.type.tensor_type.HasField("shape"):

@@ -129,6 +129,7 @@ NODES = {
         outputs=2,
         classlabels_ints=[4, 7, 1],
         coefficients=X[:3].ravel(),
+        kernel_params=[0.0, 0.0, 0.0],
         rho=[0.5],
     ),
     "scaler": ml("Scaler", np.int64(X * 9), offset=[1.0], scale=[0.5]),

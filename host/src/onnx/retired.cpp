@@ -89,10 +89,10 @@ void replace_given_tensor_fill(Upgrade& u) {
   u.become("Reshape", {values, filled_shape(u)});
 }
 
-// Before opset 9 it normalised each image by itself, not the batch.
+// Before opset 9 nothing specified the axes. These are ONNX Runtime's.
 void replace_first_variance_normalization(Upgrade& u) {
-  const auto axes = u.node.get_int("across_channels") != 0 ? std::vector<int64_t>{1, 2, 3}
-                                                           : std::vector<int64_t>{2, 3};
+  const auto axes = u.node.get_int("across_channels") != 0 ? std::vector<int64_t>{0, 1, 2, 3}
+                                                           : std::vector<int64_t>{0, 2, 3};
   const ValueId input = u.required_input(0);
   if (u.node.get_int("normalize_variance", 1) == 0) {
     u.become("Sub", {input, u.before("ReduceMean", {input, u.list(axes)})});

@@ -43,6 +43,7 @@ Blob DelegateFactory::blob_for(const TenonGraph& region) {
 
 Result<std::shared_ptr<DelegatePool>> DelegateFactory::new_pool(
     const std::shared_ptr<const HeldView>& region) {
+  const TraceScope trace(setup_.services->tracer, "init", backend_.id());
   return guarded([&]() -> Result<std::shared_ptr<DelegatePool>> {
     InitRequest request{.graph = {region, &region->view.raw()},
                         .options = options_,
@@ -69,7 +70,6 @@ Result<std::shared_ptr<DelegatePool>> DelegateFactory::pool_for(
     const std::lock_guard lock(mutex_);
     if (auto pool = pools_.find(key)) return pool;
   }
-  const TraceScope trace(setup_.services->tracer, "init", backend_.id());
   auto pool = new_pool(region);
   const std::lock_guard lock(mutex_);
   if (pool) pools_.put(key, *pool);

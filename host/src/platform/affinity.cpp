@@ -76,8 +76,8 @@ void CpuSet::add(const CpuSet& other) {
   CPU_OR_S(sizeof(sets_), sets_.data(), sets_.data(), other.sets_.data());
 }
 
-void CpuSet::apply() const {
-  if (count() > 0) sched_setaffinity(0, sizeof(sets_), sets_.data());
+void CpuSet::apply(pthread_t thread) const {
+  if (count() > 0) pthread_setaffinity_np(thread, sizeof(sets_), sets_.data());
 }
 
 bool operator==(const CpuSet& a, const CpuSet& b) {

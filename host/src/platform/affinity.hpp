@@ -1,6 +1,7 @@
 // The CPUs that a thread may run on, seen past the pinning that OpenMP runtimes do.
 #pragma once
 
+#include <pthread.h>
 #include <sched.h>
 
 #include <array>
@@ -18,8 +19,8 @@ class CpuSet {
   int count() const;
   void add(int cpu);
   void add(const CpuSet& other);
-  /// Makes it the calling thread's, unless it is empty.
-  void apply() const;
+  /// Makes it the thread's, unless it is empty.
+  void apply(pthread_t thread = pthread_self()) const;
 
   friend bool operator==(const CpuSet& a, const CpuSet& b);
 

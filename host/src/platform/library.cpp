@@ -45,7 +45,8 @@ std::string spelling_of(const std::filesystem::path& path, size_t serial) {
   return formatted("{}/{}{}", path.parent_path().native(), bits, path.filename().native());
 }
 
-void* open_library(const std::filesystem::path& path, const std::string& spelling) {
+/// An exception from a static constructor passes through, for the probe to report.
+Result<void*> open_library(const std::filesystem::path& path, const std::string& spelling) {
   namespace mode = boost::dll::load_mode;
   // Under OMP_PROC_BIND, libgomp pins the thread that loads it.
   const AffinityGuard keep_affinity;
@@ -61,7 +62,7 @@ void* open_library(const std::filesystem::path& path, const std::string& spellin
       message.remove_prefix(message.find(": ", lead) + 2);
       message = message.substr(0, message.rfind("): "));
     }
-    throw Exception(explain_load_failure(path, message));
+    return explain_load_failure(path, message);
   }
 }
 
@@ -127,11 +128,10 @@ Result<Library> Library::load(const std::filesystem::path& path) {
     }
     if (file.path == path.native()) ++serial;
   }
-  return guarded([&]() -> Result<Library> {
-    void* handle = open_library(path, spelling_of(path, serial));
-    loaded.files.push_back({path, stamp, handle});
-    return Library(handle);
-  });
+  const Result<void*> handle = open_library(path, spelling_of(path, serial));
+  if (!handle) return handle.error();
+  loaded.files.push_back({path, stamp, *handle});
+  return Library(*handle);
 }
 
 bool Library::is_loaded(const std::filesystem::path& path) {

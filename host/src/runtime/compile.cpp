@@ -33,7 +33,11 @@ StoredMethod compile_method(const CompileMethod& method, MethodLoad load) {
   }
   const Model& source = state.source().model;
   return {method.name,
-          {*state.planner().method().graph, source.source_nodes, source.declared_outputs, {}},
+          {*state.planner().method().graph,
+           source.source_nodes,
+           source.declared_outputs,
+           {},
+           source.metadata},
           saved_work_of(state.planner().backends(), plans)};
 }
 

@@ -78,9 +78,6 @@ class alignas(64) Helper {
   static Helper* start() {
     std::unique_ptr<Helper> helper(new (std::nothrow) Helper);
     if (!helper) return nullptr;
-    // A caller that is pinned must not pass that on to a thread that serves the whole process.
-    helper->cpus_ = CpuSet::usable();
-    helper->cpus_.add(CpuSet::of_thread(getpid()));
 
     // Signals for the process go to the application's own threads.
     sigset_t blocked;
@@ -96,6 +93,10 @@ class alignas(64) Helper {
         helper.get());
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
     if (failure != 0) return nullptr;
+    // A caller that is pinned must not pass that on to a thread that serves the whole process.
+    CpuSet cpus = CpuSet::usable();
+    cpus.add(CpuSet::of_thread(getpid()));
+    cpus.apply(thread);
     pthread_setname_np(thread, "tenon-helper");
     pthread_detach(thread);
     return helper.release();
@@ -132,7 +133,6 @@ class alignas(64) Helper {
   enum class Phase { Idle, Offered, Working };
 
   [[noreturn]] void serve() {
-    cpus_.apply();
     for (;;) {
       own_thread_.wait_until([this] { return phase_ == Phase::Offered; });
       Phase offered = Phase::Offered;
@@ -150,7 +150,6 @@ class alignas(64) Helper {
   SharedWork work_ = nullptr;
   void* user_ = nullptr;
   size_t worker_ = 0;
-  CpuSet cpus_;
 };
 
 struct HelperPool {

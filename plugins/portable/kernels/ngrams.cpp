@@ -16,7 +16,10 @@ class NgramPool {
         index_(tokens_),
         shortest_(node.get_int("min_gram_length")),
         longest_(node.get_int("max_gram_length")),
-        skips_(node.get_int("max_skip_count")) {
+        skips_(node.get_int("max_skip_count")),
+        counts_once_(node.get_string("mode") == "IDF") {
+    const plugin::Span<float> weights =
+        node.get_string("mode") == "TF" ? plugin::Span<float>() : node.get_floats("weights");
     const Shape starts = node.get_ints("ngram_counts");
     const Shape columns = node.get_ints("ngram_indexes");
     size_t gram = 0;
@@ -30,7 +33,8 @@ class NgramPool {
       }
       for (int64_t first = starts[i]; first < end; first += length, ++gram) {
         if (gram >= columns.size()) reject("its pool has more n-grams than ngram_indexes");
-        if (length >= shortest_ && length <= longest_) add(first, length, columns[gram]);
+        if (length < shortest_ || length > longest_) continue;
+        add(first, length, {columns[gram], gram < weights.size() ? weights[gram] : 1});
       }
     }
   }
@@ -47,24 +51,31 @@ class NgramPool {
           if (edge == edges_.end()) break;
           state = edge->second;
           // A single token is the same at every distance.
-          if (columns_[state] >= 0 && (at != first || distance == 1)) ++counts[columns_[state]];
+          const auto [column, weight] = ends_[state];
+          if (column < 0 || (at == first && distance != 1)) continue;
+          counts[column] = counts_once_ ? weight : counts[column] + weight;
         }
       }
     }
   }
 
  private:
+  struct Ngram {
+    int64_t column = -1;
+    float weight = 0;
+  };
+
   int64_t edge_key(int64_t state, int64_t token) const { return (state * tokens_.size()) + token; }
 
-  void add(int64_t first, int64_t length, int64_t column) {
+  void add(int64_t first, int64_t length, Ngram ngram) {
     int64_t state = 0;
     for (int64_t at = first; at < first + length; ++at) {
       const auto [edge, is_new] =
-          edges_.try_emplace(edge_key(state, index_.place_of_key(at)), columns_.size());
-      if (is_new) columns_.push_back(-1);
+          edges_.try_emplace(edge_key(state, index_.place_of_key(at)), ends_.size());
+      if (is_new) ends_.emplace_back();
       state = edge->second;
     }
-    columns_[state] = column;
+    ends_[state] = ngram;
   }
 
   ElementList tokens_;
@@ -72,9 +83,10 @@ class NgramPool {
   int64_t shortest_;
   int64_t longest_;
   int64_t skips_;
+  bool counts_once_;
   std::unordered_map<int64_t, int64_t> edges_;
-  /// For each state, the column of the n-gram that ends there, or -1.
-  std::vector<int64_t> columns_ = {-1};
+  /// For each state, the n-gram that ends there, if any.
+  std::vector<Ngram> ends_ = std::vector<Ngram>(1);
 };
 
 std::shared_ptr<const void> prepare_ngrams(const Node& node) {
@@ -85,10 +97,6 @@ void count_ngrams(Call& call) {
   const auto& pool = call.prepared<NgramPool>();
   const FeatureRows rows(call.in(0));
   const int64_t width = call.out().dim(-1);
-  const std::string_view mode = call.text("mode");
-  const bool counts_once = mode == "IDF";
-  const plugin::Span<float> weights =
-      mode == "TF" ? plugin::Span<float>() : call.node().get_floats("weights");
   const int64_t* tokens = pool.index().places_of_input(call);
   auto* output = call.write<float>();
   call.parallel(rows.count, width + (50 * rows.columns), [&](int64_t begin, int64_t end, int) {
@@ -96,8 +104,6 @@ void count_ngrams(Call& call) {
       float* counts = output + (row * width);
       std::fill_n(counts, width, 0.0F);
       pool.count(tokens + (row * rows.columns), rows.columns, counts);
-      for (int64_t i = 0; counts_once && i < width; ++i) counts[i] = std::min(counts[i], 1.0F);
-      for (size_t i = 0; i < std::min<size_t>(weights.size(), width); ++i) counts[i] *= weights[i];
     }
   });
 }

@@ -191,6 +191,12 @@ std::vector<Tensor> random_inputs(const Graph& graph, unsigned seed) {
     const Value& value = graph.value(id);
     const bool is_float = dtype_name(value.dtype).find("float") != std::string_view::npos;
     std::vector<double> numbers(element_count(*value.shape).get());
+    if (value.dtype == DType::String) {
+      std::vector<std::string> texts(numbers.size());
+      for (std::string& text : texts) text = std::to_string(random() % 3);
+      inputs.push_back(Tensor::strings(*value.shape, texts).get());
+      continue;
+    }
     for (double& number : numbers) {
       number = is_float ? uniform(random) : static_cast<double>(random() % 2);
     }

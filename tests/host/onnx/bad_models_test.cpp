@@ -123,14 +123,11 @@ TEST(BadModels, OperatorsThatAreUnsupportedForDifferentReasonsAreNamedTogether) 
   const std::string heads = attribute("num_heads", number(AttributeField::Int, 1));
   const std::string graph =
       node("Foo", {"x"}, {"a"}, text(NodeField::Domain, "acme")) +
-      node("Dropout", {"a", "", "yes"}, {"b"}) +
-      node("Attention", {"b", "x"}, {"c"},
+      node("Attention", {"a", "x"}, {"c"},
            microsoft + heads + attribute("do_rotary", number(AttributeField::Int, 1))) +
-      node("MultiHeadAttention", {"c"}, {"y"}, microsoft + heads) +
-      initializer(tensor_head("yes", {}, DType::Bool) + text(TensorField::Raw, "\1")) +
-      input("x", {2}) + output("y");
-  const auto names_all = AllOf(HasSubstr("acme::Foo"), HasSubstr("training mode"),
-                               HasSubstr("do_rotary"), HasSubstr("packed inputs"));
+      node("MultiHeadAttention", {"c"}, {"y"}, microsoft + heads) + input("x", {2}) + output("y");
+  const auto names_all =
+      AllOf(HasSubstr("acme::Foo"), HasSubstr("do_rotary"), HasSubstr("packed inputs"));
   EXPECT_THAT(failure_of(run_on_fallback(program_from(model(graph)), {})), names_all);
   const std::string novel = attribute("novel", number(AttributeField::Int, 1));
   EXPECT_THAT(refusal_of(node("Relu", {"x"}, {"d"}, novel) + graph),

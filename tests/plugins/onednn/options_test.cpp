@@ -1,6 +1,9 @@
 #include <bit>
+#include <fstream>
 
 #include "harness.hpp"
+#include "onnx/tensor_file.hpp"
+#include "support/files.hpp"
 
 namespace tenon::test {
 namespace {
@@ -53,6 +56,18 @@ TEST(Options, ConvolutionsChoosesWhoseKernelsRunThem) {
               ElementsAre("winograd_4x4", "product"));
   EXPECT_EQ(checked_on(host_with("onednn", {"convolutions=onednn"}), net).steps,
             Steps(2, "dnnl_convolution"));
+}
+
+TEST(Options, AnEarlierReleasesProgramIsRepackedEvenWhenCompilingIsForbidden) {
+  const TempDir dir;
+  std::ofstream(dir / "deploy.json")
+      << R"({"use": ["onednn"], "fallback": false, "backends": {"onednn": {"compile": "never"}}})";
+  const auto models = source_dir() / "tests/release/0.1.0/models";
+  const Host host = Host::open({.config_file = dir / "deploy.json"}).get();
+  const Module module = Module::load(host, models / "convnet.tenon").get();
+  EXPECT_TRUE(
+      same_answer(module.run({{"x", read_tensor_file(models / "image.x.npy").get()}}).get()[0],
+                  read_tensor_file(models / "image.y.npy").get()));
 }
 
 TEST(Support, WhatItWouldGetWrongIsDeclinedWithAReason) {

@@ -120,8 +120,8 @@ TEST(Region, ServesManyShapesInAnyOrder) {
   const ValueId shape =
       model.node("Concat", {model.constant<int64_t>({1}, {2}), model.node("Shape", {x})},
                  {int_attribute("axis", 0)});
-  model.output(model.node(
-      "ReduceSum", {model.node("Reshape", {twice, shape}), model.constant<int64_t>({1}, {1})}));
+  const ValueId rows = model.node("Reshape", {twice, shape}, {int_attribute("allowzero", 1)});
+  model.output(model.node("ReduceSum", {rows, model.constant<int64_t>({1}, {1})}));
   const Module module = Module::load(portable_host(), model.program()).get();
   std::mt19937 random(3);
   for (int round = 0; round < 150; ++round) {

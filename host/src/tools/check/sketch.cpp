@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/hash.hpp"
@@ -113,6 +114,8 @@ class Artist {
   DType dtype;
   std::mt19937& random;
   double wildness;
+  /// Set while quantised weights are drawn, whose DequantizeLinear the host never folds.
+  bool constants_only = false;
   Drawing drawing;
 
  private:
@@ -122,7 +125,7 @@ class Artist {
       return add_node(*term, wish);
     }
     limit_size(wish.shape);
-    if (wish.constant || (term != nullptr && term->constant)) {
+    if (wish.constant || constants_only || (term != nullptr && term->constant)) {
       return add_constant(
           random_elements(wish.dtype, wish.shape, wish.range.low, wish.range.high, random));
     }
@@ -138,6 +141,8 @@ class Artist {
     const ops::Operator* op = table_entry(name);
     if (op == nullptr) raise(ErrorCode::Failed, "the host does not know {}", printable(name.op));
     if (has_no_reference(*op)) raise(ErrorCode::Failed, "{} cannot be drawn", printable(name.op));
+    const bool outer = std::exchange(
+        constants_only, constants_only || (wish.constant && name.op == "DequantizeLinear"));
     Sketch sketch(*this, term, *op, wish.shape, wish.dtype);
     if (const Recipe recipe = recipe_for(*op)) {
       recipe(sketch);
@@ -146,6 +151,7 @@ class Artist {
       elementwise_recipe(sketch, required);
     }
     const ValueId output = std::move(sketch).finish();
+    constants_only = outer;
     if (!name.domain.empty())
       drawing.graph.nodes.back().version = std::max<int64_t>(name.version, 1);
     return output;
