@@ -67,6 +67,7 @@ Refusal find_symbol_clash(const ConfiguredPlugin& plugin) {
     looked_up.insert(each.looked_up.begin(), each.looked_up.end());
   }
   for (size_t i = 0; i < own.size(); ++i) {
+    if (is_openmp_runtime(own[i])) continue;
     for (const ExportedSymbol& symbol : symbols[i].exported) {
       if (!looked_up.contains(symbol.name) || is_meant_to_be_replaced(symbol.name)) continue;
       const std::string provider = global_provider_of(symbol);

@@ -1,13 +1,13 @@
 #include "platform/affinity.hpp"
 
 #include <dlfcn.h>
-#include <link.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <string>
-#include <string_view>
 #include <vector>
+
+#include "platform/library.hpp"
 
 namespace tenon {
 namespace {
@@ -16,23 +16,6 @@ bool openmp_pins_threads() {
   constexpr std::array kVariables = {"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY",
                                      "KMP_AFFINITY"};
   return std::ranges::any_of(kVariables, [](const char* name) { return getenv(name) != nullptr; });
-}
-
-/// Python loads them privately, and wheels rename them, so no symbol or soname finds them all.
-std::vector<std::string> loaded_openmp_runtimes() {
-  std::vector<std::string> paths;
-  dl_iterate_phdr(
-      [](dl_phdr_info* image, size_t /*size*/, void* found) {
-        const std::string_view path = image->dlpi_name;
-        const std::string_view name = path.substr(path.rfind('/') + 1);
-        if (name.starts_with("libgomp") || name.starts_with("libomp") ||
-            name.starts_with("libiomp")) {
-          static_cast<std::vector<std::string>*>(found)->emplace_back(path);
-        }
-        return 0;
-      },
-      &paths);
-  return paths;
 }
 
 void add_openmp_places(void* runtime, CpuSet& cpus) {
@@ -59,7 +42,9 @@ CpuSet CpuSet::usable() {
   CpuSet cpus = of_thread();
   if (!openmp_pins_threads()) return cpus;
   const AffinityGuard guard;  // LLVM's runtime pins the first thread that asks it anything
-  for (const std::string& path : loaded_openmp_runtimes()) {
+  // Python loads them privately, and wheels rename them, so no symbol or soname finds them all.
+  for (const std::string& path : loaded_libraries()) {
+    if (!is_openmp_runtime(path)) continue;
     void* runtime = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
     if (runtime == nullptr) continue;
     add_openmp_places(runtime, cpus);

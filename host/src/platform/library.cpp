@@ -153,6 +153,11 @@ void* Library::find(const char* symbol) const {
   return owner == own ? address : nullptr;
 }
 
+bool is_openmp_runtime(std::string_view path) {
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  return name.starts_with("libgomp") || name.starts_with("libomp") || name.starts_with("libiomp");
+}
+
 std::vector<std::string> loaded_libraries() {
   std::vector<std::string> paths;
   for (const dl_phdr_info& image : loaded_images()) {

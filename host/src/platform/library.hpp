@@ -31,6 +31,9 @@ class Library {
 /// The paths of the shared libraries in this process, as the loader spells them.
 std::vector<std::string> loaded_libraries();
 
+/// By its file's name, which a wheel may have given a suffix.
+bool is_openmp_runtime(std::string_view path);
+
 /// Tells builds of a loaded library apart, even after its file was replaced. The same in every
 /// process that holds that build. `path` is one of loaded_libraries().
 Digest image_id(const std::string& path);

@@ -8,6 +8,7 @@ from pathlib import Path
 from .._reports import TenonError
 
 #: Holds a package named onnxruntime, and the record that makes it look installed.
+#: That is an .egg-info, since a wheel cannot hold a second .dist-info.
 FOLDER = str(Path(__file__).absolute().parents[1] / "_stand_in")
 
 
