@@ -16,7 +16,7 @@ import bench
 import numpy as np
 import samples
 from samples import Feed
-from workers import Engine, Sample, Worker, _resident_mib
+from workers import Engine, Sample, Worker, resident_mib
 
 ENGINES = [bench.TENON, "onnxruntime"]
 THREADS = 2
@@ -62,10 +62,10 @@ def loop_once(engine: Engine, file: Path, trips: int) -> Sample:
     x = np.random.default_rng(1).random((trips, 64), np.float32)
     engine.load(file, THREADS)
     engine.run({"x": x, "trips": np.array(300)})
-    before = _resident_mib("VmRSS")
+    before = resident_mib("VmRSS")
     feed = {"x": x, "trips": np.array(trips)}
     elapsed = timed(lambda: engine.run(feed))
-    return {"ms": elapsed, "MiB": _resident_mib("VmRSS") - before}, engine.run(feed)
+    return {"ms": elapsed, "MiB": resident_mib("VmRSS") - before}, engine.run(feed)
 
 
 def tokens_twice(engine: Engine, file: Path, tokens: int) -> list[tuple[float, float]]:
@@ -107,7 +107,7 @@ def over_image_sizes(engine: Engine, file: Path, count: int) -> list[float]:
     for tenth in np.array_split([(sides[-1], sides[-1]), *sizes], 10):
         for height, width in tenth:
             engine.run({"x": pixels[: 3 * height * width].reshape(1, 3, height, width)})
-        resident.append(_resident_mib("VmRSS"))
+        resident.append(resident_mib("VmRSS"))
     return resident
 
 

@@ -21,7 +21,7 @@ Sample = tuple[dict[str, float], list[Array]]
 _ROUND_SECONDS = 0.1
 
 
-def _resident_mib(field: str) -> float:
+def resident_mib(field: str) -> float:
     found = re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
     assert found
     return int(found[1]) / 1024
@@ -65,11 +65,11 @@ class Engine:
 
     def first_result(self, file: Path, threads: int, feed: Feed) -> Sample:
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-        before, start = _resident_mib("VmRSS"), time.perf_counter()
+        before, start = resident_mib("VmRSS"), time.perf_counter()
         self.load(file, threads)
         outputs = self.run(feed)
         elapsed = _milliseconds_since(start)
-        return {"ms": elapsed, "MiB": _resident_mib("VmHWM") - before}, outputs
+        return {"ms": elapsed, "MiB": resident_mib("VmHWM") - before}, outputs
 
     def each_once(self, feeds: list[Feed]) -> Sample:
         start = time.perf_counter()
