@@ -226,7 +226,8 @@ void unpack_strings(std::string_view packed, std::span<StringElement> into) {
     uint64_t size = 0;
     std::memcpy(&size, packed.data() + (i * sizeof(size)), sizeof(size));
     require(size <= characters.size());
-    into[i] = {characters.data(), size};
+    const std::string_view text = characters.substr(0, size);
+    into[i] = {text.data(), text.size()};
     characters.remove_prefix(size);
   }
   require(characters.empty());

@@ -263,6 +263,7 @@ void FileSnapshot::leave_file() noexcept {
     lost_ = true;
   }
   // Zeros, which cannot fault, for the runs in flight. They fail when they end.
+  // NOLINTNEXTLINE(bugprone-unused-return-value): there is nothing else to try
   if (lost_) mmap(place, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
   if (!release_writers(file_) && !unchanged) lost_ = true;
   file_ = FileDescriptor();

@@ -108,6 +108,7 @@ void attention(Call& call) {
   const Heads y(call.out(), q.count);
   const float scale = call.real("scale", 1 / std::sqrt(static_cast<float>(q.size)));
   const AttentionMask mask(call);
+  const bool nan_guard = call.flag("nan_guard");
   const auto* queries = call.read<float>(0);
   const auto* keys = call.read<float>(1);
   const auto* values = call.read<float>(2);
@@ -131,6 +132,8 @@ void attention(Call& call) {
         std::fill_n(line, k.length, 0.0F);  // a query that may see nothing gives zeros
       } else {
         softmax_row(line, line, k.length);
+        // One NaN reaches the whole row, through its sum.
+        if (nan_guard && std::isnan(line[0])) std::fill_n(line, k.length, 0.0F);
       }
       std::fill_n(result + row * y.row_stride, y.size, 0.0F);
     }

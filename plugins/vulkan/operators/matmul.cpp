@@ -78,6 +78,9 @@ void lower_attention(Lowering& lowering, const Node& node) {
           "it has a sliding window");
   require(node.get_int("softmax_precision", TENON_FLOAT32) == TENON_FLOAT32,
           "its softmax is not in float32");
+  const bool is_causal = node.get_int("is_causal") != 0;
+  const bool is_guarded = node.get_int("nan_guard") != 0;
+  require(!is_causal || !is_guarded, "it is both causal and guarded against NaN");
 
   const bool is_split = node.input(0).rank() == 4;
   const int64_t heads = is_split ? node.input(0).dim(1) : node.get_int("q_num_heads");
@@ -113,8 +116,8 @@ void lower_attention(Lowering& lowering, const Node& node) {
 
   Product mixed;
   mixed.a = lowering.temporary(scores.output.dims);
-  emit_softmax(lowering, node.get_int("is_causal") != 0 ? kCausalSoftmax : kAttentionSoftmax,
-               scores.output, mixed.a);
+  const int unmasked = is_guarded ? kGuardedSoftmax : kAttentionSoftmax;
+  emit_softmax(lowering, is_causal ? kCausalSoftmax : unmasked, scores.output, mixed.a);
   // Even with four axes, heads lie side by side: that is how the next product reads them.
   const View result =
       lowering.temporary(dims_of(node.output()), is_split ? Order{0, 2, 1, 3} : Order());

@@ -63,6 +63,7 @@ const int kSoftmax = 0;
 const int kLogSoftmax = 1;
 const int kAttentionSoftmax = 2;  // a row that is wholly masked gives zeros
 const int kCausalSoftmax = 3;     // and query i sees keys 0 to i only
+const int kGuardedSoftmax = 6;    // a row of NaN gives zeros too
 const int kLayerNorm = 4;
 const int kRmsNorm = 5;
 

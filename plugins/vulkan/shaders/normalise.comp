@@ -5,7 +5,8 @@
 #include "rows.glsl"
 
 const bool kIsNorm = kOperation == kLayerNorm || kOperation == kRmsNorm;
-const bool kIsAttention = kOperation == kAttentionSoftmax || kOperation == kCausalSoftmax;
+const bool kIsAttention =
+    kOperation == kAttentionSoftmax || kOperation == kCausalSoftmax || kOperation == kGuardedSoftmax;
 
 ivec4 origin;
 
@@ -44,6 +45,7 @@ void main() {
   float spread = find_spread(visible, centre);
   float factor = kIsNorm ? inversesqrt(spread / float(p.columns) + p.epsilon) : 1.0 / spread;
   if (kIsAttention && centre == -INFINITY) visible = 0;
+  if (kOperation == kGuardedSoftmax && isnan(spread)) visible = 0;
 
   for (int column = 4 * team_member(); column < columns; column += kColumnStep) {
     ivec4 at = origin + column * p.steps;

@@ -125,6 +125,12 @@ TEST(Parts, AMaskThatHidesAlsoHidesANaN) {
   }
 }
 
+TEST(Parts, TheGuardMakesZerosOfWeightsThatAreNaN) {
+  const std::string node = "Attention [1,1,2,1]{nan,0} [1,1,2,1]{1,1} [1,1,2,1]{3,8} nan_guard=1";
+  expect_answer(node, {{0, 5.5F}});
+  expect_answer(node + " softcap=9", {{0, 5.5F}});
+}
+
 TEST(Parts, OfPackedWeightsShareTheirBytes) {
   const Graph parts = parts_of(
       "com.microsoft::MatMulNBits [3,16] uint8[1,1,8]{1,2,3,4,5,6,7,8} [1] K=16 N=1 block_size=16");

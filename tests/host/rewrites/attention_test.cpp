@@ -116,6 +116,19 @@ TEST(AttentionFusion, ANaNThatAWhereHidesStaysHidden) {
   c.expect_fused(3);
 }
 
+TEST(AttentionFusion, ANaNThatTheGuardHidesStaysHidden) {
+  for (const float bad : {NAN, INFINITY}) {
+    SpelledOut c;
+    c.on_query = [&](ValueId q) {
+      return c.node("Add", {q, c.constant<float>({3, 1, 1}, {0, bad, 0})});
+    };
+    c.on_weights = c.guard();
+    c.build();
+    EXPECT_THAT(c.planned_operators(), Contains("Attention"));
+    EXPECT_TRUE(c.keeps_its_answers(1e-5));
+  }
+}
+
 TEST(AttentionFusion, AMaskByWhereIsTakenOnlyIfAddingItIsTheSame) {
   for (const float fill : {kMinusInfinity, kLowest, -1e4F}) {
     SpelledOut c;

@@ -74,7 +74,7 @@ class RewriteCase : public ModelBuilder {
   /// Runs one module at each set of input shapes in turn, holds it to the same reference, and
   /// counts the placements that it took.
   size_t placements_for(const std::vector<std::vector<Shape>>& runs) {
-    const Host host = fallback_host();
+    const Host& host = fallback_host();
     const Module module = Module::load(host, loaded(graph()).get()).get();
     size_t placements = 0;
     for (const std::vector<Shape>& shapes : runs) {

@@ -69,6 +69,7 @@ TEST(Transformer, AHiddenKeyMayHoldNan) {
                           {how}));
     };
     attend(mask, integer("mask_hides", 1));
+    attend(mask, integer("nan_guard", 1));
     attend(random_tensor({queries, 1}), integer("is_causal", 1));
     attend(random_tensor({queries, 17}), integer("is_causal", 0));
     for (const Tensor& output : checked(net).outputs) {

@@ -142,6 +142,8 @@ TEST_F(Vulkan, AttentionWithSharedHeadsAndMasks) {
   net.output(net.node("Attention", {q, k, v, mask}));
   net.output(net.node("Attention", {q, k, v, net.random({4, 3, 5})},
                       {int_attribute("is_causal", 1), float_attribute("scale", 0.7)}));
+  const ValueId spoilt = net.node("Add", {q, net.constant<float>({3, 1}, {0, NAN, kInf})});
+  net.output(net.node("Attention", {spoilt, k, v}, {int_attribute("nan_guard", 1)}));
   expect_same_answer(net);
 }
 

@@ -177,7 +177,10 @@ bool attention_parts(Parts& parts) {
   }
   const auto precision =
       static_cast<DType>(node.get_int("softmax_precision", static_cast<int64_t>(type)));
-  const ValueId weights = parts.cast(parts.emit("Softmax", {parts.cast(biased, precision)}), type);
+  ValueId weights = parts.cast(parts.emit("Softmax", {parts.cast(biased, precision)}), type);
+  if (node.get_int("nan_guard") != 0) {
+    weights = parts.emit("Where", {parts.emit("IsNaN", {weights}), parts.scalar(type, 0), weights});
+  }
   const ValueId y =
       zero_blind_rows(parts, grouped_product(parts, weights, parts.cast(v, type)), bias);
 
@@ -274,7 +277,7 @@ Rows attention_rows() {
        "nonpad_kv_seqlen?:int64 -> Y present_key? present_value? qk_matmul_output?",
        "is_causal:flag=0 scale:float q_num_heads:int kv_num_heads:int softcap:float=0 "
        "softmax_precision:int qk_matmul_output_mode:int=0 left_window_size:int=-1 "
-       "right_window_size:int=-1 mask_hides:flag",
+       "right_window_size:int=-1 mask_hides:flag nan_guard:flag",
        infer_attention, attention_parts},
       {"RotaryEmbedding", "X:float cos_cache:X sin_cache:X position_ids?:int64 -> Y",
        "interleaved:flag=0 num_heads:int rotary_embedding_dim:int=0", infer_rotary_embedding,

@@ -286,6 +286,9 @@ bool fuse_attention(Rewriter& rewriter, const Node& node) {
       std::ranges::any_of(path->maskings, is_where)) {
     attributes.push_back(int_attribute("mask_hides", 1));
   }
+  if (rewriter.revision() >= 2 && path->is_guarded) {
+    attributes.push_back(int_attribute("nan_guard", 1));
+  }
   ValueId result = rewriter.emit(node, "Attention", std::move(inputs), std::move(attributes));
   rewriter.absorb(result, path->passed);
   // The model's own merging of the heads then cancels these.

@@ -106,6 +106,7 @@ class ExecuteContext {
     return TENON_HAS(TenonExecuteContext, raw_, should_stop) && raw_->should_stop(raw_->self) != 0;
   }
   /// False under Tenon 0.1, where only init has the constant store.
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): the field is a pointer
   bool has_constants() const { return TENON_HAS(TenonExecuteContext, raw_, constants); }
   /// For what a new shape needs packed in another way. Entries stay as long as the delegate.
   ConstantStore constants() const { return ConstantStore(raw_->constants); }

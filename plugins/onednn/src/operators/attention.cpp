@@ -58,6 +58,7 @@ void lower_attention(Builder& builder, Node node) {
         with_contiguous_rows(builder, rows).broadcast_to({dims[0], dims[1], dims[2], rows.dims[3]});
   }
   attention.mask_hides = node.get_int("mask_hides") != 0;
+  attention.nan_guard = node.get_int("nan_guard") != 0;
   attention.causal = node.get_int("is_causal") != 0;
   attention.scale = node.get_float("scale", 1 / std::sqrt(static_cast<float>(dims[3])));
 

@@ -15,6 +15,8 @@ struct Attention {
   View mask;
   /// Whether a hugely negative mask stands in for the score, even for a NaN.
   bool mask_hides = false;
+  /// Whether weights that are NaN count as 0.
+  bool nan_guard = false;
   bool causal = false;
   float scale = 1;
   View output;

@@ -34,7 +34,7 @@ void transpose_4x4(Rows<const float> from, Rows<float> to) {
 template <class Visit>
 void with_width_of(DType dtype, const Visit& visit) {
   switch (kit::bit_width(dtype)) {
-    case 8:
+    case 8:  // NOLINT(bugprone-branch-clone): the types differ
       return visit(uint8_t());
     case 16:
       return visit(uint16_t());
