@@ -92,7 +92,7 @@ def check_data_sets(tenon: Tenon, entry: Entry) -> str:
         expected = list(tensors(data_set, "output").values())
         feed = tensors(data_set, "input")
         actual = tenon.run(feed)
-        if entry.form.endswith("int8"):
+        if entry.form.endswith("int8") and entry.network == "minilm":
             real = feed["attention_mask"] != 0
             actual, expected = [actual[0][real]], [expected[0][real]]
         errors.append(worst_error(actual, expected, entry.tolerance))
@@ -135,7 +135,7 @@ def checks(tenon: Tenon, entry: Entry) -> Iterator[Callable[[], str]]:
     yield partial(
         check_decoding if entry.network == "distilgpt2" else check_data_sets, tenon, entry
     )
-    if entry.form.endswith(("int8", "qdq")):
+    if entry.form.endswith(("int8", "qdq")) and entry.network != "lstm":
         yield partial(check_stepwise, tenon)
     if tenon.backend == "onednn" and entry.name in WHOLLY_ON_ONEDNN:
         yield partial(check_placement, tenon)

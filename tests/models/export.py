@@ -5,7 +5,6 @@ A model that is already there is left alone.
 """
 
 import argparse
-import shutil
 import sys
 import tempfile
 import traceback
@@ -15,33 +14,41 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
+import published
 import samples
-from huggingface_hub import hf_hub_download
 from zoo import ENTRIES, Entry, cache_dir, entry_named
 
-PUBLISHED = {"minilm": "Xenova/all-MiniLM-L6-v2"}
-PUBLISHED_FILES = {"published": "onnx/model.onnx", "published-int8": "onnx/model_quantized.onnx"}
 
-
-def _quantise_statically(source: Path, target: Path, network: str) -> None:
+def _quantise_statically(source: Path, target: Path, entry: Entry) -> None:
     from onnxruntime import quantization
 
     class Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
         def __init__(self) -> None:
-            self.feeds = iter([samples.example(network)])
+            self.feeds = iter([samples.example(entry.network)])
 
         def get_next(self) -> samples.Feed | None:
             return next(self.feeds, None)
 
-    quantization.quantize_static(source, target, Calibration(), per_channel=True)
+    options: dict[str, Any] = {"per_channel": True}
+    # ONNX Runtime is quickest on unsigned values. The other networks keep the default, signed ones.
+    if entry.network in ("resnet50", "mobilenetv2", "yolo"):
+        options["activation_type"] = quantization.QuantType.QUInt8
+    if entry.form == "qoperator":
+        format_ = quantization.QuantFormat.QOperator
+        options |= {"quant_format": format_, "per_channel": False, "reduce_range": True}
+    if entry.network == "minilm":  # its mask has no range to calibrate
+        options["op_types_to_quantize"] = ["MatMul"]
+    quantization.quantize_static(source, target, Calibration(), **options)
 
 
 def _derive(entry: Entry, target: Path) -> str:
     """Runs one of ONNX Runtime's tools on the network's plain export, or on its fused one."""
-    base = f"{entry.network}-fused" if entry.form == "fused-int8" else entry.network
+    # The published MiniLM's opset is too old for a scale for each column.
+    bases = {"minilm-fused-int8": "minilm-fused", "minilm-qdq": "minilm-torchscript"}
+    base = bases.get(entry.name, entry.network)
     source = ensure(ENTRIES[base]) / "model.onnx"
-    if entry.form == "qdq":
-        _quantise_statically(source, target, entry.network)
+    if entry.form in ("qdq", "qoperator"):
+        _quantise_statically(source, target, entry)
     elif entry.form.endswith("int8"):
         from onnxruntime.quantization import quantize_dynamic
 
@@ -51,7 +58,10 @@ def _derive(entry: Entry, target: Path) -> str:
     elif entry.form == "float16":
         from onnxruntime.transformers.float16 import convert_float_to_float16
 
-        onnx.save(convert_float_to_float16(onnx.load(source)), target)
+        onnx.save(
+            convert_float_to_float16(onnx.load(source), keep_io_types=entry.network != "minilm"),
+            target,
+        )
     else:
         from onnxruntime.transformers.optimizer import optimize_model
 
@@ -79,11 +89,8 @@ def _write_large_table(target: Path) -> str:
 
 
 def _write_model(entry: Entry, target: Path) -> str:
-    if entry.form in PUBLISHED_FILES:
-        shutil.copyfile(
-            hf_hub_download(PUBLISHED[entry.network], PUBLISHED_FILES[entry.form]), target
-        )
-        return PUBLISHED[entry.network]
+    if entry.form.startswith("published"):
+        return published.fetch(entry.name, target)
     if entry.form == "generated":
         return _write_large_table(target)
     if entry.form not in ("torchscript", "dynamo"):

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import seeded_networks
 import timm
 import torch
+import torchvision
 import transformers
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 from samples import DECODERS, Decoder, Feed
@@ -32,17 +34,17 @@ class Flat(torch.nn.Module):
         return self.call(self.inner, *tensors)
 
 
-def _seeded(architecture: str) -> torch.nn.Module:
+def _seeded(make: Callable[[], torch.nn.Module], *shape: int) -> torch.nn.Module:
     """Random weights, with batch norm's statistics measured so that activations stay near 1."""
     torch.manual_seed(0)
-    module: torch.nn.Module = timm.create_model(architecture)
+    module = make()
     for layer in module.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = None
             torch.nn.init.uniform_(layer.weight, 0.5, 1.0)
             torch.nn.init.normal_(layer.bias, 0.5, 0.2)
     with torch.no_grad():
-        module.train()(torch.randn(4, 3, 224, 224))
+        module.train()(torch.randn(4, *(shape or (3, 224, 224))))
     return module
 
 
@@ -56,7 +58,17 @@ def _timm(name: str, may_seed: bool = False) -> Network:
     except (HfHubHTTPError, LocalEntryNotFoundError):
         if not may_seed:
             raise
-    return _classifier(_seeded(name), f"seeded random: the hub did not serve timm/{name}")
+    module = _seeded(lambda: timm.create_model(name))
+    return _classifier(module, f"seeded random: the hub did not serve timm/{name}")
+
+
+def _untrained(make: Callable[[], torch.nn.Module], *shape: int) -> Network:
+    return _classifier(_seeded(make, *shape), "seeded random")
+
+
+def _deeplab() -> torch.nn.Module:
+    inner = torchvision.models.segmentation.deeplabv3_mobilenet_v3_large(weights_backbone=None)
+    return Flat(inner, lambda model, pixels: model(pixels)["out"])
 
 
 def _vit() -> Network:
@@ -109,6 +121,13 @@ NETWORKS: dict[str, Callable[[], Network]] = {
     "resnet50": lambda: _timm("resnet50.a1_in1k"),
     "mobilenetv2": lambda: _timm("mobilenetv2_100.ra_in1k", may_seed=True),
     "efficientnet-b0": lambda: _timm("efficientnet_b0.ra_in1k", may_seed=True),
+    "resnext50": lambda: _untrained(torchvision.models.resnext50_32x4d),
+    "swin-t": lambda: _untrained(lambda: timm.create_model("swin_tiny_patch4_window7_224")),
+    "deeplabv3": lambda: _untrained(_deeplab),
+    "yolo": lambda: _untrained(seeded_networks.Detector),
+    "unet": lambda: _untrained(seeded_networks.UNet, 3, 64, 64),
+    "lstm": lambda: _untrained(lambda: seeded_networks.Recurrent(torch.nn.LSTM), 2, 128),
+    "gru": lambda: _untrained(lambda: seeded_networks.Recurrent(torch.nn.GRU), 2, 128),
     "vit-b16": _vit,
     "minilm": lambda: _text_encoder(
         "sentence-transformers/all-MiniLM-L6-v2", ["input_ids", "attention_mask", "token_type_ids"]

@@ -39,6 +39,16 @@ DECODERS = {
     "smollm2": Decoder("HuggingFaceTB/SmolLM2-135M-Instruct", layers=30, heads=3),
 }
 LARGE_TABLE_ROWS = 560_000
+#: The one input of each network that takes no 224x224 image, less its batch axis.
+INPUTS = {
+    "deeplabv3": ("input", (3, 320, 320)),
+    "yolo": ("input", (3, 640, 640)),
+    "unet": ("input", (3, 256, 256)),
+    "lstm": ("input", (100, 128)),
+    "gru": ("input", (100, 128)),
+    "ocr-detector": ("x", (3, 640, 480)),
+    "ocr-recogniser": ("x", (3, 48, 320)),
+}
 #: "The quick brown fox jumps over the", in GPT-2's vocabulary.
 PROMPT = [464, 2068, 7586, 21831, 18045, 625, 262]
 
@@ -55,6 +65,30 @@ def _sentences(lengths: list[int], token_types: bool) -> Feed:
         row[:length] = [101, *generator.integers(2000, 20000, length - 2), 102]
     feed: Feed = {"input_ids": ids, "attention_mask": (ids != 0).astype(np.int64)}
     return feed | {"token_type_ids": np.zeros_like(ids)} if token_types else feed
+
+
+def _plain_feed(network: str, batch: int) -> Feed:
+    name, shape = INPUTS.get(network, ("input", (3, 224, 224)))
+    return {name: _noise(batch, *shape)}
+
+
+def _one_request(network: str) -> Feed | None:
+    """For the published networks whose inputs are not just noise."""
+    generator = np.random.default_rng(1)
+    if network == "magika":
+        return {"bytes": generator.integers(0, 256, (1, 2048), np.int32)}
+    if network == "silero-vad":
+        state = np.zeros((2, 1, 128), np.float32)
+        return {"input": 0.1 * _noise(1, 576), "state": state, "sr": np.array(16000)}
+    if network == "piper":
+        scales = np.array([0.667, 1, 0.8], np.float32)
+        phonemes = generator.integers(3, 60, (1, 80))
+        return {"input": phonemes, "input_lengths": np.array([80]), "scales": scales}
+    if network == "kokoro":
+        phonemes = np.pad(generator.integers(43, 68, (1, 18)), [(0, 0), (1, 1)])
+        speed = np.ones(1, np.float32)
+        return {"input_ids": phonemes, "style": 0.1 * _noise(1, 256), "speed": speed}
+    return None
 
 
 def decode(
@@ -80,7 +114,7 @@ def example(network: str) -> Feed:
         return _sentences([9, 6], network == "minilm")
     if network == "whisper-tiny-encoder":
         return {"input_features": _noise(2, 80, 3000)}
-    return {"input": _noise(2, 3, 224, 224)}
+    return _plain_feed(network, 2)
 
 
 def feeds(network: str, run: Runner) -> list[Feed]:
@@ -94,4 +128,6 @@ def feeds(network: str, run: Runner) -> list[Feed]:
         return [{"input_features": 0.5 * _noise(1, 80, 3000)}]
     if network == "large-table":
         return [{"ids": np.array(ids)} for ids in ([LARGE_TABLE_ROWS - 1], [0, 530_000, 7])]
-    return [{"input": _noise(batch, 3, 224, 224)} for batch in (1, 3)]
+    if request := _one_request(network):
+        return [request]
+    return [_plain_feed(network, batch) for batch in (1, 3)]

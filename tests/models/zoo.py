@@ -1,5 +1,6 @@
 """The whole models that Tenon is checked on, and where their exported files live."""
 
+import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,7 +29,12 @@ QUANTISED = 5e-2
 # and without its optimiser differs from itself by 6.4e-2 on real tokens, and by 0.34 on padding,
 # which only the stepwise check compares.
 DYNAMICALLY_QUANTISED = 1e-1
+# Seeded weights spread such a step further: ONNX Runtime differs from itself by 1.4e-1 on them.
+SEEDED_AND_QUANTISED = 2e-1
 HALF_PRECISION = 1e-2
+# Kokoro's phases are chaotic: changing its style by one bit moves ONNX Runtime's own waveform by
+# half of its peak. This asks only for the same length and no NaN; tests/apps compares the sound.
+SAME_LENGTH = math.inf
 
 ENTRIES = {
     entry.name: entry
@@ -51,6 +57,25 @@ ENTRIES = {
         *_from_both_exporters("distilgpt2"),
         Entry("smollm2", "smollm2", "torchscript"),
         *_from_both_exporters("whisper-tiny-encoder"),
+        Entry("resnet50-qdq", "resnet50", "qdq", QUANTISED),
+        Entry("resnet50-qoperator", "resnet50", "qoperator", QUANTISED),
+        Entry("resnet50-float16", "resnet50", "float16", HALF_PRECISION),
+        Entry("mobilenetv2-qdq", "mobilenetv2", "qdq", QUANTISED),
+        Entry("mobilenetv2-qoperator", "mobilenetv2", "qoperator", QUANTISED),
+        Entry("efficientnet-b0-qdq", "efficientnet-b0", "qdq", SEEDED_AND_QUANTISED),
+        Entry("yolo-qdq", "yolo", "qdq", SEEDED_AND_QUANTISED),
+        Entry("minilm-qdq", "minilm", "qdq", QUANTISED),
+        Entry("resnet18-int8", "resnet18", "int8", DYNAMICALLY_QUANTISED),
+        Entry("lstm-int8", "lstm", "int8", DYNAMICALLY_QUANTISED),
+        *(
+            Entry(name, name, "torchscript")
+            for name in ("resnext50", "swin-t", "deeplabv3", "yolo", "unet", "lstm", "gru")
+        ),
+        *(
+            Entry(name, name, "published")
+            for name in ("magika", "ocr-detector", "ocr-recogniser", "silero-vad", "piper")
+        ),
+        Entry("kokoro", "kokoro", "published", SAME_LENGTH),
         Entry("large-table", "large-table", "generated"),
     ]
 }
