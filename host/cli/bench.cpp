@@ -1,9 +1,11 @@
 // tenon bench
 #include <algorithm>
 #include <numeric>
+#include <optional>
 
 #include "base/text.hpp"
 #include "model_job.hpp"
+#include "profile.hpp"
 #include "terminal.hpp"
 
 namespace tenon::cli {
@@ -43,6 +45,21 @@ std::vector<double> timed_runs(const Method& method, std::span<const Tensor> inp
   return times;
 }
 
+// From runs of its own, since tracing slows a run a little.
+Profile profile_of(const ModelJob& job, const Method& method, std::span<const Tensor> inputs,
+                   size_t runs) {
+  constexpr size_t kMostRuns = 20;
+  Profile profile(method);
+  for (size_t i = 0; i < std::min(runs, kMostRuns); ++i) {
+    job.host().start_trace();
+    method.run(inputs).get();
+    profile.add_run(job.host().stop_trace());
+    // The helper threads have gone to sleep meanwhile.
+    method.run(inputs).get();
+  }
+  return profile;
+}
+
 int bench_model(const Arguments& arguments) {
   const int runs = arguments.number("--runs", 0);
   const int warmup = arguments.number("--warmup", 0, 0);
@@ -59,6 +76,8 @@ int bench_model(const Arguments& arguments) {
   write_output_files(job.trace_files());
 
   const size_t count = times.size();
+  std::optional<Profile> profile;
+  if (arguments.has("--profile")) profile = profile_of(job, method, inputs, count);
   const std::pair<std::string, double> figures[] = {
       {"load", load_ms},
       {"first", first_ms},
@@ -71,6 +90,7 @@ int bench_model(const Arguments& arguments) {
     boost::json::object result = {{"runs", count}, {"threads", job.host().threads()}};
     for (const auto& [name, ms] : figures) result[name + "_ms"] = ms;
     result["backends"] = used_backends_json(method);
+    if (profile) result["profile"] = profile->json();
     print_result_json(result);
     return kDone;
   }
@@ -78,6 +98,7 @@ int bench_model(const Arguments& arguments) {
                        used_backends_text(method), counted(count, "run"),
                        counted(job.host().threads(), "thread")));
   for (const auto& [name, ms] : figures) print_line(formatted("  {:<7}{:>11.3f} ms", name, ms));
+  if (profile) profile->print();
   return kDone;
 }
 
@@ -86,11 +107,13 @@ const Registration kBenchCommand([] {
       .name = "bench",
       .summary = "Time a model",
       .examples = {"tenon bench model.onnx --runs 100 --threads 4",
+                   "tenon bench model.onnx --input inputs.npz --profile",
                    "tenon bench model.onnx --shape ids=1x128 --use onednn --json"},
       .parameters = model_job_parameters(
           {{"--runs", "Runs to time after the first (default: two seconds' worth)", Arity::One,
             "N"},
            {"--warmup", "Untimed runs between the first and the others", Arity::One, "N"},
+           {"--profile", "Show the time by backend, operator and node", Arity::Switch},
            trace_parameter()}),
       .takes_model = true,
       .run = bench_model};

@@ -4,6 +4,7 @@
 #include <boost/json/value.hpp>
 
 #include "base/text.hpp"
+#include "npz.hpp"
 #include "runtime/inspection.hpp"
 #include "terminal.hpp"
 #include "tools/inputs.hpp"
@@ -18,8 +19,17 @@ Host open_traced_host(const Arguments& arguments) {
 }
 
 InputRequest input_request(const Arguments& arguments, bool random) {
-  return {arguments.all("--input"), arguments.all("--shape"),
-          random || arguments.has("--random-inputs")};
+  InputRequest request = {{}, arguments.all("--shape"), random || arguments.has("--random-inputs")};
+  for (const std::string& text : arguments.all("--input")) {
+    if (!is_npz(text)) {
+      request.files.push_back(text);
+    } else if (request.archive) {
+      bad_usage("--input gives two .npz archives; give one, and NAME=FILE for any other input");
+    } else {
+      request.archive = open_npz(text);
+    }
+  }
+  return request;
 }
 
 }  // namespace
@@ -27,7 +37,8 @@ InputRequest input_request(const Arguments& arguments, bool random) {
 std::vector<Parameter> model_job_parameters(const std::vector<Parameter>& more) {
   std::vector<Parameter> parameters = {
       {"MODEL", "An ONNX model or a .tenon program"},
-      {"--input", "Read an input from a .npy or .pb file", Arity::Many, "NAME=FILE"},
+      {"--input", "Read an input from a .npy or .pb file, or all of them from one FILE.npz",
+       Arity::Many, "NAME=FILE"},
       {"--random-inputs", "Make up the inputs that have no file", Arity::Switch},
   };
   parameters.insert(parameters.end(), more.begin(), more.end());

@@ -73,9 +73,48 @@ Tensor random_container(DType dtype, const ContentType& content, std::mt19937& r
   return Tensor::sequence(std::move(items)).get();
 }
 
-Tensor read_input(const MethodMeta& meta, const TensorInfo& info, std::string_view file,
+// Where an input comes from.
+struct InputSource {
+  std::string place;
+  std::function<Tensor()> read;
+};
+using InputSources = std::vector<std::optional<InputSource>>;
+
+void add_archive(const MethodMeta& meta, const InputArchive& archive, InputSources& sources,
+                 const Logger& log) {
+  auto unused = archive.arrays;
+  std::vector<std::string> names;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    names.push_back(meta.inputs()[i].name);
+    auto array = unused.extract(names.back());
+    if (!array) array = unused.extract(formatted("arr_{}", i));
+    if (!array || sources[i]) continue;
+    const std::string place = formatted("{}, array {}", archive.file, in_quotes(array.key()));
+    sources[i] = {place, [place, read = array.mapped()] {
+                    try {
+                      return read();
+                    } catch (const Exception& exception) {
+                      throw Exception(at_place(printable(place), exception.error()));
+                    }
+                  }};
+  }
+  for (const auto& [name, read] : unused) {
+    const std::string fault =
+        formatted("{}: the model has no input {}", printable(archive.file), in_quotes(name));
+    // A name near that of a missing input is a slip, which random values would hide.
+    const size_t meant = std::ranges::find(names, nearest(name, names)) - names.begin();
+    if (unused.size() == archive.arrays.size() || (meant < names.size() && !sources[meant])) {
+      raise(ErrorCode::InvalidArgument, "{}: it takes {}{}", fault,
+            names.empty() ? "none" : printable(join(names)), did_you_mean(name, names));
+    }
+    log.notice(fault + ", so that array is ignored");
+  }
+}
+
+Tensor read_input(const MethodMeta& meta, const TensorInfo& info, const InputSource& source,
                   const Logger& log) {
-  Tensor tensor = read_value_file(file, info.dtype, meta.content_of(info.name)).get();
+  const std::string& file = source.place;
+  Tensor tensor = source.read();
   if (tensor.dtype() == DType::EmptyOptional) return tensor;
   const DType has = tensor.dtype();
   const bool converts = (has == DType::Float64 && info.dtype == DType::Float32) ||
@@ -92,8 +131,7 @@ Tensor read_input(const MethodMeta& meta, const TensorInfo& info, std::string_vi
   return tensor;
 }
 
-void require_all_inputs(const MethodMeta& meta,
-                        std::span<const std::optional<std::string_view>> files) {
+void require_all_inputs(const MethodMeta& meta, const InputSources& files) {
   std::vector<std::string> missing;
   for (size_t i = 0; i < files.size(); ++i) {
     const TensorInfo& info = meta.inputs()[i];
@@ -107,13 +145,18 @@ void require_all_inputs(const MethodMeta& meta,
 
 std::vector<Tensor> gather(const MethodMeta& meta, const InputRequest& request, const Logger& log) {
   const std::vector<TensorInfo>& infos = meta.inputs();
-  std::vector<std::optional<std::string_view>> files(infos.size());
+  InputSources files(infos.size());
   for (const std::string& text : request.files) {
     const auto [input, file] = split_assignment(meta, text, "--input NAME=FILE");
-    if (std::exchange(files[input], file)) {
-      raise(ErrorCode::InvalidConfig, "--input gives {} twice", in_quotes(infos[input].name));
+    const TensorInfo& info = infos[input];
+    const auto read = [&meta, &info, path = file] {
+      return read_value_file(path, info.dtype, meta.content_of(info.name)).get();
+    };
+    if (std::exchange(files[input], InputSource{std::string(file), read})) {
+      raise(ErrorCode::InvalidConfig, "--input gives {} twice", in_quotes(info.name));
     }
   }
+  if (request.archive) add_archive(meta, *request.archive, files, log);
   std::vector<std::optional<Shape>> known(infos.size());
   for (const std::string& text : request.shapes) {
     const ShapeFlag flag = parse_shape_flag(meta, text).get();
@@ -132,7 +175,7 @@ std::vector<Tensor> gather(const MethodMeta& meta, const InputRequest& request, 
     inputs[i] = read_input(meta, infos[i], *files[i], log);
     if (known[i] && *known[i] != inputs[i].shape()) {
       raise(ErrorCode::InvalidArgument, "{}: it holds {}, but --shape says {}",
-            printable(*files[i]), type_and_shape(inputs[i]), shape_text(*known[i]));
+            printable(files[i]->place), type_and_shape(inputs[i]), shape_text(*known[i]));
     }
     known[i] = inputs[i].shape();
   }
@@ -188,7 +231,10 @@ NamedTensors gather_named_inputs(const MethodMeta& meta, const InputRequest& req
     const auto is_for_it = [&](const std::string& text) {
       return text.starts_with(info.name + '=');
     };
-    if (std::ranges::any_of(request.files, is_for_it)) infos.push_back(info);
+    if (std::ranges::any_of(request.files, is_for_it) ||
+        (request.archive && request.archive->arrays.contains(info.name))) {
+      infos.push_back(info);
+    }
   }
   std::vector<Tensor> inputs = gather({meta.name(), infos, {}, {}, details}, request, log);
   NamedTensors named;

@@ -1,6 +1,9 @@
 // A method's inputs, from what the command line says of them.
 #pragma once
 
+#include <functional>
+#include <map>
+#include <optional>
 #include <random>
 #include <tenon/method.hpp>
 #include <tenon/method_meta.hpp>
@@ -22,6 +25,13 @@ Result<ShapeFlag> parse_shape_flag(const MethodMeta& meta, std::string_view text
 /// A value of a declared type, as gather_inputs() makes one up. Throws.
 Tensor random_input(DType dtype, const ContentType& content, Shape shape, std::mt19937& random);
 
+/// A file of arrays that have the names of inputs, or are arr_0, arr_1, ... in their order.
+struct InputArchive {
+  std::string file;
+  /// Each reads its array, and throws.
+  std::map<std::string, std::function<Tensor()>> arrays = {};
+};
+
 struct InputRequest {
   /// "NAME=FILE"; a method of one input needs no name.
   std::vector<std::string> files = {};
@@ -29,6 +39,8 @@ struct InputRequest {
   std::vector<std::string> shapes = {};
   /// Whether an input with no file is random, rather than an error.
   bool random = false;
+  /// Gives the inputs that `files` does not.
+  std::optional<InputArchive> archive = {};
 };
 
 /// In the method's order. An optional input with no file is none, unless the inputs are random.

@@ -118,6 +118,25 @@ TEST_F(BenchCommand, RunsAsOftenAsItIsToldAndOrdersItsFigures) {
   EXPECT_EQ(run_tenon(command("bench", {"--runs", "0"})).status, 2);
 }
 
+TEST_F(BenchCommand, AProfileAccountsForTheWholeRunByBackendOperatorAndNode) {
+  const boost::json::value profile =
+      tenon_json(command("bench", {"--runs", "3", "--profile"})).at("profile");
+  const auto number = [](const boost::json::value& value) { return value.to_number<double>(); };
+  EXPECT_EQ(number(profile.at("regions")), 2);
+  for (const char* table : {"backends", "operators", "nodes"}) {
+    double ms = number(profile.at("between_ms"));
+    for (const boost::json::value& row : profile.at(table).as_array()) ms += number(row.at("ms"));
+    EXPECT_NEAR(ms, number(profile.at("total_ms")), 1e-3) << table;
+  }
+  const auto is_squash = [](const boost::json::value& node) {
+    return node.at("name") == "squash" && node.at("op") == "Sigmoid" &&
+           node.at("backend") == "portable";
+  };
+  EXPECT_EQ(std::ranges::count_if(profile.at("nodes").as_array(), is_squash), 1);
+  EXPECT_THAT(run_tenon(command("bench", {"--runs", "1", "--profile"})).out,
+              ::testing::HasSubstr("Changing regions: 2 regions"));
+}
+
 using VerifyCommand = CommandTest;
 
 TEST_F(VerifyCommand, SortsCasesIntoPassedRefusedAndWrong) {
