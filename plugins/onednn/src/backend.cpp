@@ -1,5 +1,6 @@
 // The tuned CPU backend: Highway kernels that fuse layers, and oneDNN's primitives.
 #include <algorithm>
+#include <mutex>
 #include <string>
 #include <tenon/kit/shape_cache.hpp>
 #include <tenon/plugin.hpp>
@@ -12,7 +13,7 @@ namespace tenon::onednn {
 namespace {
 
 /// Raise it when the bytes behind a layout key of the constant store change.
-constexpr int kPackingVersion = 2;
+constexpr int kPackingVersion = 3;
 
 Verdict check_tensor(Value value, bool may_be_empty) {
   if (!value.is_static()) return decline("a shape depends on data");
@@ -57,12 +58,13 @@ Verdict check_weights(const plugin::Match& match) {
 
 using OperatorTable = std::unordered_map<std::string_view, const Operator*>;
 
-Region::Settings settings_of(const plugin::BackendInitContext& context) {
+Region::Settings settings_of(const plugin::BackendInitContext& context, const Kernels& kernels) {
   const std::string_view family = context.get_runtime_spec_string("convolutions").value_or("auto");
   Region::Settings settings;
   settings.threads = team_for(context.threads(), context.options()).size();
   settings.bfloat16 = context.get_runtime_spec_string("fpmath").value_or("strict") == "bf16";
   settings.winograd = context.get_runtime_spec_bool("winograd").value_or(true);
+  settings.integers = kernels.byte_packing != Packing::Words;
   if (family == "onednn") {
     settings.primitives = Region::Primitives::All;
   } else if (family == "auto" && settings.bfloat16 && onednn_has_bfloat16()) {
@@ -83,7 +85,7 @@ class RegionDelegate final : public plugin::Delegate {
  public:
   RegionDelegate(const plugin::BackendInitContext& context, const Kernels& kernels,
                  const OperatorTable& operators)
-      : region_(context.graph(), kernels, settings_of(context)),
+      : region_(context.graph(), kernels, settings_of(context, kernels)),
         programs_(shapes_to_keep(context.graph())) {
     lowerings_.reserve(context.graph().nodes().size());
     for (const Node node : context.graph().nodes()) {
@@ -91,7 +93,7 @@ class RegionDelegate final : public plugin::Delegate {
     }
     // Lowering now packs the weights, which a compiled program then holds.
     const Team team = team_for(context.threads(), context.options());
-    kept_bytes_ = lower(context.graph(), context.constants(), team).kept_bytes;
+    kept_bytes_ = lower_all(context.graph(), context.constants(), team)->program.kept_bytes;
   }
 
   plugin::Status execute(const plugin::ExecuteContext& context) override {
@@ -99,26 +101,48 @@ class RegionDelegate final : public plugin::Delegate {
       if (!context.has_constants()) {
         throw plugin::Failure(plugin::fail("this build of onednn needs Tenon 0.2 or later"));
       }
-      return lower(context.graph(), context.constants(),
-                   team_for(context.threads(), context.options()));
+      return program_for(context);
     });
-    return program->execute(context, region_.kernels());
+    return (*program)->execute(context, region_.kernels());
   }
 
   size_t kept_bytes() const override { return kept_bytes_; }
 
  private:
-  Program lower(plugin::Graph graph, plugin::ConstantStore store, const Team& team) const {
-    Builder builder(region_, graph, store, team);
-    for (const Node node : graph.nodes()) {
-      if (builder.begin(node)) lowerings_[node.index()](builder, node);
+  Builder::Lower lower_node() const {
+    return [this](Builder& builder, Node node) { lowerings_[node.index()](builder, node); };
+  }
+
+  std::shared_ptr<const Journal> lower_all(plugin::Graph graph, plugin::ConstantStore store,
+                                           const Team& team) {
+    std::shared_ptr<const Journal> journal =
+        Builder(region_, graph, store, team).lower_all(lower_node());
+    const std::lock_guard lock(mutex_);
+    return base_ = journal;
+  }
+
+  std::shared_ptr<const Program> program_for(const plugin::ExecuteContext& context) {
+    const Team team = team_for(context.threads(), context.options());
+    const plugin::TraceScope scope(context.tracer(), "lower");
+    std::shared_ptr<const Journal> base;
+    {
+      const std::lock_guard lock(mutex_);
+      base = base_;
     }
-    return builder.finish();
+    Builder builder(region_, context.graph(), context.constants(), team);
+    if (builder.lower_changes(base, lower_node()))
+      return std::make_shared<Program>(builder.finish());
+    const plugin::TraceScope whole(context.tracer(), "lower all");
+    base = lower_all(context.graph(), context.constants(), team);
+    return {base, &base->program};
   }
 
   Region region_;
   std::vector<void (*)(Builder&, Node)> lowerings_;
-  kit::ShapeCache<Program> programs_;
+  kit::ShapeCache<std::shared_ptr<const Program>> programs_;
+  std::mutex mutex_;
+  /// The last lowering of the whole region.
+  std::shared_ptr<const Journal> base_;
   size_t kept_bytes_ = 0;
 };
 
@@ -135,7 +159,10 @@ class OneDnnBackend final : public plugin::Backend {
           resampling_operators, recurrent_operators, integer_operators}) {
       for (const Operator& entry : family()) operators_.push_back(entry);
     }
-    for (const Operator& entry : operators_) by_op_.emplace(entry.op, &entry);
+    for (const Operator& entry : operators_) {
+      const std::string_view op = entry.op;
+      by_op_.emplace(op.substr(op.find_last_of(':') + 1), &entry);  // without its domain
+    }
   }
 
   static Verdict is_available(const plugin::OpenContext& /*context*/) {
@@ -145,9 +172,11 @@ class OneDnnBackend final : public plugin::Backend {
 
   plugin::Description describe() const override {
     plugin::Description description;
-    description.text = "oneDNN " + onednn_version() + ", " + kernels_.isa + " kernels";
-    description.fingerprint =
-        onednn_fingerprint() + "/" + kernels_.isa + "/" + std::to_string(kPackingVersion);
+    description.text = "oneDNN " + onednn_version() + ", " + kernels_.isa + " kernels" +
+                       (kernels_.byte_packing == Packing::Bytes ? " with VNNI" : "");
+    description.fingerprint = onednn_fingerprint() + "/" + kernels_.isa + "/" +
+                              std::to_string(static_cast<int>(kernels_.byte_packing)) + "/" +
+                              std::to_string(kPackingVersion);
     description.dynamic_shapes = true;
     description.check_ignores_shapes = true;
     description.reentrant = true;
@@ -160,7 +189,7 @@ class OneDnnBackend final : public plugin::Backend {
       const std::string name = entry.pattern;
       const std::string op = entry.op;
       all.push_back({name, op, entry.dtypes});
-      if (!entry.needs_weights) continue;
+      if (!entry.packs_weights) continue;
       all.push_back({name + "_quantized_weights", op + "(x, DequantizeLinear)"});
       all.push_back({name + "_quantized_bias", op + "(x, DequantizeLinear, DequantizeLinear)"});
     }
@@ -172,7 +201,7 @@ class OneDnnBackend final : public plugin::Backend {
     for (const Node node : match.nodes()) {
       if (Verdict verdict = check_node(*by_op_.at(node.op()), node); !verdict) return verdict;
     }
-    return by_op_.at(match.root().op())->needs_weights ? check_weights(match) : accept();
+    return match.root().op() == "ConvTranspose" ? check_weights(match) : accept();
   }
 
   plugin::Result<std::unique_ptr<plugin::Delegate>> init(
@@ -181,7 +210,7 @@ class OneDnnBackend final : public plugin::Backend {
   }
 
  private:
-  const Kernels& kernels_;
+  Kernels kernels_;
   Operators operators_;
   OperatorTable by_op_;
 };

@@ -38,6 +38,54 @@ TEST(Convolution, WinogradTakesAnyPaddingAndActivation) {
   }
 }
 
+TEST(Convolution, WinogradTakesChannelsThatFillNoWholeVector) {
+  for (const Shape& shape : {Shape{1, 21, 18, 21}, Shape{2, 37, 33, 30}}) {
+    EXPECT_THAT(checked(residual_block(shape)).steps, ElementsAre("winograd_4x4", "winograd_4x4"));
+  }
+}
+
+TEST(Convolution, WeightsAndBiasesMayBeComputed) {
+  for (const int64_t groups : {1, 2, 10}) {
+    Network net;
+    const ValueId x = net.conv(net.random({2, 3, 9, 7}), {10, 3, 1, 1});
+    const std::vector<Attribute> attributes = {integer("group", groups),
+                                               ints("pads", {1, 0, 2, 1})};
+    const ValueId filters = net.node("Transpose", {net.random({2, 3, 10 / groups, 70})});
+    net.output(net.node("Conv", {x, filters, net.random({70})}, attributes));
+    net.output(
+        net.node("Conv", {x, net.weights({10, 10 / groups, 3, 3}), net.random({10})}, attributes));
+    checked(net);
+  }
+}
+
+TEST(Convolution, TapsFarInThePaddingAddNothing) {
+  for (const int64_t dilation : {5, 30}) {
+    Network net;
+    net.output(net.conv(net.random({2, 131, 11, 13}), {37, 131, 3, 3}, 1, dilation, 1, dilation));
+    checked(net);
+  }
+}
+
+TEST(Convolution, WideDepthwiseWindowsMatchPortable) {
+  for (const int64_t side : {5, 7}) {
+    Network net;
+    net.output(net.conv(net.random({1, 37, 12, 17}), {37, 1, side, side}, 1, side / 2, 37));
+    checked(net);
+  }
+}
+
+TEST(Convolution, ATransposedLayerOfFewFeaturesMatchesPortable) {
+  for (const int64_t features : {1, 3}) {
+    Network net;
+    const ValueId y = net.node(
+        "ConvTranspose",
+        {net.random({2, 11, 9, 13}), net.weights({11, features, 2, 3}), net.weights({features})},
+        {ints("strides", {2, 3})});
+    net.output(net.node("Sigmoid", {y}));
+    checked(net);
+  }
+}
+
 TEST(Convolution, NanAndInfinityReachOnlyTheirOwnPixels) {
   const auto poisoned = [](const Shape& filter, int64_t stride, int64_t groups) {
     Tensor image = random_tensor({1, 16, 20, 20});

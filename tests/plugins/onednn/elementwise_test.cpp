@@ -28,6 +28,26 @@ TEST(Elementwise, ActivationsAreAccurateAtEveryScale) {
   }
 }
 
+TEST(Elementwise, MasksAreComputedInsideAChain) {
+  Tensor values = random_tensor({5, 37});
+  values.elements<float>()[40] = NAN;
+  Network net;
+  const ValueId x = net.given(values);
+  const ValueId known = net.node("Not", {net.node("IsNaN", {x})});
+  const ValueId small = net.node("Less", {x, net.random({37})});
+  net.output(net.node("And", {known, net.node("Not", {small})}));
+  net.output(
+      net.node("Where", {net.node("Or", {small, net.node("IsNaN", {x})}), net.random({1}), x}));
+  checked(net);
+}
+
+TEST(Elementwise, ALargeImageIsPooledInPieces) {
+  Network net;
+  const ValueId x = net.conv(net.random({1, 3, 61, 59}), {21, 3, 1, 1});
+  net.output(net.node("GlobalAveragePool", {x})).output(net.node("GlobalMaxPool", {x}));
+  checked(net);
+}
+
 TEST(Elementwise, SqueezeAndExciteKeepsTheChannelsLast) {
   Network net;
   const ValueId x = net.conv(net.random({2, 8, 9, 11}), {40, 8, 1, 1});

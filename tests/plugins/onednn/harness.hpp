@@ -1,6 +1,7 @@
 // Runs a model on onednn alone and on portable alone, and tells which steps onednn took.
 #pragma once
 
+#include <random>
 #include <tenon/tenon.hpp>
 
 #include "support/model_builder.hpp"
@@ -25,6 +26,13 @@ inline Attribute real(std::string name, float value) {
 
 inline Attribute text(std::string name, std::string value) {
   return {.name = std::move(name), .type = AttributeType::String, .strings = {std::move(value)}};
+}
+
+inline Tensor random_bytes(const Shape& shape, DType dtype, unsigned seed = 1) {
+  Tensor bytes = Tensor::allocate(dtype, shape).get();
+  std::mt19937 random(seed);
+  for (size_t i = 0; i < bytes.size(); ++i) static_cast<uint8_t*>(bytes.data())[i] = random();
+  return bytes;
 }
 
 /// A model, and inputs for it.
@@ -107,10 +115,12 @@ inline Outcome checked_on(const Host& host, const Network& network) {
 
 /// Checks every set of kernels, each with its own thread count, and tells of the default one.
 inline Outcome checked(const Network& network) {
-  static const Host hosts[] = {
-      host_with("onednn", {"isa=baseline"}, 1), host_with("onednn", {"isa=sse4"}, 3),
-      host_with("onednn", {"isa=avx2"}, 1), host_with("onednn", {"convolutions=onednn"}, 3),
-      host_with("onednn")};
+  static const Host hosts[] = {host_with("onednn", {"isa=baseline"}, 1),
+                               host_with("onednn", {"isa=sse4"}, 3),
+                               host_with("onednn", {"isa=avx2"}, 1),
+                               host_with("onednn", {"isa=avx2_vnni"}, 2),
+                               host_with("onednn", {"isa=avx512", "convolutions=onednn"}, 3),
+                               host_with("onednn")};
   Outcome outcome;
   for (const Host& host : hosts) {
     SCOPED_TRACE("host " + std::to_string(&host - hosts));

@@ -166,6 +166,18 @@ TEST(Resampling, AnIndexOutOfRangeIsAnError) {
               HasSubstr("index 4 is out of range for an axis of size 4"));
 }
 
+TEST(Recurrent, ThreadsShareTheStepsOfOneWideSequence) {
+  for (const int64_t gates : {3, 4}) {
+    Network net;
+    const int64_t size = 227;
+    net.output(net.node(gates == 3 ? "GRU" : "LSTM",
+                        {net.random({5, 1, 7}), net.weights({1, gates * size, 7}),
+                         net.weights({1, gates * size, size})},
+                        {integer("hidden_size", size)}));
+    checked(net);
+  }
+}
+
 TEST(Recurrent, LstmAndGruMatchPortableInEveryForm) {
   for (int form = 0; form < 18; ++form) {
     SCOPED_TRACE(form);

@@ -72,7 +72,7 @@ TEST(Options, AnEarlierReleasesProgramIsRepackedEvenWhenCompilingIsForbidden) {
 
 TEST(Support, WhatItWouldGetWrongIsDeclinedWithAReason) {
   Network net;
-  net.output(net.node("Conv", {net.random({1, 2, 5, 5}), net.random({3, 2, 3, 3})}));
+  net.output(net.node("ConvTranspose", {net.random({1, 2, 5, 5}), net.random({2, 3, 3, 3})}));
   net.output(net.node("Relu", {net.random({0, 3})}));
   const std::string failure = failure_of(Module::load(host_with("onednn"), net.program()));
   EXPECT_THAT(failure, HasSubstr("the weights are computed at run time"));

@@ -36,6 +36,46 @@ TEST(Shapes, AConstantThatComesFromTheShapeIsNeverPacked) {
   }
 }
 
+TEST(Shapes, AGrowingCacheLowersOnlyTheNodesThatSeeIt) {
+  Network net;
+  ValueId x = net.input("x", {1, 1, 32});
+  const ValueId past = net.input("past", {1, -1, 32});
+  for (int layer = 0; layer < 3; ++layer) {
+    const ValueId keys = net.node("Concat", {past, net.linear(x, 32, 32)}, {integer("axis", 1)});
+    const ValueId mixed = net.node("Attention", {x, keys, keys},
+                                   {integer("q_num_heads", 2), integer("kv_num_heads", 2)});
+    net.output(keys).output(net.node("Reshape", {mixed, net.list({32})}));
+    for (int i = 0; i < 3; ++i)
+      x = net.node("Add", {x, net.node("Tanh", {net.linear(mixed, 32, 32)})});
+  }
+  net.output(x);
+  const Host host = host_with("onednn");
+  const Module module = Module::load(host, net.program()).get();
+  const Module reference = Module::load(host_with("portable"), net.program()).get();
+  for (const int64_t length : {3, 4, 5, 700, 2, 41}) {
+    const std::vector<Tensor> inputs = {random_tensor({1, 1, 32}), random_tensor({1, length, 32})};
+    host.start_trace();
+    const std::vector<Tensor> outputs = module.run(inputs).get();
+    EXPECT_THAT(host.stop_trace(),
+                ::testing::AllOf(::testing::HasSubstr("\"lower\""),
+                                 ::testing::Not(::testing::HasSubstr("lower all"))));
+    const std::vector<Tensor> expected = reference.run(inputs).get();
+    for (size_t i = 0; i < outputs.size(); ++i) EXPECT_TRUE(same_answer(outputs[i], expected[i]));
+  }
+}
+
+TEST(Shapes, APartThatChangesItsMethodLeavesTheRestRight) {
+  Network net;
+  const ValueId image = net.input("image", {1, 16, -1, -1});
+  const ValueId edge =
+      net.node("Slice", {image, net.list({-2, -2}), net.list({99, 99}), net.list({2, 3})});
+  ValueId y = net.node(
+      "Add", {net.node("GlobalAveragePool", {net.conv(image, {16, 16, 3, 3}, 1, 1)}), edge});
+  for (int i = 0; i < 9; ++i) y = net.conv(y, {16, 16, 1, 1});
+  net.output(y);
+  check_at(net, {{1, 16, 3, 3}, {1, 16, 30, 21}, {1, 16, 31, 21}, {1, 16, 2, 5}, {1, 16, 90, 70}});
+}
+
 TEST(Shapes, ThreadsMeetNewShapesTogether) {
   Network net;
   net.output(net.linear(net.node("Tanh", {net.input("x", {-1, 512})}), 512, 512));

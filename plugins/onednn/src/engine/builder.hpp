@@ -6,15 +6,15 @@
 #include <initializer_list>
 #include <new>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
-#include "engine/program.hpp"
-#include "engine/region.hpp"
+#include "engine/journal.hpp"
 
 namespace tenon::onednn {
 
 /// A value may be held in another type than the graph gives it: arithmetic is done in float32, and
-/// its result is rounded only where it leaves the region.
+/// its result is rounded only where it leaves the region. A dequantised value may still be bytes.
 class Builder {
  public:
   /// `team` packs any weights that the store lacks.
@@ -32,10 +32,19 @@ class Builder {
   /// False unless one node reads the value, once, and it stays in the region.
   Node only_reader(Value value) const;
 
-  /// Starts on the next node; each is given in turn. False if an earlier one has absorbed it.
-  bool begin(Node node);
-  void absorb(Node node) { absorbed_[node.index()] = true; }
-  bool is_absorbed(Node node) const { return absorbed_[node.index()]; }
+  using Lower = std::function<void(Builder&, Node)>;
+  /// A builder does one of these, once. The first calls `lower` for each node that no earlier one
+  /// has absorbed, and gives the journal of that, which holds the program.
+  std::shared_ptr<const Journal> lower_all(const Lower& lower);
+  /// Lowers only what differs from the base's shape. False if that is most, or does not fit in.
+  bool lower_changes(const std::shared_ptr<const Journal>& base, const Lower& lower);
+  /// After lower_changes().
+  Program finish();
+
+  void absorb(Node node) {
+    if (std::exchange(journal_->group_of[node.index()], group_) != group_) ++absorbed_count_;
+  }
+  bool is_absorbed(Node node) const { return journal_->group_of[node.index()] >= 0; }
 
   /// Whether its elements are known now and are the same at every shape, so that it can be packed.
   bool is_weights(Value value) const {
@@ -58,15 +67,12 @@ class Builder {
   View allocate(const Dims& dims, DType dtype = DType::Float32);
   /// With its axes in this order in memory.
   View allocate(const Dims& dims, const Dims& order, DType dtype = DType::Float32);
+  /// The same with the type and the coding of another place.
+  View allocate_like(Place place, const Dims& dims, const Dims& order);
   /// A scalar that lives as long as the program.
   View scalar(float value);
+  Place byte(float value);
   View constant(const void* data, const Dims& dims, DType dtype = DType::Float32);
-
-  /// Whether a place of bytes is sure to start on a 32-bit word.
-  bool is_word_aligned(Place place) const {
-    const Buffer& buffer = program_.buffers[place.buffer];
-    return buffer.home == Buffer::Home::Arena && place.offset % 4 == 0;
-  }
 
   /// Each of these copies the elements only if it has to.
   View row_major(const View& view);
@@ -74,6 +80,10 @@ class Builder {
   Matrix matrix(const View& view, size_t columns);
   /// An [N, C, ...] value as a row-major [N, ..., C].
   View channels_last(Value value);
+  /// Row-major, and with room after it for kernels of bytes to read.
+  View with_slack(const View& view);
+  /// Makes that room after the place's buffer. False if the buffer is not the arena's.
+  bool give_slack(Place place);
 
   /// `places` are all that the step reads or writes, and `workspace` is in bytes for each worker.
   /// The closure must hold no Node or Value, since their graph ends with this call of the backend.
@@ -85,7 +95,7 @@ class Builder {
     const auto call = [](const void* erased, const Run& run) {
       (*static_cast<const Closure*>(erased))(run);
     };
-    program_.steps.push_back({kind, current_node_, call, new (table<Closure>(1)) Closure(closure)});
+    add_step({kind, current_node_, false, call, new (table<Closure>(1)) Closure(closure)});
   }
   /// Adds a place to those of the next step.
   void use(Place place);
@@ -111,11 +121,11 @@ class Builder {
     return static_cast<const T*>(bytes);
   }
 
-  Program finish();
-
  private:
+  void add_step(const Step& step);
   Place add_buffer(const Buffer& buffer, DType dtype);
   const View& hold(Value value, const View& view);
+  bool holds_alike(plugin::Span<Journal::Hold> before, const std::vector<bool>& changed) const;
   const void* ask_store(const Layout& layout, const Sources& sources, size_t bytes,
                         const std::function<void(void*)>& fill) const;
 
@@ -124,12 +134,15 @@ class Builder {
   plugin::ConstantStore store_;
   Team team_;
 
-  /// For each value, its index in views_, or -1. The views never move.
-  std::vector<int32_t> view_index_;
-  std::vector<View> views_;
-  /// Those that no later node reads. Using them again keeps lowering within the cache.
-  std::vector<int32_t> spare_views_;
-  std::vector<bool> absorbed_;
+  std::shared_ptr<Journal> journal_;
+  /// For each value, or null. The views never move.
+  std::vector<const View*> views_;
+  int32_t group_ = 0;
+  uint32_t absorbed_count_ = 0;
+  size_t next_step_ = 0;
+  /// The buffers that the group had at the base's shape, and has not yet taken again.
+  size_t next_buffer_ = 0;
+  size_t end_buffer_ = 0;
   int32_t current_node_ = 0;
   size_t workspace_ = 0;
   Program program_;

@@ -48,7 +48,9 @@ plugin::Status Program::execute(const plugin::ExecuteContext& context,
     if (tracing) {
       const int64_t end = tracer.now();
       const std::string_view node = context.graph().nodes()[step.node].name();
-      tracer.event((std::string(step.kind) + " " + std::string(node)).c_str(), begin, end);
+      const std::string name =
+          std::string(step.kind) + " " + std::string(node) + (step.at_border ? " (border)" : "");
+      tracer.event(name.c_str(), begin, end);
     }
     // After each step, since a long one may itself have given up part of the way.
     if (context.should_stop()) return plugin::fail("the run was stopped", plugin::Code::Stopped);

@@ -48,6 +48,8 @@ struct Step {
   /// With the node's name, what a trace calls it.
   const char* kind;
   int32_t node;
+  /// Whether it only changes the layout or the type of a region's input or output.
+  bool at_border;
   void (*run)(const void* closure, const Run& run);
   const void* closure;
 };
@@ -64,6 +66,8 @@ struct Buffer {
   /// The steps that use it.
   size_t first_step = SIZE_MAX;
   size_t last_step = 0;
+  /// Whether kernels of bytes may read a little past its end.
+  bool has_slack = false;
 };
 
 struct Program {

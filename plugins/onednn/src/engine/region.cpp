@@ -65,12 +65,6 @@ Region::Region(plugin::Graph graph, const Kernels& kernels, const Settings& sett
       if (input) readers_[--first_reader_[input.index()]] = static_cast<int32_t>(i);
     }
   }
-  for (const Node node : nodes) {
-    for (const Value input : node.inputs()) {
-      if (input && readers(input).back() == node.index()) last_read_.push_back(input.index());
-    }
-    first_last_read_.push_back(last_read_.size());
-  }
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
     output_index_[graph.outputs()[i].index()] = static_cast<int>(i);
   }

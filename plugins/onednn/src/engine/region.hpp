@@ -39,6 +39,8 @@ class Region {
     size_t threads = 1;
     bool bfloat16 = false;
     bool winograd = true;
+    /// Whether QDQ layers run on bytes. Some CPUs are quicker in floats.
+    bool integers = false;
     Primitives primitives = Primitives::None;
   };
 
@@ -57,11 +59,6 @@ class Region {
   plugin::Span<int32_t> readers(Value value) const {
     const size_t first = first_reader_[value.index()];
     return {readers_.data() + first, first_reader_[value.index() + 1] - first};
-  }
-  /// The values that this node is the last to read.
-  plugin::Span<int32_t> last_read_by(int32_t node) const {
-    return {last_read_.data() + first_last_read_[node],
-            first_last_read_[node + 1] - first_last_read_[node]};
   }
   /// -1 for a value that stays in the region.
   int output_index(Value value) const { return output_index_[value.index()]; }
@@ -91,8 +88,6 @@ class Region {
   /// The readers of value i are readers_[first_reader_[i], first_reader_[i + 1]).
   std::vector<int32_t> readers_;
   std::vector<size_t> first_reader_;
-  std::vector<int32_t> last_read_;
-  std::vector<size_t> first_last_read_ = {0};
   std::vector<int> output_index_;
   std::vector<int32_t> producer_;
   std::vector<int32_t> dequantizer_;

@@ -26,12 +26,24 @@ inline size_t byte_count(DType dtype, size_t elements) {
   return divide_up(elements * kit::bit_width(dtype), 8);
 }
 
+/// How unsigned bytes stand for other numbers: (byte - zero) * scale. The default one is absent.
+struct Coding {
+  float scale = 0;
+  float zero = 0;
+
+  explicit operator bool() const { return scale != 0; }
+  friend bool operator==(const Coding& a, const Coding& b) {
+    return a.scale == b.scale && a.zero == b.zero;
+  }
+};
+
 /// An address that is known only when the program runs. The default one is absent.
 struct Place {
   int buffer = -1;
   DType dtype = DType::Float32;
   /// In elements, as all offsets and strides are.
   int64_t offset = 0;
+  Coding coding = {};
 
   explicit operator bool() const { return buffer >= 0; }
 };

@@ -39,8 +39,8 @@ struct AnyWindow {
   }
 };
 
-/// Under a window three wide, which lets neighbours share what they load.
-template <size_t kStride>
+/// Under a window of a known width, which lets neighbours share what they load.
+template <size_t kWidth, size_t kStride>
 struct NarrowWindow {
   static constexpr size_t kPixels = 7;
 
@@ -51,11 +51,18 @@ struct NarrowWindow {
                                         HWY_ATTR { sums[p] = load(job.bias + lane); });
       for (size_t y = 0; y < job.kernel_height; ++y) {
         const float* row = input + (y * job.dilation_y * job.input_width * kPanel) + lane;
-        const float* weights = job.weights + (y * 3 * kPanel) + lane;
-        for_each_register<kPixels, 3>([&](size_t p, size_t x) HWY_ATTR {
-          sums[p] = hn::MulAdd(load(row + (((p * kStride) + x) * kPanel)),
-                               load(weights + (x * kPanel)), sums[p]);
+        Vector weights[kWidth];
+        for_each_register<kWidth, 1>([&](size_t x, size_t /*v*/) HWY_ATTR {
+          weights[x] = load(job.weights + (((y * kWidth) + x) * kPanel) + lane);
         });
+#pragma GCC unroll 20
+        for (size_t i = 0; i < ((kPixels - 1) * kStride) + kWidth; ++i) {
+          const Vector pixel = load(row + (i * kPanel));
+          for_each_register<kPixels, 1>([&](size_t p, size_t /*v*/) HWY_ATTR {
+            const size_t x = i - (p * kStride);
+            if (x < kWidth) sums[p] = hn::MulAdd(pixel, weights[x], sums[p]);
+          });
+        }
       }
       for_each_register<kPixels, 1>([&](size_t p, size_t /*v*/) HWY_ATTR {
         store(clamp_by(job.activation, sums[p]), output.row(p) + lane);
@@ -81,9 +88,15 @@ void depthwise_rows(const Depthwise& given) {
 }
 
 inline void depthwise(const Depthwise& job) {
-  if (job.kernel_width == 3 && job.dilation_x == 1 && job.width >= NarrowWindow<1>::kPixels) {
-    if (job.stride_x == 1) return depthwise_rows<NarrowWindow<1>>(job);
-    if (job.stride_x == 2) return depthwise_rows<NarrowWindow<2>>(job);
+  const auto is = [&](size_t width, size_t stride) {
+    return job.kernel_width == width && job.stride_x == stride && job.dilation_x == 1 &&
+           job.width >= NarrowWindow<3, 1>::kPixels;
+  };
+  if (is(3, 1)) return depthwise_rows<NarrowWindow<3, 1>>(job);
+  if (is(3, 2)) return depthwise_rows<NarrowWindow<3, 2>>(job);
+  if constexpr (kLanes > 1) {
+    if (is(5, 1)) return depthwise_rows<NarrowWindow<5, 1>>(job);
+    if (is(7, 1)) return depthwise_rows<NarrowWindow<7, 1>>(job);
   }
   if (job.width < 4) return depthwise_rows<AnyWindow<1>>(job);
   depthwise_rows<AnyWindow<4>>(job);

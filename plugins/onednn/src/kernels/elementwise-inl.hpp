@@ -19,7 +19,17 @@ template <Function kFunction>
 void activate_with(const Activation& activation, const float* input, float* output, size_t count) {
   const Vector alpha = splat(activation.alpha);
   const Vector beta = splat(activation.beta);
-  for (size_t i = 0; i < count; i += kLanes) {
+  size_t i = 0;
+  // The long chains of the commonest functions overlap better side by side.
+  constexpr bool kInPairs =
+      kLanes >= 8 && (kFunction == Function::Swish || kFunction == Function::Gelu ||
+                      kFunction == Function::Sigmoid || kFunction == Function::HardSwish);
+  for (; kInPairs && i + kPanel <= count; i += kPanel) {
+    const Vector first = apply<kFunction>(load(input + i), alpha, beta);
+    store(apply<kFunction>(load(input + i + kLanes), alpha, beta), output + i + kLanes);
+    store(first, output + i);
+  }
+  for (; i < count; i += kLanes) {
     store_some(apply<kFunction>(load_some(input + i, count - i, 1), alpha, beta), output + i,
                count - i);
   }

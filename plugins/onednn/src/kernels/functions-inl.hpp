@@ -21,6 +21,13 @@ HWY_INLINE Vector sigmoid(Vector x) {
   return hn::Div(hn::IfThenElse(hn::Lt(x, zero()), small, splat(1)), hn::Add(small, splat(1)));
 }
 
+/// x * sigmoid(t)
+HWY_INLINE Vector gated(Vector x, Vector t) {
+  const Vector large =
+      hn::IfThenElse(hn::Lt(t, splat(-88)), splat(kInfinity), exp_of_negative(hn::Neg(t)));
+  return hn::Div(x, hn::Add(large, splat(1)));
+}
+
 HWY_INLINE Vector hyperbolic_tangent(Vector x) {
   const Vector size = hn::Abs(x);
   const Vector small = exp_of_negative(hn::Mul(size, splat(-2)));
@@ -118,13 +125,13 @@ HWY_INLINE Vector apply(Vector x, Vector alpha, Vector beta) {
     return hn::Mul(x, apply<F::HardSigmoid>(x, splat(1.0F / 6), splat(0.5F)));
   }
   if constexpr (kFunction == F::Sigmoid) return sigmoid(x);
-  if constexpr (kFunction == F::Swish) return hn::Mul(x, sigmoid(hn::Mul(x, alpha)));
+  if constexpr (kFunction == F::Swish) return gated(x, hn::Mul(x, alpha));
   if constexpr (kFunction == F::Tanh) return hyperbolic_tangent(x);
   if constexpr (kFunction == F::Gelu) return gelu(x);
   if constexpr (kFunction == F::GeluTanh) {
     // (1 + tanh(u)) / 2 is sigmoid(2u).
     const Vector slope = hn::MulAdd(hn::Mul(x, x), splat(0.0713548163F), splat(1.59576912F));
-    return hn::Mul(x, sigmoid(hn::Mul(x, slope)));
+    return gated(x, hn::Mul(x, slope));
   }
   if constexpr (kFunction == F::Softplus) return softplus(x);
   if constexpr (kFunction == F::Mish) return hn::Mul(x, hyperbolic_tangent(softplus(x)));

@@ -1,4 +1,4 @@
-// Exact products of 8-bit integers, and what comes before and after them.
+// The instructions that multiply 8-bit integers.
 // Highway includes this once for each target, hence the toggling guard.
 #if defined(TENON_ONEDNN_INTEGER_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef TENON_ONEDNN_INTEGER_INL
@@ -9,6 +9,7 @@
 
 #include <cstdint>
 
+#include "kernels/bytes.hpp"
 #include "kernels/vector-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -45,15 +46,19 @@ HWY_INLINE IntegerVector word_pairs(IntegerVector a, IntegerVector b) {
 IntegerVector byte_pairs(IntegerVector a, IntegerVector b);
 #endif
 
-/// The product kernel keeps 32-bit words of any kind in vectors of floats.
+/// Adds the dot product of each 32-bit word of `a`, which is unsigned, and of `b`.
 template <Packing kPacking>
-HWY_INLINE Vector multiply_add(Vector input, Vector weights, Vector sums) {
-  if constexpr (!is_integer(kPacking)) return hn::MulAdd(input, weights, sums);
-  const IntegerVector a = hn::BitCast(Integers(), input);
-  const IntegerVector b = hn::BitCast(Integers(), weights);
-  IntegerVector total = hn::BitCast(Integers(), sums);
+HWY_INLINE IntegerVector add_dots(IntegerVector a, IntegerVector b, IntegerVector total) {
   if constexpr (kPacking == Packing::Words) {
+#if HWY_TARGET == HWY_AVX2
+    // Left to itself, GCC does a tile's multiplications first, and spills its sums.
+    __m256i products;
+    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+            : "+x"(total.raw), "=&x"(products)
+            : "x"(a.raw), "x"(b.raw));
+#else
     total = hn::Add(total, word_pairs(a, b));
+#endif
   } else if constexpr (kPacking == Packing::SmallBytes) {
     total = hn::Add(total, word_pairs(byte_pairs(a, b), hn::Set(Integers(), 0x10001)));
   }
@@ -62,62 +67,41 @@ HWY_INLINE Vector multiply_add(Vector input, Vector weights, Vector sums) {
   if constexpr (kPacking == Packing::Bytes) {
     __asm__("vpdpbusd %2, %1, %0" : "+v"(total.raw) : "v"(a.raw), "v"(b.raw));
   }
-#endif
-  return hn::BitCast(Floats(), total);
-}
-
-template <Packing kPacking>
-HWY_INLINE Vector add_sums(Vector a, Vector b) {
-  if constexpr (!is_integer(kPacking)) return hn::Add(a, b);
-  return hn::BitCast(Floats(), hn::Add(hn::BitCast(Integers(), a), hn::BitCast(Integers(), b)));
-}
-
-inline void finish_sums(const Sums& given, float* row, size_t count) {
-  const Sums sums = given;
-  for (size_t c = 0; c < count; c += kLanes) {
-    const size_t left = count - c;
-    IntegerVector total = hn::BitCast(Integers(), load_some(row + c, left));
-    total = hn::Sub(total, hn::Mul(hn::LoadU(Integers(), sums.column_sums + c),
-                                   hn::Set(Integers(), sums.input_zero)));
-    if (sums.row_sum != 0) {
-      total = hn::Add(total, hn::Mul(hn::LoadU(Integers(), sums.column_offsets + c),
-                                     hn::Set(Integers(), sums.row_sum)));
-    }
-    Vector result = hn::BitCast(Floats(), total);
-    if (sums.scales != nullptr) {
-      result = hn::Mul(hn::ConvertTo(Floats(), total),
-                       sums.scales_vary ? load_some(sums.scales + c, left) : splat(*sums.scales));
-      if (sums.bias != nullptr) result = hn::Add(result, load_some(sums.bias + c, left));
-      if (sums.addend != nullptr) result = hn::Add(result, load_some(sums.addend + c, left));
-    }
-    store_some(result, row + c, left);
+#elif HWY_TARGET == HWY_AVX2
+  if constexpr (kPacking == Packing::Bytes) {
+    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(total.raw) : "x"(a.raw), "x"(b.raw));
   }
+#endif
+  return total;
+}
+
+/// The same on words that are kept in vectors of floats.
+template <Packing kPacking>
+HWY_INLINE Vector multiply_add(Vector input, Vector weights, Vector sums) {
+  const auto words = [](Vector v) HWY_ATTR { return hn::BitCast(Integers(), v); };
+  return hn::BitCast(Floats(), add_dots<kPacking>(words(input), words(weights), words(sums)));
+}
+
+HWY_INLINE IntegerVector load_words(const float* from) {
+  return hn::BitCast(Integers(), load(from));
 }
 
 inline Limits limits_of(const float* input, size_t count) {
-  Vector low = zero();
-  Vector high = zero();
-  for (size_t i = 0; i < count; i += kLanes) {
-    const Vector x = load_some(input + i, count - i);
-    low = hn::IfThenElse(hn::Lt(x, low), x, low);
-    high = hn::IfThenElse(hn::Gt(x, high), x, high);
+  Vector lows[4] = {zero(), zero(), zero(), zero()};
+  Vector highs[4] = {zero(), zero(), zero(), zero()};
+  const auto take = [&](size_t v, Vector x) HWY_ATTR {
+    lows[v] = hn::IfThenElse(hn::Lt(x, lows[v]), x, lows[v]);
+    highs[v] = hn::IfThenElse(hn::Gt(x, highs[v]), x, highs[v]);
+  };
+  size_t i = 0;
+  for (; i + (4 * kLanes) <= count; i += 4 * kLanes) {
+    for_each_register<1, 4>([&](size_t /*r*/, size_t v)
+                                HWY_ATTR { take(v, load(input + i + (v * kLanes))); });
   }
+  for (; i < count; i += kLanes) take(0, load_some(input + i, count - i));
+  const Vector low = hn::Min(hn::Min(lows[0], lows[1]), hn::Min(lows[2], lows[3]));
+  const Vector high = hn::Max(hn::Max(highs[0], highs[1]), hn::Max(highs[2], highs[3]));
   return {hn::GetLane(hn::MinOfLanes(Floats(), low)), hn::GetLane(hn::MaxOfLanes(Floats(), high))};
-}
-
-inline void quantize(const float* input, float scale, float zero_point, uint8_t* output,
-                     size_t count) {
-  const hn::Rebind<uint8_t, Floats> bytes;
-  for (size_t i = 0; i < count; i += kLanes) {
-    const Vector x = hn::Round(hn::Div(load_some(input + i, count - i), splat(scale)));
-    const Vector moved = hn::Add(x, splat(zero_point));
-    const Vector held = hn::IfThenElseZero(hn::Gt(moved, zero()), hn::Min(moved, splat(255)));
-    uint8_t rest[kLanes];
-    const bool whole = i + kLanes <= count;
-    hn::StoreU(hn::DemoteTo(bytes, hn::ConvertTo(Integers(), held)), bytes,
-               whole ? output + i : rest);
-    if (!whole) std::memcpy(output + i, rest, count - i);
-  }
 }
 
 }  // namespace tenon::onednn::HWY_NAMESPACE

@@ -1,8 +1,6 @@
 // Compiles the kernels for each target, and chooses among them.
 #include "kernels/kernels.hpp"
 
-#include <utility>
-
 #if !defined(__x86_64__)
 #define HWY_COMPILE_ONLY_STATIC
 #endif
@@ -10,6 +8,8 @@
 #define HWY_TARGET_INCLUDE "kernels/kernels.cpp"
 #include <hwy/foreach_target.h>  // must come before highway.h
 
+#include "kernels/byte_depthwise-inl.hpp"
+#include "kernels/byte_product-inl.hpp"
 #include "kernels/depthwise-inl.hpp"
 #include "kernels/product-inl.hpp"
 #include "kernels/reduce-inl.hpp"
@@ -18,19 +18,15 @@
 
 namespace tenon::onednn::HWY_NAMESPACE {
 
-// Outside the target's pragmas: any CPU may call these.
-Packing byte_packing() {
-#if HWY_TARGET == HWY_AVX3
-  if (__builtin_cpu_supports("avx512vnni")) return Packing::Bytes;
-#endif
-  return kMultipliesBytes ? Packing::SmallBytes : Packing::Words;
-}
-
+// Outside the target's pragmas: any CPU may call it.
 const Kernels& table() {
+  static constexpr ByteKernels kBytes = {multiply_bytes, kByteDepthwise, pool_bytes, widen_patches,
+                                         look_up,        quantize,       dequantize};
   static const Kernels kernels = {hwy::TargetName(HWY_TARGET),
                                   kLanes,
                                   kPanel,
-                                  byte_packing(),
+                                  kMultipliesBytes ? Packing::SmallBytes : Packing::Words,
+                                  &kBytes,
                                   multiply,
                                   multiply_unpacked,
                                   multiply_groups,
@@ -45,9 +41,7 @@ const Kernels& table() {
                                   select,
                                   widen,
                                   narrow,
-                                  finish_sums,
                                   limits_of,
-                                  quantize,
                                   softmax,
                                   layer_norm,
                                   sum,
@@ -62,20 +56,29 @@ const Kernels& table() {
 #if HWY_ONCE
 namespace tenon::onednn {
 
-const Kernels& select_kernels([[maybe_unused]] std::string_view limit) {
+Kernels select_kernels([[maybe_unused]] std::string_view limit) {
   // Highway's own detection would link its library, which spends milliseconds on a timer as it
   // loads. Elsewhere than on x86, the baseline has the vectors that these kernels use.
 #if HWY_ARCH_X86
   const bool sse4 = __builtin_cpu_supports("sse4.2") && limit != "baseline";
   const bool avx2 = sse4 && limit != "sse4" && __builtin_cpu_supports("avx2") &&
                     __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
-  const bool avx512 = avx2 && limit != "avx2" && __builtin_cpu_supports("avx512vl") &&
-                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
-  const std::pair<bool, const Kernels& (*)()> best_first[] = {{avx512, HWY_CHOOSE_AVX3(table)},
-                                                              {avx2, HWY_CHOOSE_AVX2(table)},
-                                                              {sse4, HWY_CHOOSE_SSE4(table)}};
-  for (const auto& [usable, kernels] : best_first) {
-    if (usable && kernels != nullptr) return kernels();
+  const bool avx512 = avx2 && limit != "avx2" && limit != "avx2_vnni" &&
+                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512bw");
+  const struct {
+    bool usable;
+    const Kernels& (*table)();
+    bool has_vnni;
+  } best_first[] = {
+      {avx512, HWY_CHOOSE_AVX3(table), limit != "avx512" && __builtin_cpu_supports("avx512vnni")},
+      {avx2, HWY_CHOOSE_AVX2(table), limit != "avx2" && __builtin_cpu_supports("avxvnni")},
+      {sse4, HWY_CHOOSE_SSE4(table), false}};
+  for (const auto& target : best_first) {
+    if (!target.usable || target.table == nullptr) continue;
+    Kernels kernels = target.table();
+    if (target.has_vnni) kernels.byte_packing = Packing::Bytes;
+    return kernels;
   }
 #endif
   return HWY_STATIC_DISPATCH(table)();

@@ -73,7 +73,7 @@ struct Rows {
 };
 
 /// What each 32-bit word of a panel holds. With integers the input's words hold as many steps of
-/// depth, unsigned, and the bias, the addend and the output are int32.
+/// depth, unsigned.
 enum class Packing {
   Float32,
   /// Two neighbouring columns.
@@ -98,21 +98,6 @@ struct Panels {
   Packing packing = Packing::Float32;
 };
 
-/// Makes one row of an integer product's sums whole, and then perhaps floats:
-/// (sum - input_zero * column_sum + row_sum * column_offset) * scale + bias + addend
-struct Sums {
-  /// These two are padded to whole vectors.
-  const int32_t* column_sums;
-  const int32_t* column_offsets;
-  int32_t input_zero;
-  int32_t row_sum = 0;
-  /// With none, the row stays int32.
-  const float* scales = nullptr;
-  bool scales_vary = false;
-  const float* bias = nullptr;
-  const float* addend = nullptr;
-};
-
 struct Limits {
   float low;
   float high;
@@ -126,6 +111,8 @@ struct Patches {
   size_t runs = 0;
   size_t run_length = 0;
   size_t offset = 0;
+  /// If set, a run of zeros that is common enough to look out for.
+  const float* skipped = nullptr;
 };
 
 struct Tap {
@@ -176,6 +163,8 @@ struct WinogradKernels {
                  const float* const* addends, float low, float high, float* const* pixels);
 };
 
+struct ByteKernels;
+
 struct Kernels {
   const char* isa;
   size_t lanes;
@@ -183,6 +172,7 @@ struct Kernels {
   size_t panel_width;
   /// The quickest packing of 8-bit weights. Words can always be used too.
   Packing byte_packing;
+  const ByteKernels* bytes;
 
   void (*multiply)(const Product& product);
   /// For a few rows: the weights are a plain matrix, whose rows are `weights_stride` apart.
@@ -197,7 +187,7 @@ struct Kernels {
   void (*blend)(const float* input, const Tap* taps, size_t count, size_t width, float* output);
   /// Copies a panel's width from each row.
   void (*copy_panel)(Rows<const float> from, size_t rows, Rows<float> to);
-  /// Their channel counts are multiples of `lanes`.
+  /// A transformed tile has its channels padded to a multiple of `lanes`.
   WinogradKernels winograd2;
   WinogradKernels winograd4;
 
@@ -211,12 +201,8 @@ struct Kernels {
   /// For float16, bfloat16, bool, and integers of 8 and 16 bits. `widen` reads int32 and int64 too.
   void (*widen)(DType dtype, const void* input, float* output, size_t count);
   void (*narrow)(const float* input, DType dtype, void* output, size_t count);
-  void (*finish_sums)(const Sums& sums, float* row, size_t count);
   /// They include 0, and ignore NaN.
   Limits (*limits)(const float* input, size_t count);
-  /// As QuantizeLinear does. NaN becomes 0.
-  void (*quantize)(const float* input, float scale, float zero_point, uint8_t* output,
-                   size_t count);
   /// softmax(input * scale + mask). A mask of `hiding` or less stands in for the input, even
   /// for a NaN. A row of -inf alone gives `if_masked`.
   void (*softmax)(const float* input, float scale, const float* mask, float hiding, float if_masked,
@@ -233,7 +219,7 @@ struct Kernels {
                    float* output, size_t columns);
 };
 
-/// The best kernels that this CPU runs, up to `limit`: "auto", "avx2", "sse4" or "baseline".
-const Kernels& select_kernels(std::string_view limit);
+/// The best kernels that this CPU runs, up to `limit`, which is a value of the `isa` option.
+Kernels select_kernels(std::string_view limit);
 
 }  // namespace tenon::onednn

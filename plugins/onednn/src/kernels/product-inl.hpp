@@ -11,7 +11,6 @@
 
 #include "kernels/convert-inl.hpp"
 #include "kernels/elementwise-inl.hpp"
-#include "kernels/integer-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::onednn::HWY_NAMESPACE {
@@ -44,6 +43,11 @@ HWY_INLINE void accumulate(const float* const (&rows)[kRows], size_t k, const fl
     const auto pairs = hn::BitCast(bits, load(weights + (k * kLanes)));
     columns[0] = hn::BitCast(Floats(), hn::ShiftLeft<16>(pairs));
     columns[1] = hn::BitCast(Floats(), hn::And(pairs, hn::Set(bits, 0xFFFF0000U)));
+  } else if constexpr (kPacking == Packing::Float16) {
+    const hn::Rebind<hwy::float16_t, Floats> halves;
+    const auto* codes = reinterpret_cast<const hwy::float16_t*>(weights + (k * kLanes));
+    columns[0] = hn::PromoteTo(Floats(), hn::LoadU(halves, codes));
+    columns[1] = hn::PromoteTo(Floats(), hn::LoadU(halves, codes + kLanes));
   } else {
     columns[0] = load(weights + (k * kPanel));
     columns[1] = load(weights + (k * kPanel) + kLanes);
@@ -53,7 +57,7 @@ HWY_INLINE void accumulate(const float* const (&rows)[kRows], size_t k, const fl
     const Vector factor = splat(rows[r][k]);
 #pragma GCC unroll 2
     for (size_t v = 0; v < kVectors; ++v) {
-      sums[r][v] = multiply_add<kPacking>(factor, columns[v], sums[r][v]);
+      sums[r][v] = hn::MulAdd(factor, columns[v], sums[r][v]);
     }
   }
 }
@@ -75,6 +79,11 @@ void multiply_tile(const Tile& tile) {
       if (addend.data != nullptr) __builtin_prefetch(addend.row(r));
     });
 
+    // Too few sums cannot hide a multiplication's latency, so odd steps then get their own.
+    constexpr bool kSplits = kRows * kVectors <= (kLanes < 16 ? 4 : 6);
+    Vector odd[kRows][kVectors];
+    for_each_register<kRows, kVectors>([&](size_t r, size_t v) HWY_ATTR { odd[r][v] = zero(); });
+
     const float* weights = tile.weights;
     for (size_t left = tile.depth, run = 0, first = tile.first; left > 0; ++run, first = 0) {
       size_t depth = left;
@@ -87,6 +96,13 @@ void multiply_tile(const Tile& tile) {
           rows[r] = starts[r] + tile.patches.offset + first;
         });
         depth = std::min(left, tile.patches.run_length - first);
+        if (tile.patches.skipped != nullptr &&
+            std::all_of(starts, starts + kRows,
+                        [&](const float* start) { return start == tile.patches.skipped; })) {
+          weights += depth * (is_half(kPacking) ? kLanes : kPanel);
+          left -= depth;
+          continue;
+        }
       }
       size_t k = 0;
       for (; k + 2 <= depth; k += 2) {
@@ -94,16 +110,20 @@ void multiply_tile(const Tile& tile) {
         __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
         ahead += ahead_step;
         accumulate<kRows, kVectors, kPacking>(rows, k, weights, sums);
-        accumulate<kRows, kVectors, kPacking>(rows, k + 1, weights, sums);
+        accumulate<kRows, kVectors, kPacking>(rows, k + 1, weights, kSplits ? odd : sums);
       }
       if (k < depth) accumulate<kRows, kVectors, kPacking>(rows, k, weights, sums);
       weights += depth * (is_half(kPacking) ? kLanes : kPanel);
       left -= depth;
     }
 
+    if constexpr (kSplits) {
+      for_each_register<kRows, kVectors>(
+          [&](size_t r, size_t v) HWY_ATTR { sums[r][v] = hn::Add(sums[r][v], odd[r][v]); });
+    }
     if (addend.data != nullptr) {
       for_each_register<kRows, kVectors>([&](size_t r, size_t v) HWY_ATTR {
-        sums[r][v] = add_sums<kPacking>(sums[r][v], load(addend.row(r) + (v * kLanes)));
+        sums[r][v] = hn::Add(sums[r][v], load(addend.row(r) + (v * kLanes)));
       });
     }
     if (tile.limits != nullptr) {
@@ -125,15 +145,20 @@ inline constexpr TileKernel kTileKernels[kTileRows] = {
     multiply_tile<3, kVectors, kPacking>, multiply_tile<4, kVectors, kPacking>,
     multiply_tile<5, kVectors, kPacking>, multiply_tile<6, kVectors, kPacking>};
 
-/// For whole panels. Float16 weights are widened before a kernel sees them.
+/// Whether to widen float16 weights before a kernel sees them. AMD's CPUs convert in units that
+/// the multiplications leave idle. Elsewhere that pays only if few tiles use each weight.
+inline bool widens_first(Packing packing, [[maybe_unused]] size_t tiles) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  if (tiles <= 2 || __builtin_cpu_is("amd")) return false;
+#endif
+  return packing == Packing::Float16;
+}
+
+/// For whole panels.
 inline const TileKernel* tile_kernels(Packing packing) {
   if (packing == Packing::BFloat16) return kTileKernels<2, Packing::BFloat16>;
-  if (packing == Packing::Words) return kTileKernels<2, Packing::Words>;
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  if (packing == Packing::SmallBytes) return kTileKernels<2, Packing::SmallBytes>;
-#endif
-#if HWY_TARGET == HWY_AVX3
-  if (packing == Packing::Bytes) return kTileKernels<2, Packing::Bytes>;
+  if (packing == Packing::Float16) return kTileKernels<2, Packing::Float16>;
 #endif
   return kTileKernels<2, Packing::Float32>;
 }
@@ -179,9 +204,9 @@ class Multiplier {
  public:
   explicit Multiplier(const Product& product)
       : product_(product),
-        float16_(product.weights.packing == Packing::Float16),
+        float16_(widens_first(product.weights.packing, (product.rows + kTileRows - 1) / kTileRows)),
         step_(is_half(product.weights.packing) ? kLanes : kPanel),
-        kernels_(tile_kernels(product.weights.packing)),
+        kernels_(tile_kernels(float16_ ? Packing::Float32 : product.weights.packing)),
         tiles_((product.rows + kTileRows - 1) / kTileRows),
         // Rows are shared out evenly, since a tile of one or two rows leaves the pipeline idle.
         short_rows_(product.rows / tiles_),

@@ -68,10 +68,13 @@ inline void sum_rows(Rows<const float> input, size_t rows, const float* weights,
       store(hn::Add(low, load(output + c)), output + c);
       store(hn::Add(high, load(output + c + kLanes)), output + c + kLanes);
     }
-    for (; c < columns; ++c) {
-      float part = 0;
-      for (size_t r = first; r < last; ++r) part += input.row(r)[c] * weights[r * weight_step];
-      output[c] += part;
+    for (; c < columns; c += kLanes) {
+      Vector part = zero();
+      for (size_t r = first; r < last; ++r) {
+        part = hn::MulAdd(load_some(input.row(r) + c, columns - c), splat(weights[r * weight_step]),
+                          part);
+      }
+      store_some(hn::Add(part, load_some(output + c, columns - c)), output + c, columns - c);
     }
   }
 }

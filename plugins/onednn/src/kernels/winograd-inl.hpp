@@ -109,7 +109,9 @@ void winograd_input(const float* const* pixels, size_t channels, Rows<float> tra
     for (size_t x = 0; x < kPoints; ++x) {
       Vector column[kPoints];
 #pragma GCC unroll 6
-      for (size_t y = 0; y < kPoints; ++y) column[y] = load(pixels[(y * kPoints) + x] + c);
+      for (size_t y = 0; y < kPoints; ++y) {
+        column[y] = load_some(pixels[(y * kPoints) + x] + c, channels - c);
+      }
       F::input(column, half[x]);
     }
     for (size_t y = 0; y < kPoints; ++y) {
@@ -138,7 +140,7 @@ bool winograd_output(Rows<const float> transformed, size_t channels, const float
       for (size_t y = 0; y < kPoints; ++y) column[y] = load(transformed.row((y * kPoints) + x) + c);
       F::output(column, half[x]);
     }
-    const Vector offset = bias == nullptr ? zero() : load(bias + c);
+    const Vector offset = bias == nullptr ? zero() : load_some(bias + c, channels - c);
     for (size_t y = 0; y < kOutputs; ++y) {
       Vector given[kPoints];
       Vector row[kOutputs];
@@ -150,8 +152,11 @@ bool winograd_output(Rows<const float> transformed, size_t channels, const float
 #pragma GCC unroll 4
       for (size_t x = 0; x < kOutputs; ++x) {
         Vector value = hn::Add(row[x], offset);
-        if (addends != nullptr) value = hn::Add(value, load(addends[(y * kOutputs) + x] + c));
-        store(clamp(value, splat(low), splat(high)), pixels[(y * kOutputs) + x] + c);
+        if (addends != nullptr) {
+          value = hn::Add(value, load_some(addends[(y * kOutputs) + x] + c, channels - c));
+        }
+        store_some(clamp(value, splat(low), splat(high)), pixels[(y * kOutputs) + x] + c,
+                   channels - c);
       }
     }
   }

@@ -1,9 +1,10 @@
 // Chooses how each convolution runs, and what is fused with it.
 #include <algorithm>
 
-#include "operators/quantization.hpp"
+#include "operators/integer.hpp"
 #include "operators/tail.hpp"
 #include "operators/windows.hpp"
+#include "steps/elementwise.hpp"
 #include "steps/primitives.hpp"
 #include "steps/separable.hpp"
 #include "steps/winograd.hpp"
@@ -11,18 +12,14 @@
 namespace tenon::onednn {
 namespace {
 
-bool all_equal(plugin::Span<int64_t> list, int64_t wanted) {
-  return std::all_of(list.begin(), list.end(), [&](int64_t item) { return item == wanted; });
+/// Whether it is a Conv whose weights and bias can be packed beforehand.
+bool is_packable(const Builder& builder, Node node) {
+  return node && node.op() == "Conv" && builder.is_weights(node.input(1)) &&
+         (!node.input(2) || builder.is_weights(node.input(2)));
 }
 
-bool is_pointwise(Node node) {
-  return node && node.op() == "Conv" && node.get_int("group", 1) == 1 &&
-         all_equal(node.get_ints("kernel_shape"), 1) && all_equal(node.get_ints("strides"), 1) &&
-         all_equal(node.get_ints("pads"), 0);
-}
-
-bool suits_depthwise_step(Node node) {
-  if (node.input(0).rank() > 4) return false;
+bool is_depthwise(const Builder& builder, Node node) {
+  if (!is_packable(builder, node) || node.input(0).rank() > 4) return false;
   const int64_t groups = node.get_int("group", 1);
   if (groups == 1 || node.input(0).dim(1) != groups || node.output().dim(1) != groups) return false;
   // That step writes the padding out.
@@ -31,8 +28,6 @@ bool suits_depthwise_step(Node node) {
   return *std::max_element(pads.begin(), pads.end()) <= kWidestPad &&
          suits_primitive(window_of(node));
 }
-
-bool is_depthwise(Node node) { return node && node.op() == "Conv" && suits_depthwise_step(node); }
 
 /// A sequence is an image of one row.
 Dims as_image(const Dims& dims) {
@@ -82,7 +77,8 @@ void lower_separable(Builder& builder, Value input, const std::optional<Linear>&
                       as_image(pixel_dims(tail.output)),
                       std::nullopt};
   Value output = tail.output;
-  if (const Node next = builder.only_reader(output); is_pointwise(next)) {
+  if (const Node next = builder.only_reader(output);
+      is_packable(builder, next) && is_pointwise(next)) {
     const Tail last = conv_tail(builder, next);
     builder.absorb(next);
     layers.project = conv_linear(builder, next, last);
@@ -94,7 +90,8 @@ void lower_separable(Builder& builder, Value input, const std::optional<Linear>&
 void lower_pointwise(Builder& builder, Node conv) {
   const Tail tail = conv_tail(builder, conv);
   const Linear linear = conv_linear(builder, conv, tail);
-  if (const Node next = builder.only_reader(tail.output); !tail.addend && is_depthwise(next)) {
+  if (const Node next = builder.only_reader(tail.output);
+      !tail.addend && is_depthwise(builder, next)) {
     return lower_separable(builder, conv.input(0), linear, next);
   }
   const View input = builder.view(conv.input(0));
@@ -123,11 +120,22 @@ void lower_transposed(Builder& builder, Node conv) {
   define_by_pixels(builder, tail.output, layer.output);
 }
 
+void lower_computed(Builder& builder, Node conv) {
+  const Convolution layer =
+      convolution_of(builder, conv, builder.channels_last(conv.input(0)), {conv.output()});
+  emit_convolution(builder, layer);
+  Chain chain(builder, layer.output);
+  if (conv.input(2)) chain.combine(Arithmetic::Add, builder.view(conv.input(2)));
+  define_by_pixels(builder, conv.output(), chain.finish());
+}
+
 void lower_conv(Builder& builder, Node conv) {
+  if (!is_packable(builder, conv)) return lower_computed(builder, conv);
+  if (lower_qdq_layer(builder, conv)) return;
   const Region::Primitives primitives = builder.settings().primitives;
   const bool forced = primitives == Region::Primitives::All;
   if (!forced && is_pointwise(conv)) return lower_pointwise(builder, conv);
-  if (!forced && is_depthwise(conv))
+  if (!forced && is_depthwise(builder, conv))
     return lower_separable(builder, conv.input(0), std::nullopt, conv);
 
   // A first layer's few channels are laid out by the step itself, along with their padding.
@@ -152,60 +160,6 @@ void lower_conv(Builder& builder, Node conv) {
   define_by_pixels(builder, tail.output, layer.output);
 }
 
-Verdict check_qlinear_conv(Node conv) {
-  const Value zero = conv.input(5);
-  if (!is_fixed(conv.input(3)) || !is_fixed(zero) || (conv.input(8) && !is_fixed(conv.input(8)))) {
-    return decline("the weights are computed at run time");
-  }
-  const auto* zeros = zero.data<uint8_t>();
-  if (std::any_of(zeros, zeros + zero.size(), [](uint8_t byte) { return byte != 0; })) {
-    return decline("the weights have a zero point other than 0");
-  }
-  return check_spatial_axes(conv);
-}
-
-/// On whole numbers in float32. Their sums are exact up to 2^24, and past that as near as the
-/// scaling needs. Winograd's method would not keep them whole.
-void lower_qlinear_conv(Builder& builder, Node conv) {
-  const int rank = conv.input(0).rank();
-  const auto parameter = [&](size_t input) {
-    return along_axis(builder, conv.input(input), 1, rank);
-  };
-  const Dims order = order_with_last(rank, 1);
-  const View centred =
-      Chain(builder, builder.channels_last(conv.input(0)).permuted(inverse_order(order)))
-          .combine(Arithmetic::Subtract, parameter(2))
-          .finish();
-  const View input = builder.row_major(centred.permuted(order));
-  const Dims dims = pixel_dims(conv.output());
-  View sums;
-  if (suits_depthwise_step(conv)) {
-    sums = builder.reshaped(emit_separable(builder, {images_of(input),
-                                                     std::nullopt,
-                                                     widened(window_of(conv), 2),
-                                                     conv.input(3),
-                                                     conv.input(8),
-                                                     {},
-                                                     as_image(dims),
-                                                     std::nullopt}),
-                            dims);
-  } else {
-    sums = builder.allocate(dims);
-    emit_convolution(builder, {input,
-                               window_of(conv),
-                               static_cast<size_t>(conv.get_int("group", 1)),
-                               conv.input(3),
-                               {builder.floats(conv.input(8))},
-                               sums});
-  }
-  const View scales =
-      Chain(builder, parameter(4)).combine(Arithmetic::Multiply, parameter(1)).finish();
-  Chain chain(builder, sums.permuted(inverse_order(order)));
-  chain.combine(Arithmetic::Multiply, scales);
-  add_quantize(chain, parameter(6), parameter(7), conv.output().dtype());
-  builder.define(conv.output(), chain.finish());
-}
-
 Verdict check_transposed(Node conv) {
   if (multiplies_past(conv.get_ints("strides"), 4096)) {
     return decline("its strides multiply to more than 4,096");
@@ -218,11 +172,6 @@ Verdict check_transposed(Node conv) {
 Operators convolution_operators() {
   return {
       {"conv", "Conv", lower_conv, check_spatial_axes, float_types(), true},
-      {"qlinear_conv",
-       "QLinearConv",
-       lower_qlinear_conv,
-       check_qlinear_conv,
-       {DType::Int8, DType::UInt8}},
       {"conv_transpose", "ConvTranspose", lower_transposed, check_transposed, float_types(), true}};
 }
 

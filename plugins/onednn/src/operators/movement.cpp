@@ -4,7 +4,8 @@
 #include <array>
 #include <tenon/kit/slice.hpp>
 
-#include "operators/operators.hpp"
+#include "operators/bytes.hpp"
+#include "steps/byte_elements.hpp"
 #include "steps/copy.hpp"
 
 namespace tenon::onednn {
@@ -52,7 +53,7 @@ void lower_slice(Builder& builder, Node node) {
     backwards = backwards || ranges[axis].step < 0;
   }
   if (!backwards) return builder.define(node.output(), view);
-  const View copy = builder.allocate(view.dims, order, view.place.dtype);
+  const View copy = builder.allocate_like(view.place, view.dims, order);
   emit_copy(builder, view, copy);
   builder.define(node.output(), copy);
 }
@@ -69,23 +70,44 @@ void lower_gather(Builder& builder, Node node) {
   builder.define(node.output(), builder.reshaped(picked, dims_of(node.output())));
 }
 
+/// The type and the coding to join a Concat's parts in.
+Place joined_form(Builder& builder, Node node, Value largest) {
+  const Place first = builder.held(largest).place;
+  bool same = true;
+  bool coded = true;
+  for (const Value part : node.inputs()) {
+    if (part.size() == 0) continue;
+    const Place place = builder.held(part).place;
+    same = same && place.dtype == first.dtype && place.coding == first.coding;
+    coded = coded && place.coding;
+  }
+  if (same) return first;
+  // Each part can then take the coding that the whole is about to get.
+  const Coding next = coding_of(builder.only_reader(node.output()));
+  return coded && next && !is_byte(largest.dtype()) ? Place{0, DType::UInt8, 0, next} : Place();
+}
+
 void lower_concat(Builder& builder, Node node) {
   const Value output = node.output();
   Value largest = node.input(0);
-  DType dtype = output.dtype();
   for (const Value part : node.inputs()) {
     if (part.size() > largest.size()) largest = part;
-    if (part.size() > 0 && builder.held(part).place.dtype != dtype) dtype = DType::Float32;
   }
+  const Place form = joined_form(builder, node, largest);
   const Dims order =
       builder.is_output(output) ? plain_order(output.rank()) : builder.held(largest).memory_order();
-  const View result = builder.allocate(dims_of(output), order, dtype);
+  const View result = builder.allocate_like(form, dims_of(output), order);
   const int64_t axis = node.get_int("axis");
   int64_t first = 0;
   for (const Value part : node.inputs()) {
     if (part.size() == 0) continue;
-    emit_copy(builder, dtype == DType::Float32 ? builder.view(part) : builder.held(part),
-              result.sliced(axis, first, part.dim(axis)));
+    const View from = form.dtype == DType::Float32 ? builder.view(part) : builder.held(part);
+    const View to = result.sliced(axis, first, part.dim(axis));
+    if (const uint8_t* table = recoding_table(builder, from.place.coding, form.coding)) {
+      emit_look_up(builder, table, from, to);
+    } else {
+      emit_copy(builder, from, to);
+    }
     first += part.dim(axis);
   }
   builder.define(output, result);

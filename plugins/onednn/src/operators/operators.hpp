@@ -26,8 +26,8 @@ struct Operator {
   Verdict (*check)(Node node) = nullptr;
   /// Of the first input.
   std::vector<DType> dtypes = float_types();
-  /// Whether its second and third inputs must be weights, which a DequantizeLinear may give.
-  bool needs_weights = false;
+  /// Whether it packs its second and third inputs, and so wants any DequantizeLinear of them too.
+  bool packs_weights = false;
 };
 
 using Operators = std::vector<Operator>;

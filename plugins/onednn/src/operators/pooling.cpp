@@ -1,4 +1,5 @@
 // Pools over a window, and local response normalisation.
+#include "operators/bytes.hpp"
 #include "operators/windows.hpp"
 #include "steps/pool.hpp"
 #include "steps/primitives.hpp"
@@ -17,8 +18,15 @@ Verdict check_pool(Node pool) {
 void lower_pool(Builder& builder, Node node) {
   Pool pool = node.get_int("count_include_pad") != 0 ? Pool::AverageWithPadding : Pool::Average;
   if (node.op() == "MaxPool") pool = Pool::Max;
-  const View input = builder.channels_last(node.input(0));
-  const View output = builder.allocate(pixel_dims(node.output()));
+  const Value given = node.input(0);
+  View input;
+  if (pool == Pool::Max) {
+    input = is_byte(given.dtype()) ? as_bytes(builder, given) : coded_view(builder, given);
+  }
+  input = input ? builder.with_slack(input.permuted(order_with_last(input.rank(), 1)))
+                : builder.channels_last(given);
+  const View output =
+      builder.allocate_like(input.place, pixel_dims(node.output()), plain_order(input.rank()));
   emit_pool(builder, pool, input, window_of(node), output);
   define_by_pixels(builder, node.output(), output);
 }
@@ -40,7 +48,11 @@ void lower_lrn(Builder& builder, Node node) {
 }  // namespace
 
 Operators pooling_operators() {
-  return {{"max_pool", "MaxPool", lower_pool, check_pool},
+  return {{"max_pool",
+           "MaxPool",
+           lower_pool,
+           check_pool,
+           {DType::Float32, DType::Float16, DType::BFloat16, DType::Int8, DType::UInt8}},
           {"average_pool", "AveragePool", lower_pool, check_pool},
           {"lrn", "LRN", lower_lrn, check_lrn}};
 }

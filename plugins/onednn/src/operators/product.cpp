@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "engine/weights.hpp"
+#include "operators/integer.hpp"
 #include "operators/tail.hpp"
 #include "steps/elementwise.hpp"
 #include "steps/matmul.hpp"
@@ -132,6 +133,7 @@ void lower_with_constant_weights(Builder& builder, Node node) {
 }
 
 void lower_product(Builder& builder, Node node) {
+  if (lower_qdq_layer(builder, node)) return;
   if (has_constant_weights(builder, node)) return lower_with_constant_weights(builder, node);
 
   View left = gemm_operand(builder, node, 0);

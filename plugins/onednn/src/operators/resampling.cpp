@@ -93,6 +93,9 @@ void lower_pad(Builder& builder, Node node) {
 Verdict check_resize(Node node) {
   const std::string_view transform = node.get_string("coordinate_transformation_mode");
   if (node.get_string("mode") == "cubic") return decline("it is cubic");
+  if (node.get_string("mode") != "nearest" && !kit::is_floating(node.input(0).dtype())) {
+    return decline("it interpolates integers");
+  }
   if (node.get_int("antialias") != 0) return decline("it antialiases");
   if (transform == "tf_crop_and_resize") return decline("it crops");
   if (node.get_string("keep_aspect_ratio_policy", "stretch") != "stretch") {
@@ -173,6 +176,10 @@ View interpolate(Builder& builder, const View& input, size_t axis, const Resized
 void lower_resize(Builder& builder, Node node) {
   const bool nearest = node.get_string("mode") == "nearest";
   View view = nearest ? builder.held(node.input(0)) : builder.view(node.input(0));
+  // An output must end row-major, which costs less before it grows.
+  if (builder.is_output(node.output()) && node.output().size() > 2 * node.input(0).size()) {
+    view = builder.row_major(view);
+  }
   const plugin::Span<int64_t> axes = node.get_ints("axes");
   const Value scales = node.input(2);
   const std::string_view rounding = node.get_string("nearest_mode");
@@ -195,7 +202,11 @@ void lower_resize(Builder& builder, Node node) {
 Operators resampling_operators() {
   return {{"tile", "Tile", lower_tile},
           {"pad", "Pad", lower_pad, check_constant_lists},
-          {"resize", "Resize", lower_resize, check_resize}};
+          {"resize",
+           "Resize",
+           lower_resize,
+           check_resize,
+           {DType::Float32, DType::Float16, DType::BFloat16, DType::Int8, DType::UInt8}}};
 }
 
 }  // namespace tenon::onednn

@@ -1,5 +1,6 @@
 #include "operators/tail.hpp"
 
+#include "operators/bytes.hpp"
 #include "operators/quantization.hpp"
 
 namespace tenon::onednn {
@@ -75,6 +76,7 @@ Tail find_tail(const Builder& builder, Value output, Value bias, const TailRules
     take(next);
   }
   next = builder.only_reader(tail.output);
+  if (gives_bytes(builder, next)) return tail;
   if (const std::optional<FusedRounding> fused = rounding_of(builder, next)) {
     tail.activation.rounding = fused->rounding;
     tail.activation.rounding.divides = false;

@@ -1,12 +1,24 @@
 // What convolutions and pools share.
 #pragma once
 
+#include <algorithm>
+
 #include "operators/operators.hpp"
 #include "steps/window.hpp"
 
 namespace tenon::onednn {
 
 inline Window window_of(Node node) { return kit::read_window<SpatialDims>(node); }
+
+/// Whether a convolution is a product of each pixel's channels.
+inline bool is_pointwise(Node conv) {
+  const auto all_equal = [&](std::string_view attribute, int64_t wanted) {
+    const plugin::Span<int64_t> list = conv.get_ints(attribute);
+    return std::all_of(list.begin(), list.end(), [&](int64_t item) { return item == wanted; });
+  };
+  return conv.get_int("group", 1) == 1 && all_equal("kernel_shape", 1) && all_equal("strides", 1) &&
+         all_equal("pads", 0);
+}
 
 inline Verdict check_spatial_axes(Node node) {
   const int rank = node.input(0).rank();

@@ -11,12 +11,12 @@ namespace {
 
 /// How a layer's groups lie in its panels.
 struct Groups {
-  Groups(const Kernels& kernels, const Convolution& convolution)
+  Groups(const Kernels& kernels, const Convolution& convolution, bool may_share = true)
       : count(convolution.groups),
         channels(static_cast<size_t>(convolution.input.dims.back()) / count),
         features(static_cast<size_t>(convolution.output.dims.back()) / count),
-        narrow(count > 1 && features < kernels.lanes && kernels.lanes % features == 0 &&
-               channels <= features),
+        narrow(may_share && count > 1 && features < kernels.lanes &&
+               kernels.lanes % features == 0 && channels <= features),
         pitch(narrow || count == 1 ? features : round_up(features, kernels.panel_width)) {}
 
   size_t count;
@@ -56,15 +56,36 @@ PackedWeights pack_groups(Builder& builder, Layout layout, Value weights, const 
           columns};
 }
 
+/// Copies computed weights into panels. The columns that pad a panel are never stored.
+Place pack_computed(Builder& builder, Value weights, const Groups& groups, size_t taps) {
+  const auto number = [](size_t size) { return static_cast<int64_t>(size); };
+  const int64_t width = number(builder.kernels().panel_width);
+  const int64_t features = number(groups.features);
+  const View given =
+      builder.reshaped(builder.view(weights),
+                       {number(groups.count), features, number(groups.channels), number(taps)});
+  const View panels = builder.allocate({number(groups.count), (features + width - 1) / width,
+                                        number(taps), number(groups.channels), width});
+  const auto copy = [&](int64_t first, int64_t count, int64_t columns) {
+    if (count * columns == 0) return;
+    const View to = panels.sliced(1, first, count).sliced(4, 0, columns).permuted({0, 1, 4, 3, 2});
+    emit_copy(builder, *given.sliced(1, first * width, count * columns).reshaped(to.dims), to);
+  };
+  copy(0, features / width, width);
+  copy(features / width, 1, features % width);
+  return panels.place;
+}
+
 class ConvolutionStep {
  public:
   /// A run is `run_length` elements from the pixel that a tap sees. `output` may have gaps.
   ConvolutionStep(Builder& builder, const Sweep& sweep, size_t run_length, const Groups& groups,
-                  const Linear& linear, const View& output)
+                  const Linear& linear, const View& output, Place panels = {})
       : sweep_(sweep),
         run_length_(run_length),
         groups_(groups),
         linear_(linear),
+        panels_(panels),
         output_(output.place),
         blocks_(builder, sweep.pixels(), linear.weights) {
     const size_t padding_size = std::max(run_length, sweep.channels);
@@ -76,17 +97,18 @@ class ConvolutionStep {
     if (const auto even = as_matrix(output, groups.count * groups.features)) {
       even_stride_ = even->stride;
     }
-    if (groups.count > 1) {
-      // Each task then has all of the groups.
-      blocks_.down = std::min(blocks_.down * blocks_.across, divide_up(sweep.pixels(), kTileRows));
-      blocks_.across = 1;
+    if (groups.count > 1) blocks_.keep_columns_together(sweep.pixels());
+    // Widely spaced taps often lie in the padding for a whole tile.
+    for (size_t axis = 0; axis < 3; ++axis) {
+      const auto pad = static_cast<size_t>(std::max<int64_t>(sweep.window.before[axis], 0));
+      skips_ = skips_ || (pad > 1 && 8 * pad > sweep.from[axis]);
     }
     constexpr size_t kMostStarts = 8192;
     chunk_ = round_up((kMostStarts / std::max<size_t>(sweep.taps(), 1)) + 1, kTileRows);
   }
 
   void emit(Builder& builder) const {
-    builder.emit("convolution", {sweep_.input, linear_.epilogue.addend.place, output_},
+    builder.emit("convolution", {sweep_.input, panels_, linear_.epilogue.addend.place, output_},
                  chunk_ * sweep_.taps() * sizeof(float*), *this);
   }
 
@@ -120,12 +142,19 @@ class ConvolutionStep {
   void compute(const Run& run, Range rows, Range columns, const float** starts) const {
     sweep_.locate(run.at(sweep_.input), padding_, rows, starts);
     const Rows<float> output = output_from(run, rows.begin);
+    Linear linear = linear_;
+    if (panels_) linear.weights.panels.data = run.at(panels_);
     for (size_t group = 0; group < (groups_.narrow ? 1 : groups_.count); ++group) {
       const size_t feature = (group * groups_.features) + columns.begin;
-      Product product = linear_.part(run, rows.begin, rows.size(), feature, columns.size(),
-                                     output.from(0, feature));
-      product.weights = linear_.weights.from((group * groups_.pitch) + columns.begin);
-      product.patches = {starts, rows.size(), sweep_.taps(), run_length_, group * groups_.channels};
+      Product product = linear.part(run, rows.begin, rows.size(), feature, columns.size(),
+                                    output.from(0, feature));
+      product.weights = linear.weights.from((group * groups_.pitch) + columns.begin);
+      product.patches = {starts,
+                         rows.size(),
+                         sweep_.taps(),
+                         run_length_,
+                         group * groups_.channels,
+                         skips_ ? padding_ : nullptr};
       if (groups_.narrow) {
         product.columns = linear_.weights.columns;
         run.kernels.multiply_groups(product, groups_.features);
@@ -139,28 +168,32 @@ class ConvolutionStep {
   size_t run_length_;
   Groups groups_;
   Linear linear_;
+  /// If set, they stand for those of `linear_`.
+  Place panels_;
   Place output_;
   Blocks blocks_;
   float* padding_;
   /// Of the output's images and its three axes.
   std::array<size_t, 4> strides_ = {};
   size_t even_stride_ = 0;
+  bool skips_ = false;
   /// How many pixels are located at a time.
   size_t chunk_;
 };
 
 /// A copy with the padding of the last spatial axis written out.
-View with_padded_lines(Builder& builder, const View& input, int64_t before, int64_t after) {
+View with_padded_lines(Builder& builder, const View& input, int64_t before, int64_t after,
+                       const View& filler) {
   if (before + after == 0) return builder.row_major(input);
   const size_t axis = input.rank() - 2;
   const int64_t width = input.dims[axis];
   Dims dims = input.dims;
   dims[axis] += before + after;
-  const View padded = builder.allocate(dims);
+  const View padded = builder.allocate(dims, input.place.dtype);
   emit_copy(builder, input, padded.sliced(axis, before, width));
   for (const View& side :
        {padded.sliced(axis, 0, before), padded.sliced(axis, before + width, after)}) {
-    if (side.size() > 0) emit_copy(builder, builder.scalar(0).broadcast_to(side.dims), side);
+    if (side.size() > 0) emit_copy(builder, filler.broadcast_to(side.dims), side);
   }
   return padded;
 }
@@ -227,42 +260,91 @@ void emit_phase(Builder& builder, const Convolution& convolution, size_t positio
   ConvolutionStep(builder, sweep, groups.channels, groups, linear, output).emit(builder);
 }
 
+/// Whether each input pixel makes its own block of the output, of too few features to fill panels.
+bool tiles_with_few_features(const Builder& builder, const Convolution& convolution) {
+  const Window& window = convolution.window;
+  if (convolution.groups > 1 || window.rank() != 2 || window.kernel != window.strides) return false;
+  for (size_t axis = 0; axis < 2; ++axis) {
+    if (window.dilations[axis] != 1 || window.before[axis] != 0 ||
+        convolution.output.dims[axis + 1] !=
+            convolution.input.dims[axis + 1] * window.kernel[axis]) {
+      return false;
+    }
+  }
+  return static_cast<size_t>(convolution.output.dims.back()) < builder.kernels().lanes;
+}
+
+/// One product gives all of a block, as [features, taps], and a copy spreads the blocks out.
+void emit_tiling(Builder& builder, const Convolution& convolution) {
+  const Dims& from = convolution.input.dims;
+  const SpatialDims& kernel = convolution.window.kernel;
+  const int64_t features = convolution.output.dims.back();
+  const auto taps = static_cast<size_t>(kernel[0] * kernel[1]);
+  const size_t columns = static_cast<size_t>(features) * taps;
+  Epilogue epilogue = convolution.epilogue;
+  if (const float* given = epilogue.bias) {
+    auto* bias = builder.table<float>(columns);
+    for (size_t c = 0; c < columns; ++c) bias[c] = given[c / taps];
+    epilogue.bias = bias;
+  }
+  const Matrix input = builder.matrix(convolution.input, static_cast<size_t>(from[3]));
+  const View blocks = builder.allocate({from[0], from[1], from[2], features, kernel[0], kernel[1]});
+  emit_product(builder, input,
+               {pack_weights(builder, {{convolution.weights, columns}}, input.columns), epilogue},
+               *as_matrix(blocks, columns));
+  const View spread = blocks.permuted({0, 1, 4, 2, 5, 3});
+  emit_copy(builder, spread, View::row_major(convolution.output.place, spread.dims));
+}
+
 }  // namespace
 
+JoinedTaps join_taps(Builder& builder, const View& input, const Window& window, size_t groups,
+                     const View& filler) {
+  // Neighbouring taps make one run, unless padding may lie among them. Runs of a few channels
+  // alone would be so short that writing the padding out pays.
+  constexpr int64_t kFewChannels = 16;
+  const int64_t pads = window.before.back() + window.after.back();
+  const bool joins =
+      groups == 1 && window.dilations.back() == 1 &&
+      (pads == 0 || (input.dims.back() < kFewChannels && pads <= 2 * window.kernel.back()));
+  if (!joins) return {builder.row_major(input), window, 1};
+  JoinedTaps joined = {
+      with_padded_lines(builder, input, window.before.back(), window.after.back(), filler), window,
+      static_cast<size_t>(window.kernel.back())};
+  joined.window.kernel.back() = 1;
+  joined.window.before.back() = 0;
+  return joined;
+}
+
 void emit_convolution(Builder& builder, const Convolution& convolution) {
-  const Groups groups(builder.kernels(), convolution);
-  Window window = convolution.window;
+  const bool is_computed = !builder.is_weights(convolution.weights);
+  const Groups groups(builder.kernels(), convolution, !is_computed);
   const size_t depth = convolution.weights.size() / (groups.count * groups.features);
   const size_t taps = depth / groups.channels;
   const auto index = [&](size_t group, size_t feature, size_t channel, size_t tap) {
     return (((group * groups.features) + feature) * depth) + (channel * taps) + tap;
   };
-  const Linear linear = {
-      groups.count == 1
-          ? pack_weights(builder, {{convolution.weights, groups.features, true, taps}}, depth)
-          : pack_groups(builder, {"grouped panels"}, convolution.weights, groups, taps, index),
-      convolution.epilogue};
-
-  // Neighbouring taps make one run, unless padding may lie among them. Runs of a few channels
-  // alone would be so short that writing the padding out pays.
-  constexpr size_t kFewChannels = 16;
-  const int64_t pads = window.before.back() + window.after.back();
-  const bool joins_taps =
-      groups.count == 1 && window.dilations.back() == 1 &&
-      (pads == 0 || (groups.channels < kFewChannels && pads <= 2 * window.kernel.back()));
-  size_t run_length = groups.channels;
-  View input = convolution.input;
-  if (joins_taps) {
-    input = with_padded_lines(builder, input, window.before.back(), window.after.back());
-    run_length *= static_cast<size_t>(window.kernel.back());
-    window.kernel.back() = 1;
-    window.before.back() = 0;
+  Linear linear = {{{}, depth, groups.count * groups.pitch}, convolution.epilogue};
+  Place panels;
+  if (is_computed) {
+    panels = pack_computed(builder, convolution.weights, groups, taps);
+  } else if (groups.count == 1) {
+    linear.weights =
+        pack_weights(builder, {{convolution.weights, groups.features, true, taps}}, depth);
+  } else {
+    linear.weights =
+        pack_groups(builder, {"grouped panels"}, convolution.weights, groups, taps, index);
   }
-  const Sweep sweep(window, builder.row_major(input), convolution.output.dims);
-  ConvolutionStep(builder, sweep, run_length, groups, linear, convolution.output).emit(builder);
+  const JoinedTaps joined =
+      join_taps(builder, convolution.input, convolution.window, groups.count, builder.scalar(0));
+  const Sweep sweep(joined.window, joined.input, convolution.output.dims);
+  ConvolutionStep(builder, sweep, joined.taps * groups.channels, groups, linear, convolution.output,
+                  panels)
+      .emit(builder);
 }
 
 void emit_transposed_convolution(Builder& builder, const Convolution& convolution) {
+  if (tiles_with_few_features(builder, convolution)) return emit_tiling(builder, convolution);
   size_t positions = 1;
   for (const int64_t stride : convolution.window.strides) positions *= static_cast<size_t>(stride);
   for (size_t position = 0; position < positions; ++position) {

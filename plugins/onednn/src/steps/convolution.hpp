@@ -10,10 +10,22 @@ struct Convolution {
   View input;
   Window window;
   size_t groups = 1;
+  /// For a plain convolution they may be computed, and are then packed in each run.
   Value weights;
   Epilogue epilogue;
   View output;
 };
+
+/// An input and a window in which `taps` neighbours along the last axis count as one.
+struct JoinedTaps {
+  View input;
+  Window window;
+  size_t taps;
+};
+
+/// Makes the input row-major. `filler` is a scalar, for any padding that is written out.
+JoinedTaps join_taps(Builder& builder, const View& input, const Window& window, size_t groups,
+                     const View& filler);
 
 /// Lays the input out as suits the layer, so it may have any strides.
 void emit_convolution(Builder& builder, const Convolution& convolution);

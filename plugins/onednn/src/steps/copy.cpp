@@ -4,6 +4,7 @@
 #include <cstring>
 #include <string>
 
+#include "kernels/bytes.hpp"
 #include "steps/loop_nest.hpp"
 
 namespace tenon::onednn {
@@ -48,15 +49,24 @@ void with_width_of(DType dtype, const Visit& visit) {
 template <class T>
 void copy_rows(const Run& run, const CopyNest& nest, Place source, Place target) {
   const CopyNest::Offsets steps = nest.columns().strides;
-  nest.for_each_row(run.team, [&](const CopyNest::Offsets& at, size_t count) {
+  const CopyNest::Offsets pitches = nest.rows().strides;
+  nest.for_each_block(run.team, [&](const CopyNest::Offsets& at, size_t rows, size_t columns) {
+    // The longer side goes inside, since an image may have as few as three channels.
+    const bool by_columns = columns < 8 && rows > columns;
+    const CopyNest::Offsets outer = by_columns ? steps : pitches;
+    const CopyNest::Offsets inner = by_columns ? pitches : steps;
+    const auto count = static_cast<int64_t>(by_columns ? rows : columns);
     const T* input = run.at<T>(source) + at[1];
     T* output = run.at<T>(target) + at[0];
-    if (steps[0] == 1 && steps[1] == 1) {
-      std::memcpy(output, input, count * sizeof(T));
-      return;
-    }
-    for (int64_t i = 0; i < static_cast<int64_t>(count); ++i) {
-      output[i * steps[0]] = input[i * steps[1]];
+    for (int64_t line = 0; line < static_cast<int64_t>(by_columns ? columns : rows); ++line) {
+      const T* from = input + (line * outer[1]);
+      T* to = output + (line * outer[0]);
+      if (inner[0] == 1 && inner[1] == 1) {
+        std::memcpy(to, from, count * sizeof(T));
+        continue;
+      }
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < count; ++i) to[i * inner[0]] = from[i * inner[1]];
     }
   });
 }
@@ -150,7 +160,11 @@ View emit_conversion(Builder& builder, const View& from, DType dtype) {
     const size_t tasks = divide_up(count, 32768);
     run.team.run(tasks, [&](size_t task, size_t /*worker*/) {
       const Range range(count, tasks, task, 64);
-      if (dtype == DType::Float32) {
+      if (source.coding) {
+        run.kernels.bytes->dequantize(run.at<uint8_t>(source) + range.begin, source.coding.scale,
+                                      source.coding.zero, run.at(target) + range.begin,
+                                      range.size());
+      } else if (dtype == DType::Float32) {
         run.kernels.widen(source.dtype, run.bytes(source) + byte_count(source.dtype, range.begin),
                           run.at(target) + range.begin, range.size());
       } else {
@@ -181,7 +195,7 @@ AroundAxis::AroundAxis(Builder& builder, const View& view, size_t axis)
 View AroundAxis::allocate(Builder& builder, int64_t new_length) const {
   Dims dims = dims_;
   dims[axis_] = new_length;
-  return builder.allocate(dims, order_, place.dtype);
+  return builder.allocate_like(place, dims, order_);
 }
 
 View emit_take(Builder& builder, const View& input, size_t axis, const View& indices) {

@@ -5,7 +5,8 @@
 
 namespace tenon::onednn {
 
-/// A running value, and what is done to it in turn. Operands are float32, and broadcast.
+/// A running value, and what is done to it in turn. Operands broadcast, and are float32 or coded
+/// bytes.
 class Chain {
  public:
   static constexpr size_t kMostOperands = 5;
@@ -38,11 +39,14 @@ class Chain {
 
   /// Emits the step, and allocates its result in the layout of its operands.
   View finish();
+  /// The same with the result quantised. A NaN becomes the byte `if_nan`.
+  View finish_as_bytes(const Coding& coding, float if_nan);
 
  private:
   /// A chain that is full ends as a step, and goes on from its result.
   void make_room(size_t operands);
   uint8_t add_operand(const View& view);
+  View emit(const Coding& coding, float if_nan);
 
   Builder& builder_;
   Dims dims_;

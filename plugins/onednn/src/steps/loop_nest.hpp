@@ -13,6 +13,9 @@ namespace tenon::onednn {
 template <size_t kViews>
 class LoopNest {
  public:
+  /// In elements. A block stays in the first-level cache.
+  static constexpr size_t kBlock = 4096;
+
   using Offsets = std::array<int64_t, kViews>;
   struct Axis {
     size_t size = 1;
@@ -95,8 +98,6 @@ class LoopNest {
   }
 
  private:
-  /// In elements. A block stays in the first-level cache.
-  static constexpr size_t kBlock = 4096;
   static constexpr size_t kTask = 4 * kBlock;
 
   static bool continues(const Axis& outer, const Axis& inner) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/bytes.hpp"
+
 namespace tenon::onednn {
 namespace {
 
@@ -36,6 +38,21 @@ void emit_pool(Builder& builder, Pool pool, const View& input, const Window& win
       std::max<size_t>(std::min(kMostStarts / taps, kTaskElements / (taps * sweep.channels)), 1);
   const size_t tasks = divide_up(sweep.pixels(), most);
   const size_t threads = builder.threads_for(sweep.pixels() * taps * sweep.channels * 8);
+
+  if (input.place.dtype == DType::UInt8) {
+    auto* least = builder.table<uint8_t>(sweep.channels + kByteSlack);
+    std::fill_n(least, sweep.channels + kByteSlack, 0);
+    const auto step = [=, target = output.place](const Run& run) {
+      run.team.at_most(threads).run(tasks, [&](size_t task, size_t worker) {
+        const Range range(sweep.pixels(), tasks, task);
+        auto* starts = run.workspace<const uint8_t*>(worker);
+        sweep.locate(run.at<uint8_t>(sweep.input), least, range, starts);
+        run.kernels.bytes->pool({starts, range.size(), taps, sweep.channels}, range.size(),
+                                run.at<uint8_t>(target) + (range.begin * sweep.channels));
+      });
+    };
+    return builder.emit("max_pool", {input.place, output.place}, most * taps * sizeof(void*), step);
+  }
 
   auto* padding = builder.table<float>(sweep.channels);
   std::fill_n(padding, sweep.channels, pool == Pool::Max ? -kInfinity : 0);

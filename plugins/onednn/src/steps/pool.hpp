@@ -8,6 +8,7 @@ namespace tenon::onednn {
 
 enum class Pool { Max, Average, AverageWithPadding };
 
+/// The images are float32, or for a maximum, bytes with slack.
 void emit_pool(Builder& builder, Pool pool, const View& input, const Window& window,
                const View& output);
 

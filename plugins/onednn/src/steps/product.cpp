@@ -37,6 +37,11 @@ Blocks::Blocks(const Builder& builder, size_t rows, const PackedWeights& weights
   if (down * across < threads) down = std::min(threads / across, tiles);
 }
 
+void Blocks::keep_columns_together(size_t rows) {
+  down = std::min(down * across, divide_up(rows, kTileRows));
+  across = 1;
+}
+
 Product Linear::part(const Run& run, size_t first_row, size_t rows, size_t first_column,
                      size_t columns, Rows<float> output) const {
   return {rows,

@@ -29,6 +29,9 @@ struct Linear {
 struct Blocks {
   Blocks(const Builder& builder, size_t rows, const PackedWeights& weights);
 
+  /// Gives each task all of the columns, as a layer with groups needs.
+  void keep_columns_together(size_t rows);
+
   size_t threads = 1;
   size_t down = 1;
   size_t across = 1;

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <string>
 
+#include "steps/byte_recurrent.hpp"
 #include "steps/product.hpp"
 
 namespace tenon::onednn {
@@ -23,11 +25,14 @@ struct RecurrentStep {
     /// The input's and the state's together, and the state's alone.
     const float* bias;
     const float* state_bias;
+    /// For the product of bytes.
+    float* spare;
   };
 
-  size_t workspace() const {
-    return (divide_up(batch, parts) + 2) * (width + size) * sizeof(float);
+  size_t float_bytes() const {
+    return round_up((divide_up(batch, parts) + 2) * (width + size) * sizeof(float), 64);
   }
+  size_t workspace() const { return float_bytes() + (bytes ? bytes->workspace() : 0); }
 
   void operator()(const Run& run) const {
     for (size_t b = 0; b < batch; ++b) {
@@ -37,9 +42,10 @@ struct RecurrentStep {
                                              " is not from 0 to " + std::to_string(steps),
                                          plugin::Code::InvalidArgument));
     }
-    run.team.at_most(threads).run(directions * parts, [&](size_t task, size_t worker) {
-      compute(run, task / parts, Range(batch, parts, task % parts), run.workspace(worker));
-    });
+    run.team.at_most(sharers > 1 ? 1 : threads)
+        .run(directions * parts, [&](size_t task, size_t worker) {
+          compute(run, task / parts, Range(batch, parts, task % parts), run.workspace(worker));
+        });
   }
 
   int64_t length_of(const Run& run, size_t row) const {
@@ -73,7 +79,8 @@ struct RecurrentStep {
             begin(first_cell, last_cell),
             {own + width, width + size},
             sums,
-            own};
+            own,
+            workspace + (float_bytes() / sizeof(float))};
   }
 
   void compute(const Run& run, size_t direction, Range rows, float* workspace) const {
@@ -83,7 +90,7 @@ struct RecurrentStep {
       const size_t time = backwards || direction == 1 ? steps - 1 - step : step;
       const size_t first = (time * batch) + rows.begin;
       const Rows<const float> given = run.read(from_input).from(first, direction * width);
-      open_gates(run.kernels, direction, state, given);
+      open_gates(run, direction, step, state, given);
       for (size_t r = 0; r < rows.size(); ++r) {
         float* output = run.at(all) + ((((first + r) * directions) + direction) * size);
         if (static_cast<int64_t>(time) >= length_of(run, rows.begin + r)) {
@@ -100,13 +107,36 @@ struct RecurrentStep {
     }
   }
 
+  /// Weights that overflow the cache are read from each end in turn, so that most are still there.
+  void multiply(const Run& run, size_t step, const PackedWeights& matrix,
+                const Product& whole) const {
+    constexpr size_t kStretchWeights = 16384;
+    const size_t panel = run.kernels.panel_width;
+    run.team.at_most(sharers).run(sharers, [&](size_t share, size_t /*worker*/) {
+      const Range own(matrix.columns, sharers, share, panel);
+      const size_t count = divide_up(own.size() * size, kStretchWeights);
+      for (size_t i = 0; i < count; ++i) {
+        const Range stretch(own.size(), count, step % 2 == 0 ? i : count - 1 - i, panel);
+        if (stretch.size() == 0) continue;
+        const size_t first = own.begin + stretch.begin;
+        run.kernels.multiply({whole.rows, stretch.size(), size, whole.input, matrix.from(first),
+                              whole.output.from(0, first), whole.bias + first,
+                              whole.addend.from(0, first)});
+      }
+    });
+  }
+
   /// Leaves each row's gates, all but the last through their sigmoid.
-  void open_gates(const Kernels& kernels, size_t direction, const State& state,
+  void open_gates(const Run& run, size_t direction, size_t step, const State& state,
                   Rows<const float> given) const {
+    const Kernels& kernels = run.kernels;
     const Rows<const float> hidden = {state.hidden.data, size};
-    const PackedWeights& main = weights[direction][0];
-    kernels.multiply(
-        {state.rows, main.columns, size, hidden, main.panels, state.gates, state.bias, given});
+    const Product product = {state.rows, 0, 0, hidden, {}, state.gates, state.bias, given};
+    if (bytes) {
+      bytes->multiply(run, direction, product, state.spare);
+    } else {
+      multiply(run, step, weights[direction][0], product);
+    }
     for (size_t r = 0; r < state.rows; ++r) {
       float* gates = state.gates.row(r);
       kernels.activate({Function::Sigmoid}, gates, gates, width - size);
@@ -117,9 +147,14 @@ struct RecurrentStep {
     if (cell == Cell::Lstm) return;
     const bool late = cell == Cell::GruResettingLate;
     const Rows<const float> reset = {state.gates.data + width, state.gates.stride};
-    kernels.multiply({state.rows, size, size, late ? hidden : reset, weights[direction][1].panels,
-                      state.gates.from(0, 2 * size),
-                      (late ? state.state_bias : state.bias) + (2 * size)});
+    multiply(run, step, weights[direction][1],
+             {state.rows,
+              0,
+              0,
+              late ? hidden : reset,
+              {},
+              state.gates.from(0, 2 * size),
+              (late ? state.state_bias : state.bias) + (2 * size)});
   }
 
   /// The gates are input, output, forget and cell.
@@ -159,8 +194,12 @@ struct RecurrentStep {
   /// Of the state, and of all gates together.
   size_t size, width;
   size_t threads, parts;
+  /// If there is one task, how many threads share the product of each of its steps.
+  size_t sharers;
   /// For each direction: all of the gates, or a GRU's first two and its last.
   std::array<std::array<PackedWeights, 2>, 2> weights;
+  /// In their place.
+  std::optional<ByteStateProduct> bytes;
   const float* biases;
   Matrix from_input;
   Place lengths, first_hidden, first_cell;
@@ -172,7 +211,8 @@ struct RecurrentStep {
 RecurrentResult emit_recurrent(Builder& builder, const Recurrent& layer) {
   const Dims& dims = layer.input.dims;
   const int64_t directions = layer.state_weights.dim(0);
-  const int64_t size = layer.state_weights.dim(2);
+  const bool quantized = static_cast<bool>(layer.state_scales);
+  const int64_t size = layer.state_weights.dim(quantized ? 1 : 2);
   RecurrentStep step = {};
   step.cell = layer.cell;
   step.backwards = layer.backwards;
@@ -180,16 +220,21 @@ RecurrentResult emit_recurrent(Builder& builder, const Recurrent& layer) {
   step.batch = static_cast<size_t>(dims[1]);
   step.directions = static_cast<size_t>(directions);
   step.size = static_cast<size_t>(size);
-  step.width = static_cast<size_t>(layer.state_weights.dim(1));
+  step.width = static_cast<size_t>(layer.state_weights.dim(quantized ? 2 : 1));
   step.threads = builder.threads_for(step.steps * std::max(step.batch, kTileRows) * step.width *
                                      step.size * step.directions);
   step.parts = std::min(divide_up(step.threads, step.directions), divide_up(step.batch, 2));
+  constexpr size_t kWeightsOfASharer = size_t{1} << 16U;
+  step.sharers =
+      step.directions * step.parts > 1
+          ? 1
+          : std::clamp<size_t>(step.width * step.size / kWeightsOfASharer, 1, step.threads);
   step.biases = builder.floats(layer.bias);
   step.lengths = layer.lengths;
   step.first_hidden = layer.first_hidden;
   step.first_cell = layer.first_cell;
 
-  for (size_t direction = 0; direction < step.directions; ++direction) {
+  for (size_t direction = 0; direction < step.directions && !quantized; ++direction) {
     const auto pack = [&](size_t first, size_t columns) {
       const size_t skipped = (direction * step.width) + first;
       return pack_weights(builder, {{layer.state_weights, columns, true, 1, 1, skipped}},
@@ -200,13 +245,19 @@ RecurrentResult emit_recurrent(Builder& builder, const Recurrent& layer) {
     if (!lstm) step.weights[direction][1] = pack(2 * step.size, step.size);
   }
 
-  const Matrix input = builder.matrix(layer.input, static_cast<size_t>(dims[2]));
   const size_t columns = step.directions * step.width;
   step.from_input =
       *as_matrix(builder.allocate({dims[0], dims[1], static_cast<int64_t>(columns)}), columns);
-  emit_product(builder, input,
-               {pack_weights(builder, {{layer.input_weights, columns, true}}, input.columns), {}},
-               step.from_input);
+  if (quantized) {
+    emit_byte_input_product(builder, layer, step.from_input);
+    step.bytes.emplace(builder, layer);
+    builder.use(step.bytes->scales());
+  } else {
+    const Matrix input = builder.matrix(layer.input, static_cast<size_t>(dims[2]));
+    emit_product(builder, input,
+                 {pack_weights(builder, {{layer.input_weights, columns, true}}, input.columns), {}},
+                 step.from_input);
+  }
 
   const RecurrentResult result = {builder.allocate({dims[0], dims[1], directions, size}),
                                   builder.allocate({directions, dims[1], size}),

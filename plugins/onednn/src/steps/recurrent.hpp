@@ -22,6 +22,12 @@ struct Recurrent {
   /// [directions, batch, hidden] and row-major, or absent.
   Place first_hidden;
   Place first_cell;
+  /// For an LSTM with 8-bit weights, which then have their gates last: the fixed scales and zero
+  /// points of the input's weights and of the state's. The input is rounded to 8 bits.
+  Value input_scales = {};
+  Value input_zeros = {};
+  Value state_scales = {};
+  Value state_zeros = {};
 };
 
 struct RecurrentResult {

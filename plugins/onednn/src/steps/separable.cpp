@@ -45,6 +45,12 @@ class SeparableStep {
     constexpr size_t kStripPixels = 200;
     strip_ = divide_up(filtered_.height,
                        divide_up(filtered_.height * filtered_.width * stride_, kStripPixels));
+    // With nothing to expand, the rows that strips share are staged twice, so strips are taller.
+    constexpr size_t kMostStagedFloats = size_t{48} << 10U;
+    while (!layers.expand && strip_ < std::min(2 * (extent_ - 1), filtered_.height) &&
+           stage_floats() < kMostStagedFloats) {
+      ++strip_;
+    }
   }
 
   /// The distance between the filtered pixels, which hold whole panels.

@@ -48,7 +48,8 @@ struct Sweep {
 
   /// Sets starts[tap * range.size() + i] to the input pixel that output pixel i of the range sees,
   /// or to `padding`.
-  void locate(const float* data, const float* padding, Range range, const float** starts) const;
+  template <class T>
+  void locate(const T* data, const T* padding, Range range, const T** starts) const;
 
   /// Of three axes.
   Window window;

@@ -78,7 +78,7 @@ struct WinogradLayer {
       }
       transforms_for(run.kernels, side)
           .input(pixels.data(), input.channels,
-                 transformed.from(0, (tile - tiles.begin) * input.channels));
+                 transformed.from(0, (tile - tiles.begin) * input_pitch));
     }
   }
 
@@ -86,11 +86,11 @@ struct WinogradLayer {
                 Rows<float> to) const {
     const size_t matrix = round_up(output.channels, run.kernels.panel_width) * input.channels;
     run.kernels.multiply({tiles,
-                          output.channels,
+                          output_pitch,
                           input.channels,
-                          {from.row(position), input.channels},
+                          {from.row(position), input_pitch},
                           {weights + (position * matrix)},
-                          {to.row(position), output.channels}});
+                          {to.row(position), output_pitch}});
   }
 
   void transform_output(const Run& run, Range tiles, Rows<float> products, float* spare) const {
@@ -113,7 +113,7 @@ struct WinogradLayer {
       }
       const bool finite =
           transforms_for(run.kernels, side)
-              .output({products.data + ((tile - tiles.begin) * output.channels), products.stride},
+              .output({products.data + ((tile - tiles.begin) * output_pitch), products.stride},
                       output.channels, epilogue.bias,
                       addend.data == nullptr ? nullptr : addends.data(),
                       clamps ? activation.alpha : -kInfinity, clamps ? activation.beta : kInfinity,
@@ -170,14 +170,16 @@ struct WinogradLayer {
   const float* original_weights;
   Epilogue epilogue;
   Images output;
+  /// The channels of a transformed tile, in whole vectors.
+  size_t input_pitch, output_pitch;
 };
 
 /// Each task takes a block of tiles through all three stages, in its own cache.
 void emit_by_blocks(Builder& builder, const char* kind, const WinogradLayer& layer, size_t blocks) {
   const size_t tiles = tile_count(layer.output, layer.side);
   const size_t most = divide_up(tiles, blocks);
-  const size_t in_stride = position_stride(most, layer.input.channels);
-  const size_t out_stride = position_stride(most, layer.output.channels);
+  const size_t in_stride = position_stride(most, layer.input_pitch);
+  const size_t out_stride = position_stride(most, layer.output_pitch);
   // Each product overwrites inputs that earlier ones have used, which halves the memory touched.
   const size_t stride = std::max(in_stride, out_stride);
   const size_t matrices = (layer.positions() + 1) * stride;
@@ -200,8 +202,8 @@ void emit_by_blocks(Builder& builder, const char* kind, const WinogradLayer& lay
 /// With few tiles the threads split the positions instead, and so read each weight once.
 void emit_by_stages(Builder& builder, const char* kind, const WinogradLayer& layer) {
   const size_t tiles = tile_count(layer.output, layer.side);
-  const size_t in_stride = position_stride(tiles, layer.input.channels);
-  const size_t out_stride = position_stride(tiles, layer.output.channels);
+  const size_t in_stride = position_stride(tiles, layer.input_pitch);
+  const size_t out_stride = position_stride(tiles, layer.output_pitch);
   const auto floats = static_cast<int64_t>(layer.positions() * (in_stride + out_stride));
   const Place shared = builder.allocate({floats}).place;
   builder.emit(
@@ -212,7 +214,7 @@ void emit_by_stages(Builder& builder, const char* kind, const WinogradLayer& lay
         const size_t parts = std::min(tiles, 2 * run.team.size());
         run.team.run(parts, [&](size_t part, size_t worker) {
           const Range range(tiles, parts, part);
-          layer.transform_input(run, range, transformed.from(0, range.begin * layer.input.channels),
+          layer.transform_input(run, range, transformed.from(0, range.begin * layer.input_pitch),
                                 run.workspace(worker));
         });
         run.team.run(layer.positions(), [&](size_t position, size_t /*worker*/) {
@@ -220,7 +222,7 @@ void emit_by_stages(Builder& builder, const char* kind, const WinogradLayer& lay
         });
         run.team.run(parts, [&](size_t part, size_t worker) {
           const Range range(tiles, parts, part);
-          layer.transform_output(run, range, products.from(0, range.begin * layer.output.channels),
+          layer.transform_output(run, range, products.from(0, range.begin * layer.output_pitch),
                                  run.workspace(worker));
         });
       });
@@ -235,8 +237,6 @@ size_t winograd_tile_side(const Builder& builder, const Images& input, const Win
       window.strides != ones || window.dilations != ones) {
     return 0;
   }
-  const size_t lanes = builder.kernels().lanes;
-  if (input.channels % lanes != 0 || output.channels % lanes != 0) return 0;
   if (std::min(input.channels, output.channels) < 16) return 0;
 
   // In multiplications for each pair of channels. Fetching a weight costs as much as this many.
@@ -262,7 +262,9 @@ void emit_winograd(Builder& builder, size_t side, const Images& input, const Win
                                transformed_weights(builder, side, weights),
                                builder.floats(weights),
                                epilogue,
-                               output};
+                               output,
+                               round_up(input.channels, builder.kernels().lanes),
+                               round_up(output.channels, builder.kernels().lanes)};
   const char* kind = side == 2 ? "winograd_2x2" : "winograd_4x4";
   const size_t tiles = tile_count(output, side);
   const size_t threads =
