@@ -14,6 +14,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "models"))
 
+import deployed
 import numpy as np
 import zoo
 from loads import LOADS, Crowd, Load, two_cpus
@@ -144,6 +145,13 @@ class Suite:
     def batch(self) -> None:
         self._latencies("batch 8", 2, 8, "", "1.0")
 
+    def deployed(self) -> None:
+        """A table of its own."""
+        files = {model: model_file(model) for model in self._chosen(deployed.MODELS)}
+        for model in files:
+            model_file(zoo.ENTRIES[model].network)
+        deployed.print_table(files, [TENON, *PEERS], self.build, max(3, self.rounds // 2))
+
     def _first_result(self, model: str, file_for_tenon: Path) -> Rounds:
         def measure(worker: Worker) -> Sample:
             file = file_for_tenon if worker.name == TENON else model_file(model)
@@ -260,7 +268,9 @@ def _p99(times: Array) -> float:
     return float(np.quantile(times, 0.99))
 
 
-SECTIONS = "latency one_thread batch load compiled lengths decode portable split shared".split()
+SECTIONS = (
+    "latency one_thread batch load compiled lengths decode portable split deployed shared".split()
+)
 
 
 def main() -> None:
@@ -268,7 +278,7 @@ def main() -> None:
     parser.add_argument("sections", nargs="*", help=f"default: {' '.join(SECTIONS)}")
     parser.add_argument("--build", type=Path, default=Path("build"), help="Tenon's build folder")
     parser.add_argument("--rounds", type=int, default=15, help="slow rows take a third as many")
-    models = [*LATENCY_MODELS, "digits"]
+    models = [*LATENCY_MODELS, "digits", *deployed.MODELS]
     parser.add_argument("--model", action="append", default=[], choices=models)
     parser.add_argument("--load", action="append", default=[], choices=LOADS, help="for `shared`")
     arguments = parser.parse_args()

@@ -16,7 +16,8 @@ Shapes = dict[str, tuple[int, ...]]
 #: From a file, a thread count (0 for the default), and the input shapes if they will never change.
 Loader = Callable[[Path, int, Shapes | None], Runner]
 
-_ONNX_TYPES = {"f": 1, "i": 7}
+_NUMPY_TYPES = {1: "float32", 6: "int32", 7: "int64", 10: "float16"}
+_ONNX_TYPES = {np.dtype(name): code for code, name in _NUMPY_TYPES.items()}
 # One type for outputs of any size: ctypes is slow to make a type, and never frees it.
 _Memory = ctypes.c_char * (1 << 40)
 
@@ -25,6 +26,7 @@ def onnxruntime_loader() -> Loader:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     ort = importlib.import_module("onnxruntime")
     ort.disable_telemetry_events()
+    ort.set_default_logger_severity(3)
 
     def load(file: Path, threads: int, shapes: Shapes | None) -> Runner:
         options = ort.SessionOptions()
@@ -37,7 +39,7 @@ def onnxruntime_loader() -> Loader:
         if shapes:
             for given in session().get_inputs():
                 for name, size in zip(given.shape, shapes[given.name], strict=True):
-                    if isinstance(name, str):
+                    if isinstance(name, str) and name != "?":
                         options.add_free_dimension_override_by_name(name, size)
         loaded = session()
         return lambda feed: list(loaded.run(None, feed))
@@ -67,7 +69,7 @@ def openvino_loader() -> Loader:
 
 
 class _TenonSession:
-    """See runner.cpp. Outputs are float32, and valid until the end of the next run."""
+    """See runner.cpp. Outputs are valid until the end of the next run."""
 
     def __init__(self, library: ctypes.CDLL, file: Path, backend: str, threads: int) -> None:
         self.library = library
@@ -81,7 +83,7 @@ class _TenonSession:
 
     def run(self, feed: Feed) -> list[Array]:
         for name, array in feed.items():
-            dtype, data = _ONNX_TYPES[array.dtype.kind], array.ctypes
+            dtype, data = _ONNX_TYPES[array.dtype], array.ctypes
             rank = ctypes.c_size_t(array.ndim)
             self._check(
                 self.library.session_set_input(
@@ -94,12 +96,12 @@ class _TenonSession:
 
     def _output(self, index: int) -> Array:
         dims, rank = ctypes.POINTER(ctypes.c_int64)(), ctypes.c_size_t()
-        data = self.library.session_output(
-            self.handle, ctypes.c_size_t(index), ctypes.byref(dims), ctypes.byref(rank)
-        )
+        dtype = ctypes.c_int()
+        results = (ctypes.byref(result) for result in (dims, rank, dtype))
+        data = self.library.session_output(self.handle, ctypes.c_size_t(index), *results)
         shape = dims[: rank.value]
-        floats = np.frombuffer(_Memory.from_address(data), np.float32, math.prod(shape))
-        return floats.reshape(shape)
+        memory = _Memory.from_address(data)
+        return np.frombuffer(memory, _NUMPY_TYPES[dtype.value], math.prod(shape)).reshape(shape)
 
 
 def tenon_loader(build: Path, backend: str) -> Loader:

@@ -47,9 +47,10 @@ const char* session_run(Session* session, size_t* output_count) {
   return nullptr;
 }
 
-const void* session_output(const Session* session, size_t index, const int64_t** dims,
-                           size_t* rank) {
+const void* session_output(const Session* session, size_t index, const int64_t** dims, size_t* rank,
+                           int* dtype) {
   const tenon::Tensor& output = session->outputs[index];
+  *dtype = static_cast<int>(output.dtype());
   *dims = output.shape().data();
   *rank = output.shape().size();
   return output.data();

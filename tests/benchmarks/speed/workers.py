@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -70,6 +71,13 @@ class Engine:
         outputs = self.run(feed)
         elapsed = _milliseconds_since(start)
         return {"ms": elapsed, "MiB": resident_mib("VmHWM") - before}, outputs
+
+    def first_result_if_able(self, file: Path, threads: int, feed: Feed) -> Sample | None:
+        try:
+            return self.first_result(file, threads, feed)
+        except RuntimeError as error:
+            print(f"{file.parent.name}: {str(error).strip().splitlines()[-1]}", file=sys.stderr)
+            return None
 
     def each_once(self, feeds: list[Feed]) -> Sample:
         start = time.perf_counter()
