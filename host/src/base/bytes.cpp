@@ -22,12 +22,13 @@ void require_plausible(size_t size) {
 
 // Huge pages make the first touch of packed weights, and later sweeps over them, cheaper.
 std::shared_ptr<std::byte> map_zeroed(size_t size) {
-  const size_t length = size + kHugePage;
+  const size_t unit = size >= kHugePage ? kHugePage : 1;
+  const size_t length = size + unit - 1;
   void* start = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) throw std::bad_alloc();
   const auto address = reinterpret_cast<uintptr_t>(start);
-  std::byte* bytes = static_cast<std::byte*>(start) + (round_up(address, kHugePage) - address);
-  madvise(bytes, size / kHugePage * kHugePage, MADV_HUGEPAGE);
+  std::byte* bytes = static_cast<std::byte*>(start) + (round_up(address, unit) - address);
+  if (unit > 1) madvise(bytes, size / kHugePage * kHugePage, MADV_HUGEPAGE);
   return {bytes, [start, length](std::byte*) { munmap(start, length); }};
 }
 
@@ -42,7 +43,9 @@ std::shared_ptr<std::byte> allocate_bytes(size_t size) {
 
 std::shared_ptr<std::byte> allocate_zeroed(size_t size) {
   require_plausible(size);
-  if (size >= kHugePage) return map_zeroed(size);
+  // New pages need no clearing, and the threads that fill them then share the faults.
+  constexpr size_t kLeastMapped = size_t{128} << 10U;
+  if (size >= kLeastMapped) return map_zeroed(size);
   auto bytes = allocate_bytes(size);
   std::memset(bytes.get(), 0, size);
   return bytes;

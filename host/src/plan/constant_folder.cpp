@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "graph/operators.hpp"
 #include "plan/region_call.hpp"
 #include "platform/files.hpp"
 #include "platform/process_cache.hpp"
@@ -134,6 +135,14 @@ std::vector<ConstantPtr> ConstantFolder::fold(const Graph& graph, const Node& no
     known = known && results[i];
   }
   if (known) return results;
+
+  // A language model's embedding is its last product's weights under another shape.
+  if (const ConstantPtr& input = is_reshape(node) ? graph.value(node.inputs[0]).constant : nullptr;
+      input && input->bytes.size() > kSmallConstantBytes && input->dtype != DType::String &&
+      graph.value(node.outputs[0]).is_static()) {
+    return {make_constant(input->dtype, *graph.value(node.outputs[0]).shape, input->bytes,
+                          output_key(key, 0).low)};
+  }
 
   const Graph single = alone(graph, node);
   std::vector<Tensor> values(single.values.size());
