@@ -19,6 +19,7 @@ class PortableBackend final : public plugin::Backend {
     description.check_ignores_shapes = true;
     description.reentrant = true;
     description.strings = true;
+    description.in_place = true;
     return description;
   }
 

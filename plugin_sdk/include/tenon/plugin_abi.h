@@ -118,7 +118,8 @@ typedef int32_t TenonMemory;
 enum { TENON_MEMORY_HOST = 0 };
 
 /* Dense and row-major. Inputs are read-only and, like a caller's output buffers, aligned to their
- * element only. An output never overlaps an input or another output. */
+ * element only. An output never overlaps an input or another output, but for
+ * TENON_BACKEND_IN_PLACE. */
 typedef struct TenonTensor {
   size_t struct_size;
   TenonDType dtype;
@@ -380,7 +381,12 @@ enum {
   TENON_BACKEND_CHECK_IGNORES_SHAPES = 4,
   /* The backend may be offered nodes that read or write TENON_STRING tensors. No backend is offered
    * one that touches a sequence, a map or an empty optional. */
-  TENON_BACKEND_STRINGS = 8
+  TENON_BACKEND_STRINGS = 8,
+  /* A GroupQueryAttention's present_key or present_value may be given the very memory of its
+   * past_key or past_value. That happens only when the two have one shape, no other node reads the
+   * past, and the cache does not slide. Where the two addresses are equal, execute adds the new
+   * rows, leaves those before them as they are, even if it fails, and reads none after them. */
+  TENON_BACKEND_IN_PLACE = 16
 };
 
 /* The host zeroes the results and provides the sinks. */

@@ -227,10 +227,12 @@ class GroupedAttention {
         const Sequence& sequence = sequences_[head / shared_];
         const int64_t kept = sequence.first_key - sequence.oldest;
         float* rows = cache + head * capacity_ * size_;
+        const bool in_place = cache == past;
+        if (kept > 0 && !in_place) std::copy_n(past + head * past_ * size_, kept * size_, rows);
         float* next =
-            kept == 0 ? rows : std::copy_n(past + head * past_ * size_, kept * size_, rows);
-        next = std::copy_n(added + head * new_keys_ * size_,
-                           std::min(new_keys_, capacity_ - kept) * size_, next);
+            std::copy_n(added + head * new_keys_ * size_,
+                        std::min(new_keys_, capacity_ - kept) * size_, rows + kept * size_);
+        if (in_place) continue;
         std::fill(next, rows + capacity_ * size_, 0.0F);
         if (!slides_ || present == nullptr) continue;
         const int64_t oldest = dropped(sequence.total);

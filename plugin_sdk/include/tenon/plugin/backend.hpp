@@ -31,6 +31,8 @@ struct Description {
   bool check_ignores_shapes = false;
   /// It may be offered nodes with DType::String: see TENON_BACKEND_STRINGS.
   bool strings = false;
+  /// It extends a key-value cache where it lies: see TENON_BACKEND_IN_PLACE.
+  bool in_place = false;
 };
 
 struct Compiled {

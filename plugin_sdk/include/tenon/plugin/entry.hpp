@@ -54,6 +54,7 @@ struct Entry {
       if (description.reentrant) out->flags |= TENON_BACKEND_REENTRANT;
       if (description.check_ignores_shapes) out->flags |= TENON_BACKEND_CHECK_IGNORES_SHAPES;
       if (description.strings) out->flags |= TENON_BACKEND_STRINGS;
+      if (description.in_place) out->flags |= TENON_BACKEND_IN_PLACE;
       out->max_delegates = description.max_delegates;
       return Status();
     });
