@@ -2,6 +2,7 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <thread>
 
@@ -21,29 +22,34 @@ SharedBytes view_of_file(const FileDescriptor& file) {
   return {{memory.bytes.get(), memory.size}, memory.bytes};
 }
 
+/// Maps the first of `files`, and drops it from them.
+SharedMemory map_next(std::span<const FileDescriptor>& files, Sharing access) try {
+  return map_shared_memory(std::exchange(files, files.subspan(1)).front(), access);
+} catch (const Exception& exception) {
+  // The host assumes from now on that this lane has the memory, so the worker must restart.
+  raise(ErrorCode::BackendLost, "{}", exception.what());
+}
+
+/// By slot: the memory of sessions, which the host lends and does not copy.
+using MappedBlocks = std::array<SharedMemory, kLaneBlocks>;
+
 /// The tensors of one side of a lane's runs.
 class TensorArea {
  public:
   explicit TensorArea(Sharing access) : access_(access) {}
 
   /// Takes the first of `files` if the host has made new memory.
-  std::span<const TenonTensor> read(WireReader& in, std::span<const FileDescriptor>& files) {
-    if (in.flag()) {
-      try {
-        memory_ = map_shared_memory(files.front(), access_);
-      } catch (const Exception& exception) {
-        // The host assumes from now on that this lane has the memory, so the worker must restart.
-        raise(ErrorCode::BackendLost, "{}", exception.what());
-      }
-      files = files.subspan(1);
-    }
+  std::span<const TenonTensor> read(WireReader& in, std::span<const FileDescriptor>& files,
+                                    const MappedBlocks& blocks) {
+    if (in.flag()) memory_ = map_next(files, access_);
     tensors_.resize(in.count());
     dims_.resize(tensors_.size());
     for (size_t i = 0; i < tensors_.size(); ++i) {
       const auto tensor = in.get<WireTensor>();
       dims_[i] = in.list<int64_t>();
+      const SharedMemory& home = tensor.block < 0 ? memory_ : blocks.at(tensor.block);
       void* data =
-          tensor.offset == WireTensor::kNoData ? nullptr : memory_.bytes.get() + tensor.offset;
+          tensor.offset == WireTensor::kNoData ? nullptr : home.bytes.get() + tensor.offset;
       tensors_[i] = {sizeof(TenonTensor),
                      tensor.dtype,
                      tensor.rank,
@@ -309,13 +315,16 @@ class LaneServer {
   }
 
   Status execute(WireReader& in) {
+    std::span<const FileDescriptor> files = order_.files;
+    for (const int64_t slot : in.list<int64_t>()) {
+      blocks_.at(slot) = map_next(files, Sharing::Writable);
+    }
     const auto served = served_.objects.at<ServedDelegate>(in.get<RemoteHandle>());
     const auto shape_id = in.get<uint64_t>();
     const auto threads = in.get<size_t>();
     const OptionView options(in.options());
-    std::span<const FileDescriptor> files = order_.files;
-    const auto inputs = inputs_.read(in, files);
-    const auto outputs = outputs_.read(in, files);
+    const auto inputs = inputs_.read(in, files, blocks_);
+    const auto outputs = outputs_.read(in, files, blocks_);
     inputs_.read_strings(in);
     const std::string_view encoded = in.view();
     WireReader shapes(encoded);
@@ -337,6 +346,7 @@ class LaneServer {
   FileDescriptor result_file_;
   TensorArea inputs_ = TensorArea(Sharing::ReadOnly);
   TensorArea outputs_ = TensorArea(Sharing::Writable);
+  MappedBlocks blocks_;
   LaneMemory memory_;
 };
 

@@ -20,6 +20,8 @@ struct BackendVersion {
 };
 
 class MethodState;
+class Session;
+struct SessionSettings;
 
 /// A handle: copies share one method. Any number of threads may run it at once.
 class TENON_API Method {
@@ -46,6 +48,9 @@ class TENON_API Method {
   }
   Status run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
              const RunOptions& options) const;
+
+  /// A stream of runs with state between them; see <tenon/session.hpp>.
+  Result<Session> session(const SessionSettings& settings) const;
 
   /// Does ahead of time the planning that the first run at these input shapes would do.
   Status prepare(std::span<const Shape> shapes) const;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tenon/program.hpp>
+#include <tenon/session.hpp>
 
 namespace tenon {
 
@@ -50,6 +51,10 @@ class TENON_API Module {
                                   const RunOptions& options) const;
   Result<std::vector<Tensor>> run(std::string_view name, const NamedTensors& inputs,
                                   const RunOptions& options) const;
+
+  /// A stream of runs of the default method, with state between them. A later reload() does not
+  /// move it.
+  Result<Session> session(const SessionSettings& settings) const;
 
   /// Changes a `run`-stage option for every method. Other stages are refused by name.
   Status set_option(std::string_view backend_id, std::string_view key,

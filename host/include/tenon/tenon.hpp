@@ -5,3 +5,4 @@
 #include <tenon/host.hpp>     // IWYU pragma: export
 #include <tenon/module.hpp>   // IWYU pragma: export
 #include <tenon/program.hpp>  // IWYU pragma: export
+#include <tenon/session.hpp>  // IWYU pragma: export

@@ -13,6 +13,7 @@
 namespace tenon {
 
 struct Services;
+class SharedBlock;
 
 struct PatternSpec {
   std::string name;
@@ -35,6 +36,7 @@ struct BackendTraits {
   std::vector<PatternSpec> patterns;
   /// Implies `dynamic_shapes`.
   bool check_ignores_shapes = false;
+  bool in_place = false;
 };
 
 struct OpenRequest {
@@ -74,6 +76,8 @@ class RunMemory {
  public:
   /// From any thread.
   virtual bool should_stop() const { return false; }
+  /// The block that holds a tensor's bytes, if a worker can map them and needs no copy.
+  virtual const SharedBlock* block_of(const void* /*data*/) const { return nullptr; }
   /// These throw on failure.
   virtual void* scratch(size_t size) = 0;
   virtual void* allocate_output(size_t index, DType dtype, std::span<const int64_t> dims) = 0;
@@ -118,6 +122,7 @@ class Backend : public std::enable_shared_from_this<Backend> {
   virtual ~Backend() = default;
 
   virtual const BackendTraits& traits() const = 0;
+  virtual bool is_isolated() const { return false; }
   /// False once its device is lost, and while its worker waits to restart. Cheap: each run asks.
   virtual bool usable() const = 0;
   /// How often it has been lost so far.

@@ -191,6 +191,7 @@ class LocalBackend final : public Backend {
     traits_.reentrant = (out.flags & TENON_BACKEND_REENTRANT) != 0;
     traits_.check_ignores_shapes =
         traits_.dynamic_shapes && (out.flags & TENON_BACKEND_CHECK_IGNORES_SHAPES) != 0;
+    traits_.in_place = (out.flags & TENON_BACKEND_IN_PLACE) != 0;
     takes_strings_ = (out.flags & TENON_BACKEND_STRINGS) != 0;
     traits_.max_delegates = out.max_delegates;
     return {};

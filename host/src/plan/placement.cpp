@@ -1,6 +1,7 @@
 #include "plan/placement.hpp"
 
 #include "base/error.hpp"
+#include "graph/caches.hpp"
 
 namespace tenon {
 namespace {
@@ -33,6 +34,7 @@ class StepConnector {
       const Port& port = placement_.ports[id];
       if (port.home == Home::Arena) placement_.steps[port.last_step].last_uses.push_back(id);
     }
+    find_caches();
   }
 
  private:
@@ -82,6 +84,22 @@ class StepConnector {
     const std::span<const ValueId> ids = step.region->view.value_ids();
     for (int32_t i = 0; i < std::ssize(ids); ++i) {
       if (const SlotId slot = slot_of(ids[i]); slot != kNone) step.slots.emplace_back(i, slot);
+    }
+  }
+
+  void find_caches() {
+    const std::vector<int32_t> readers = reader_counts(graph_);
+    for (const Node& node : graph_.nodes) {
+      if (!is_grouped_attention(node) || node.get_int("sliding_window_cache") != 0) continue;
+      for (const auto& [input, output] : kGroupedCaches) {
+        const ValueId past = node.input(input);
+        const ValueId present = node.output(output);
+        if (past == kNone || present == kNone || readers[past] != 1) continue;
+        if (port_of_[past] == kNone || port_of_[present] == kNone) continue;
+        const Port& from = placement_.ports[port_of_[past]];
+        if (from.home != Home::Input) continue;
+        placement_.ports[port_of_[present]].extends = static_cast<int32_t>(from.index);
+      }
     }
   }
 

@@ -27,6 +27,8 @@ struct Port {
   bool is_static = false;
   /// The last step that reads it, or else the one that makes it.
   size_t last_step = 0;
+  /// For a key-value cache: the stage's input whose memory it may take. See TENON_BACKEND_IN_PLACE.
+  int32_t extends = kNone;
 };
 
 /// An index into a placement's ports, or kNone for an omitted input or output of a host's node.

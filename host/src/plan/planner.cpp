@@ -42,22 +42,26 @@ void Planner::add_bodies(const Graph& graph, bool in_a_loop) {
 }
 
 const Routine* Planner::method_for(const std::vector<size_t>& outputs) {
-  constexpr size_t kMostPartialMethods = 64;
+  return variant(Hasher().add("outputs").add_all(outputs).digest(), [&](Graph& graph) {
+    graph.outputs.clear();
+    for (const size_t index : outputs) graph.outputs.push_back(method_->graph->outputs[index]);
+  });
+}
+
+const Routine* Planner::variant(const Digest& key, const std::function<void(Graph&)>& edit) {
+  constexpr size_t kMostVariants = 64;
   // Other regions would find none of the stored blobs.
   const auto has_blobs = [](const SavedBackend& backend) { return !backend.blobs.empty(); };
   if (setup_.is_compiled && (!stored_ || std::ranges::any_of(stored_->backends, has_blobs))) {
     return nullptr;
   }
   const std::lock_guard lock(mutex_);
-  if (const auto found = partial_methods_.find(outputs); found != partial_methods_.end()) {
-    return &found->second;
-  }
-  if (partial_methods_.size() == kMostPartialMethods) return nullptr;
+  if (const auto found = variants_.find(key); found != variants_.end()) return &found->second;
+  if (variants_.size() == kMostVariants) return nullptr;
   const auto graph = std::make_shared<Graph>(*method_->graph);
-  graph->outputs.clear();
-  for (const size_t index : outputs) graph->outputs.push_back(method_->graph->outputs[index]);
+  edit(*graph);
   graph->remove_dead_nodes();
-  return &partial_methods_.try_emplace(outputs, graph).first->second;
+  return &variants_.try_emplace(key, graph).first->second;
 }
 
 void Planner::offer_saved(const std::shared_ptr<const SavedWork>& saved) {

@@ -32,6 +32,8 @@ class Planner {
   const Routine& method() const { return *method_; }
   /// The method with only these outputs. Null if it should compute them all.
   const Routine* method_for(const std::vector<size_t>& outputs);
+  /// The method as `edit` changes it, made once for each key. Null if the method cannot be changed.
+  const Routine* variant(const Digest& key, const std::function<void(Graph&)>& edit);
   /// Of a node of any of this method's plans.
   const Routine& body(const Graph& graph) const { return bodies_.at(&graph); }
 
@@ -64,7 +66,7 @@ class Planner {
   std::shared_ptr<const SavedWork> stored_;
 
   std::mutex mutex_;
-  std::map<std::vector<size_t>, Routine> partial_methods_;
+  std::map<Digest, Routine> variants_;
   KeyedLock making_;
   PlanCache cache_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "platform/shared_memory.hpp"
 
 namespace tenon {
 
@@ -55,6 +56,12 @@ void RegionCall::clear() {
   inputs_.clear();
   outputs_.clear();
   pending_.clear();
+  blocks_ = {};
+}
+
+const SharedBlock* RegionCall::block_of(const void* data) const {
+  const auto found = std::ranges::find_if(blocks_, [&](auto* block) { return block->holds(data); });
+  return found == blocks_.end() ? nullptr : *found;
 }
 
 void RegionCall::add_output(const TenonTensor& tensor, Tensor* pending) {

@@ -33,6 +33,9 @@ class RegionCall final : private RunMemory {
   /// `pending` receives an output whose shape the backend will give; otherwise it is null.
   void add_output(const TenonTensor& tensor, Tensor* pending);
 
+  /// Tensors that lie in these reach a worker uncopied. They must last until clear().
+  void lend(std::span<const SharedBlock* const> blocks) { blocks_ = blocks; }
+
   /// `graph` and `shape_id` are as in TenonExecuteContext. `stop` may be null. A failure is a
   /// Result, since the run may go on without the backend.
   Status execute(DelegatePool& pool, const TenonGraph& graph, uint64_t shape_id,
@@ -40,12 +43,14 @@ class RegionCall final : private RunMemory {
 
  private:
   bool should_stop() const override { return stop_ != nullptr && stop_->should_stop(); }
+  const SharedBlock* block_of(const void* data) const override;
   void* scratch(size_t size) override { return scratch_.take(size); }
   void* allocate_output(size_t index, DType dtype, std::span<const int64_t> dims) override;
 
   std::vector<TenonTensor> inputs_;
   std::vector<TenonTensor> outputs_;
   std::vector<Tensor*> pending_;
+  std::span<const SharedBlock* const> blocks_;
   ReusedMemory scratch_;
   const StopCheck* stop_ = nullptr;
 };

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 
 #include "base/error.hpp"
@@ -53,6 +54,23 @@ SharedMemory map_shared_memory(const FileDescriptor& file, Sharing access) {
   return SharedMemory{
       {static_cast<std::byte*>(start), [size](std::byte* bytes) { munmap(bytes, size); }}, size};
 }
+
+SharedBlock::SharedBlock(size_t size)
+    : process_(getpid()), memory_(make_shared_memory(size, Sharing::Writable)) {
+  static std::atomic<uint64_t> last_id = 0;
+  id_ = ++last_id;
+}
+
+SharedBlock::~SharedBlock() {
+  if (is_ours()) madvise(memory_.bytes.get(), memory_.size, MADV_REMOVE);
+}
+
+bool SharedBlock::holds(const void* data) const {
+  const auto start = reinterpret_cast<uintptr_t>(memory_.bytes.get());
+  return reinterpret_cast<uintptr_t>(data) - start < memory_.size;
+}
+
+bool SharedBlock::is_ours() const { return process_ == getpid(); }
 
 FileDescriptor sealed_copy(std::span<const std::byte> bytes) {
   FileDescriptor file = anonymous_file(bytes.size());

@@ -73,6 +73,7 @@ PlanPtr Executor::plan_for(Run& run, const Routine& routine, Frame& frame) {
 
 void Executor::run_region(Run& run, const Step& step, const BoundRegion& region, Frame& frame) {
   frame.call.clear();
+  if (run.session != nullptr) frame.call.lend(run.session->blocks);
   for (const PortId id : step.inputs) frame.call.add_input(frame.located(id));
   for (const PortId id : step.outputs) {
     const Port& port = frame.port(id);
@@ -183,6 +184,26 @@ std::vector<Tensor> Executor::run_stage(Run& run, const Plan& plan, Frame& frame
   return outputs;
 }
 
+std::vector<Tensor> Executor::session_buffers(const SessionRun& session, const Plan& plan,
+                                              std::span<const Tensor> inputs) const {
+  const Placement& placement = *plan.placement;
+  std::vector<bool> in_place(placement.ports.size());
+  for (const Step& step : placement.steps) {
+    if (step.host_node != nullptr) continue;
+    if (!planner_.backends().list[step.backend].instance->traits().in_place) continue;
+    for (const PortId id : step.outputs) in_place[id] = placement.ports[id].extends != kNone;
+  }
+  std::vector<Tensor> buffers(placement.outputs.size());
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    const PortId id = placement.outputs[i];
+    const Port& port = placement.ports[id];
+    if (port.home != Port::Home::Owned || !port.is_static) continue;
+    buffers[i] =
+        session.place(i, plan.ports[id].tensor, in_place[id] ? &inputs[port.extends] : nullptr);
+  }
+  return buffers;
+}
+
 std::vector<Tensor> Executor::run(Run& run, const Routine& routine, std::span<const Tensor> inputs,
                                   std::span<const Tensor> buffers) {
   FrameLoan loan(*this);
@@ -197,6 +218,9 @@ std::vector<Tensor> Executor::run(Run& run, const Routine& routine, std::span<co
   }
   if (run.plan_only && &routine == &planner_.method() && !plan->placement->has_host_steps()) {
     return {};
+  }
+  if (run.session != nullptr && &routine == &run.session->routine && run.session->place) {
+    return run_stage(run, *plan, frame, session_buffers(*run.session, *plan, frame.inputs));
   }
   return run_stage(run, *plan, frame, buffers);
 }

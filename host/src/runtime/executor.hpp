@@ -10,6 +10,16 @@
 
 namespace tenon {
 
+/// What a session adds to a run.
+struct SessionRun {
+  const Routine& routine;
+  /// May give memory for one of the routine's outputs. `extended`, if not null, is an input that
+  /// the backend could extend in place.
+  std::function<Tensor(size_t output, const TenonTensor& described, const Tensor* extended)> place;
+  /// The session's memory that workers can map.
+  std::vector<const SharedBlock*> blocks = {};
+};
+
 /// One run, or one try of it.
 struct Run {
   /// For each backend, with the run stage's at their current values.
@@ -25,6 +35,7 @@ struct Run {
   std::map<Digest, PlanPtr> observed = {};
   /// The method's last stage is not run, unless it has bodies to plan.
   bool plan_only = false;
+  const SessionRun* session = nullptr;
 };
 
 /// Safe to use from any thread.
@@ -61,6 +72,8 @@ class Executor {
   PlanPtr plan_for(Run& run, const Routine& routine, Frame& frame);
   std::vector<Tensor> run_stage(Run& run, const Plan& plan, Frame& frame,
                                 std::span<const Tensor> buffers);
+  std::vector<Tensor> session_buffers(const SessionRun& session, const Plan& plan,
+                                      std::span<const Tensor> inputs) const;
   /// The routine's outputs as its plan has them; none if it has several stages.
   std::vector<Value> describe(Run& run, const Routine& routine, std::span<const Tensor> inputs);
   void run_region(Run& run, const Step& step, const BoundRegion& region, Frame& frame);

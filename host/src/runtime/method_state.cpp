@@ -97,7 +97,8 @@ std::vector<Tensor> MethodState::run_surviving(Run& run, const Routine& routine,
   std::optional<Error> loss;
   while (true) {
     try {
-      if (caching_) prepare_for(inputs, run.without);
+      const bool is_variant = run.session != nullptr && &routine != &planner().method();
+      if (caching_ && !is_variant) prepare_for(inputs, run.without);
       std::vector<Tensor> outputs = executor_.run(run, routine, inputs, buffers);
       load_.program->require_intact();
       return outputs;
@@ -160,6 +161,16 @@ std::vector<Tensor> MethodState::run(std::span<const Tensor> inputs,
     }
   }
   return outputs;
+}
+
+std::vector<Tensor> MethodState::run_for_session(const SessionRun& session,
+                                                 std::span<const Tensor> inputs,
+                                                 const RunOptions& options) {
+  const auto views = options_.views();
+  const TraceScope trace(services().tracer, "run");
+  const StopCheck stop(options);
+  Run run{.options = *views, .stop = stop, .without = unusable_backends(), .session = &session};
+  return run_surviving(run, session.routine, inputs, {});
 }
 
 std::vector<Tensor> MethodState::run_observed(std::span<const Tensor> inputs,

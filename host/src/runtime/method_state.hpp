@@ -32,6 +32,9 @@ class MethodState {
   /// The results own their memory, unless they are `buffers`.
   std::vector<Tensor> run(std::span<const Tensor> inputs, std::span<const Tensor> buffers,
                           const RunOptions& options);
+  /// The inputs are not checked, and the results may share their memory with anything.
+  std::vector<Tensor> run_for_session(const SessionRun& session, std::span<const Tensor> inputs,
+                                      const RunOptions& options);
   std::vector<Tensor> run_observed(std::span<const Tensor> inputs, const RunObserver& observer,
                                    bool plan_only);
 

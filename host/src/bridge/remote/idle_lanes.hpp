@@ -18,6 +18,8 @@ struct Lane {
   /// For tensors. The worker cannot write to the first.
   SharedMemory inputs = {};
   SharedMemory outputs = {};
+  /// The ids of the blocks that the worker has mapped, each with its slot; the last used first.
+  std::vector<std::pair<uint64_t, int64_t>> blocks = {};
   WireWriter order = {};
   Message report = {};
   std::chrono::steady_clock::time_point idle_since = {};

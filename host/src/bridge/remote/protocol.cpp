@@ -27,7 +27,7 @@ void write_traits(WireWriter& out, const BackendTraits& traits) {
     out.list(pattern.dtypes.data(), pattern.dtypes.size());
     out.put(pattern.priority).put(pattern.tolerance);
   }
-  out.put(traits.check_ignores_shapes);
+  out.put(traits.check_ignores_shapes).put(traits.in_place);
 }
 
 BackendTraits read_traits(WireReader& in) {
@@ -38,6 +38,7 @@ BackendTraits read_traits(WireReader& in) {
         {in.text(), in.text(), in.list<DType>(), in.get<int64_t>(), in.get<double>()});
   }
   traits.check_ignores_shapes = in.flag();
+  traits.in_place = in.flag();
   return traits;
 }
 

@@ -72,13 +72,18 @@ inline std::atomic_ref<uint32_t> stop_flag_in(std::byte* inputs) {
   return std::atomic_ref(*reinterpret_cast<uint32_t*>(inputs));
 }
 
+/// How many SharedBlocks a worker keeps mapped for each lane.
+inline constexpr size_t kLaneBlocks = 16;
+
 /// A tensor of an Execute order, less its dims.
 struct WireTensor {
   TenonDType dtype;
   int32_t rank;
-  /// In the lane's memory for inputs or for outputs; kNoData if the tensor has none.
+  /// In its block, or else in the lane's memory for inputs or for outputs; kNoData if it has none.
   uint64_t offset;
   uint64_t byte_size;
+  /// The lane's slot for the SharedBlock that holds it, or -1.
+  int64_t block;
 
   static constexpr uint64_t kNoData = ~uint64_t{0};
 };

@@ -11,6 +11,7 @@ class RemoteBackend final : public Backend {
       : supervisor_(std::move(plan), std::move(settings), std::move(services)) {}
 
   const BackendTraits& traits() const override { return supervisor_.traits(); }
+  bool is_isolated() const override { return true; }
   bool usable() const override { return supervisor_.usable(); }
   uint64_t losses() const override { return supervisor_.losses(); }
   std::string why_unusable() const override { return supervisor_.why_unusable(); }

@@ -6,6 +6,7 @@
 
 #include "base/shape.hpp"
 #include "base/values.hpp"
+#include "bridge/remote/lent_blocks.hpp"
 
 namespace tenon {
 namespace {
@@ -23,9 +24,11 @@ struct DelegateInWorker {
 /// Gives the lane room for the tensors, and tells the worker where each one is. Returns the file of
 /// the memory if that is new; it must stay open until the order is sent.
 FileDescriptor lay_out(WorkerCall& call, std::span<const TenonTensor> tensors, SharedMemory& memory,
-                       Sharing sharing) {
+                       Sharing sharing, const LentBlocks& lent) {
   size_t needed = kLaneHeaderBytes;
-  for (const TenonTensor& tensor : tensors) needed += round_up(tensor.byte_size);
+  for (const TenonTensor& tensor : tensors) {
+    if (!lent.find(tensor)) needed += round_up(tensor.byte_size);
+  }
   const bool grows = needed > memory.size;
   if (grows) {
     // Pages that are never touched cost nothing, and a growing shape seldom needs new memory.
@@ -36,11 +39,12 @@ FileDescriptor lay_out(WorkerCall& call, std::span<const TenonTensor> tensors, S
   call.out().put(grows).put(tensors.size());
   size_t offset = kLaneHeaderBytes;
   for (const TenonTensor& tensor : tensors) {
-    call.out().put(WireTensor{tensor.dtype, tensor.rank,
-                              tensor.data == nullptr ? WireTensor::kNoData : offset,
-                              tensor.byte_size});
+    const std::optional<WireTensor> in_block = lent.find(tensor);
+    call.out().put(in_block.value_or(
+        WireTensor{tensor.dtype, tensor.rank, tensor.data == nullptr ? WireTensor::kNoData : offset,
+                   tensor.byte_size, -1}));
     call.out().list(tensor.dims, tensor.dims == nullptr ? 0 : std::max(tensor.rank, 0));
-    offset += round_up(tensor.byte_size);
+    if (!in_block) offset += round_up(tensor.byte_size);
   }
   return std::move(memory.file);
 }
@@ -48,9 +52,10 @@ FileDescriptor lay_out(WorkerCall& call, std::span<const TenonTensor> tensors, S
 /// Calls `copy(the tensor's own bytes, its place in memory, size)`, in the order of lay_out().
 template <class Copy>
 void for_each_placed(std::span<const TenonTensor> tensors, const SharedMemory& memory,
-                     const Copy& copy) {
+                     const LentBlocks& lent, const Copy& copy) {
   size_t offset = kLaneHeaderBytes;
   for (const TenonTensor& tensor : tensors) {
+    if (lent.find(tensor)) continue;
     if (tensor.data != nullptr) copy(tensor.data, memory.bytes.get() + offset, tensor.byte_size);
     offset += round_up(tensor.byte_size);
   }
@@ -231,25 +236,28 @@ class RemoteDelegate final : public Delegate {
     if (reshaped) constants = remote.session->write_shapes(shapes, request.graph, *request_.graph);
     WorkerCall call(*remote.session, Order::Execute);
     Lane& lane = call.lane();
+    const LentBlocks lent(call, request);
     call.out().put(remote.delegate->handle()).put(request.shape_id).put(request.threads);
     call.out().options(request.options.options());
-    const FileDescriptor inputs = lay_out(call, request.inputs, lane.inputs, Sharing::ReadOnly);
-    const FileDescriptor outputs = lay_out(call, request.outputs, lane.outputs, Sharing::Writable);
+    const FileDescriptor inputs =
+        lay_out(call, request.inputs, lane.inputs, Sharing::ReadOnly, lent);
+    const FileDescriptor outputs =
+        lay_out(call, request.outputs, lane.outputs, Sharing::Writable, lent);
     write_input_strings(call.out(), request.inputs);
     call.out().text(shapes.bytes());
     stop_flag_in(lane.inputs.bytes.get()).store(0);
     call.follow(request.memory);
-    for_each_placed(request.inputs, lane.inputs, [](void* own, std::byte* shared, size_t size) {
-      std::memcpy(shared, own, size);
-    });
+    for_each_placed(
+        request.inputs, lane.inputs, lent,
+        [](void* own, std::byte* shared, size_t size) { std::memcpy(shared, own, size); });
     LateOutputs late(request);
     call.finish([&](Report report, WireReader& in) {
       return report == Report::AllocateOutput ? late.allocate(in)
                                               : serve_constant_store(report, in);
     });
-    for_each_placed(request.outputs, lane.outputs, [](void* own, std::byte* shared, size_t size) {
-      std::memcpy(own, shared, size);
-    });
+    for_each_placed(
+        request.outputs, lane.outputs, lent,
+        [](void* own, std::byte* shared, size_t size) { std::memcpy(own, shared, size); });
     late.collect();
     late.collect_strings(call);
   }

@@ -64,6 +64,7 @@ void packed_product(Sketch& s) {
   const int64_t columns = s.between(1, 19);
   s.set("bits", bits);
   s.set("block_size", block);
+  s.set("accuracy_level", s.one_of<int64_t>({0, 4}));
   s.set("K", blocks * block);
   s.set("N", columns);
   s.input(0, {s.between(1, 2), s.between(1, 5), blocks * block}, kWithinOne);
