@@ -29,7 +29,9 @@ if(hwy_VERSION VERSION_GREATER_EQUAL 1.0.5)
   list(APPEND unused_targets HWY_AVX3_SPR)
 endif()
 list(JOIN unused_targets "|" unused_targets)
-set_source_files_properties(src/kernels/kernels.cpp PROPERTIES
+set_source_files_properties(src/kernels/kernels.cpp src/decoder/kernels.cpp PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(${unused_targets})"
   COMPILE_OPTIONS -O2)
+file(GLOB decoder_sources CONFIGURE_DEPENDS src/decoder/*.cpp)
+set_source_files_properties(${decoder_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

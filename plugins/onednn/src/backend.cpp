@@ -6,6 +6,7 @@
 #include <tenon/plugin.hpp>
 #include <unordered_map>
 
+#include "decoder/operators.hpp"
 #include "operators/operators.hpp"
 #include "steps/primitives.hpp"
 
@@ -34,7 +35,8 @@ Verdict check_node(const Operator& entry, Node node) {
   for (const Value input : node.inputs()) {
     if (!input) continue;
     // A list of axes may be empty, and so is a decoder's cache at first.
-    const bool may_be_empty = input.dtype() == DType::Int64 || node.op() == "Concat";
+    const bool may_be_empty = input.dtype() == DType::Int64 || node.op() == "Concat" ||
+                              (node.op() == "GroupQueryAttention" && input.rank() == 4);
     if (Verdict verdict = check_tensor(input, may_be_empty); !verdict) return verdict;
   }
   for (const Value output : node.outputs()) {
@@ -110,7 +112,9 @@ class RegionDelegate final : public plugin::Delegate {
 
  private:
   Builder::Lower lower_node() const {
-    return [this](Builder& builder, Node node) { lowerings_[node.index()](builder, node); };
+    return [this](Builder& builder, Node node) {
+      if (!lower_block_product(builder, node)) lowerings_[node.index()](builder, node);
+    };
   }
 
   std::shared_ptr<const Journal> lower_all(plugin::Graph graph, plugin::ConstantStore store,
@@ -156,7 +160,7 @@ class OneDnnBackend final : public plugin::Backend {
     for (const auto family :
          {convolution_operators, product_operators, attention_operators, pooling_operators,
           normalization_operators, reduction_operators, elementwise_operators, movement_operators,
-          resampling_operators, recurrent_operators, integer_operators}) {
+          resampling_operators, recurrent_operators, integer_operators, decoder_operators}) {
       for (const Operator& entry : family()) operators_.push_back(entry);
     }
     for (const Operator& entry : operators_) {
@@ -180,6 +184,7 @@ class OneDnnBackend final : public plugin::Backend {
     description.dynamic_shapes = true;
     description.check_ignores_shapes = true;
     description.reentrant = true;
+    description.in_place = true;
     return description;
   }
 
@@ -193,6 +198,7 @@ class OneDnnBackend final : public plugin::Backend {
       all.push_back({name + "_quantized_weights", op + "(x, DequantizeLinear)"});
       all.push_back({name + "_quantized_bias", op + "(x, DequantizeLinear, DequantizeLinear)"});
     }
+    all.push_back(rounded_product_pattern());
     return all;
   }
 
@@ -201,6 +207,7 @@ class OneDnnBackend final : public plugin::Backend {
     for (const Node node : match.nodes()) {
       if (Verdict verdict = check_node(*by_op_.at(node.op()), node); !verdict) return verdict;
     }
+    if (Verdict verdict = check_rounded_product(match); !verdict) return verdict;
     return match.root().op() == "ConvTranspose" ? check_weights(match) : accept();
   }
 

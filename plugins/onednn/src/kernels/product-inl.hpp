@@ -330,7 +330,9 @@ HWY_INLINE void add_unpacked(const Product& product, Rows<const float> weights, 
   for (; c + kPanel <= product.columns; c += kPanel) {
     Vector block[kCount][2];
     for_each_register<kCount, 2>([&](size_t i, size_t v) HWY_ATTR {
-      if (v == 0) __builtin_prefetch(weights.row(k + i + ahead) + c, 0, 2);
+      // Once for each line of the cache.
+      if (v * kLanes % 16 == 0)
+        __builtin_prefetch(weights.row(k + i + ahead) + c + (v * kLanes), 0, 2);
       block[i][v] = load(weights.row(k + i) + c + (v * kLanes));
     });
     for (size_t r = 0; r < rows; ++r) {

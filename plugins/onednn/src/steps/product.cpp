@@ -89,10 +89,54 @@ bool streams_weights(const Builder& builder, size_t rows, const WeightSource& so
          !builder.settings().bfloat16;
 }
 
+namespace {
+
+/// Threads that shared narrow weights by columns would each read a part of every page. Here each
+/// reads whole rows, and their sums are added afterwards.
+void emit_streamed_by_depth(Builder& builder, const Matrix& input, const float* weights,
+                            const Epilogue& epilogue, const Matrix& output) {
+  // Fixed, so that the sums do not depend on the number of threads.
+  constexpr size_t kParts = 4;
+  const size_t across =
+      std::min(divide_up(builder.settings().threads, kParts), output.columns / 64);
+  const size_t size = output.rows * output.columns;
+  const Place partial = builder.allocate({static_cast<int64_t>(kParts * size)}).place;
+  builder.emit(
+      "streamed_product", {input.place, partial, epilogue.addend.place, output.place}, 0,
+      [=](const Run& run) {
+        run.team.run(kParts * across, [&](size_t task, size_t /*worker*/) {
+          const Range depth(input.columns, kParts, task / across, 4);
+          const Range columns(output.columns, across, task % across, run.kernels.panel_width);
+          run.kernels.multiply_unpacked(
+              {input.rows, columns.size(), depth.size(), run.read(input).from(0, depth.begin),
+               Panels{weights + (depth.begin * output.columns) + columns.begin},
+               Rows<float>{run.at(partial) + (task / across * size) + columns.begin,
+                           output.columns}},
+              output.columns);
+        });
+        for (size_t r = 0; r < output.rows; ++r) {
+          constexpr float kOne = 1;
+          float* row = run.write(output).row(r);
+          run.kernels.sum_rows({run.at(partial) + (r * output.columns), size}, kParts, &kOne, false,
+                               row, output.columns);
+          for (const float* term : {epilogue.bias, run.read(epilogue.addend).from(r).data}) {
+            if (term == nullptr) continue;
+            run.kernels.combine(Arithmetic::Add, row, true, term, true, row, output.columns);
+          }
+          run.kernels.activate(epilogue.activation, row, row, output.columns);
+        }
+      });
+}
+
+}  // namespace
+
 void emit_streamed_product(Builder& builder, const Matrix& input, Value weights,
                            const Epilogue& epilogue, const Matrix& output) {
   // A task's outputs stay in the first-level cache, and it reads runs as long as that allows.
   constexpr size_t kTaskOutputs = 4096;
+  if (output.rows * output.columns <= kTaskOutputs) {
+    return emit_streamed_by_depth(builder, input, builder.floats(weights), epilogue, output);
+  }
   const size_t tasks = std::min(
       round_up(divide_up(output.rows * output.columns, kTaskOutputs), builder.settings().threads),
       output.columns / 64);
