@@ -179,6 +179,14 @@ nb::class_<Runner> bind_runner(nb::module_& module, const char* name) {
   type.def("run", run<Runner>, nb::arg().none(), nb::arg().none(), nb::arg().none(),
            nb::arg().none());
   type.def("details", [](const Runner& self) { return describe_model(self.meta()); });
+  type.def("session",
+           [](const Runner& self, const nb::dict& carry, nb::handle last, size_t history, const nb::dict& sizes) {
+             SessionSettings settings{{}, texts_of(last), history};
+             for (const auto [output, input] : carry)
+               settings.carry[from_str(output)] = from_str(input);
+for (const auto [axis, size] : sizes) settings.sizes[from_str(axis)] = nb::cast<int64_t>(size);
+             return without_gil([&] { return self.session(settings); });
+           });
   type.def("set_option", [](const Runner& self, nb::handle id, nb::handle key, nb::handle value) {
     without_gil([&self, id = from_str(id), key = from_str(key), value = to_option(value)] {
       return self.set_option(id, key, value);
@@ -301,6 +309,56 @@ void bind_module(nb::module_& module) {
   type.def("reload", [](const Module& self) { without_gil([&] { return self.reload(); }); });
 }
 
+// `inputs` is a dict or a list.
+nb::list run_session(const Session& session, nb::handle inputs, nb::handle limits) {
+  RunControl control(limits);
+  BorrowedArrays arrays;
+  NamedTensors named;
+  std::vector<Tensor> ordered;
+  const bool by_name = nb::isinstance<nb::dict>(inputs);
+  for (const nb::handle item : inputs) {
+    if (by_name) {
+      const std::string name = from_str(item);
+      named.emplace(name, input_tensor(arrays, inputs[item], session.method_meta(), 0, &name));
+    } else {
+      ordered.push_back(input_tensor(arrays, item, session.meta(), ordered.size(), nullptr));
+    }
+  }
+  return list_of(control.run([&](const RunOptions& options) {
+    return by_name ? session.run(named, options) : session.run(ordered, options);
+  }),
+                 to_python);
+}
+
+void bind_session(nb::module_& module) {
+  nb::class_<Session> type(module, "Session");
+  type.def("meta", [](const Session& self) { return describe_method(self.meta()); });
+  type.def("run", run_session, nb::arg(), nb::arg().none());
+  type.def("state", [](const Session& self) {
+    nb::dict state;
+    for (const auto& [name, value] : without_gil([&] { return self.state(); })) {
+      state[to_str(name)] = to_python(value);
+    }
+    return state;
+  });
+  type.def("length",
+           [](const Session& self) { return plain_without_gil([&] { return self.length(); }); });
+  type.def("caches", [](const Session& self) { return list_of(self.caches(), to_str); });
+  type.def("reset", [](const Session& self) {
+    without_gil([&] {
+      self.reset();
+      return Status();
+    });
+  });
+  type.def("rewind", [](const Session& self, size_t runs) {
+    without_gil([&] { return self.rewind(runs); });
+  });
+  type.def("truncate", [](const Session& self, int64_t length) {
+    without_gil([&] { return self.truncate(length); });
+  });
+  type.def("clone", [](const Session& self) { return without_gil([&] { return self.clone(); }); });
+}
+
 }  // namespace
 }  // namespace tenon::python
 
@@ -314,6 +372,7 @@ NB_MODULE(_core, module) {
       .def("request", [](std::stop_source& self) { self.request_stop(); });
   bind_host(module);
   bind_program(module);
+  bind_session(module);
   bind_method(module);
   bind_module(module);
 }

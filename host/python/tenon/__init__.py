@@ -4,7 +4,8 @@ import typing as _typing
 
 from . import _core, _reports
 from ._host import Host, all_required_backends_present, select
-from ._module import Method, Module, Program
+from ._language import Context, LanguageModel
+from ._module import Method, Module, Program, Session
 from ._ort.binding import IOBinding
 from ._ort.environment import (
     LoraAdapter,
@@ -68,6 +69,7 @@ __all__ = [
     "BackendLostError",
     "BackendUnavailableError",
     "CancelledError",
+    "Context",
     "ExecutionMode",
     "ExecutionOrder",
     "GraphOptimizationLevel",
@@ -77,6 +79,7 @@ __all__ = [
     "InvalidArgumentError",
     "InvalidConfigError",
     "InvalidModelError",
+    "LanguageModel",
     "LoraAdapter",
     "Method",
     "MethodMeta",
@@ -98,6 +101,7 @@ __all__ = [
     "Program",
     "RunOptions",
     "Selection",
+    "Session",
     "SessionOptions",
     "SparseTensor",
     "TenonError",

@@ -52,6 +52,68 @@ def _meta(row: "_core._Meta") -> MethodMeta:
     )
 
 
+def _dict_or_list(inputs: Inputs) -> Inputs:
+    if isinstance(inputs, dict | list | tuple):
+        return inputs
+    return dict(inputs) if isinstance(inputs, Mapping) else [inputs]
+
+
+def whole_number(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not 0 <= value < 2**63:
+        raise InvalidArgumentError(f"{name} must be a whole number, 0 or more, not {value!r}")
+    return int(value)
+
+
+class Session:
+    """A method with state between its runs. `Module.session` and `Method.session` make it.
+
+    A call that fails or is stopped leaves the state as it was.
+    """
+
+    def __init__(self, handle: _core.Session) -> None:
+        self._handle = handle
+
+    @property
+    def meta(self) -> MethodMeta:
+        """The method's, less the inputs and outputs that are carried."""
+        return _meta(self._handle.meta())
+
+    def run(self, inputs: Inputs, *, options: RunOptions | None = None) -> list[Array]:
+        """Gives the outputs that are not carried. A carried input, by name, replaces the state."""
+        return self._handle.run(_dict_or_list(inputs), limits_of(options))
+
+    @property
+    def state(self) -> dict[str, Array]:
+        """A copy, by the inputs' names. Empty before the first run."""
+        return self._handle.state()
+
+    @property
+    def length(self) -> int:
+        """The positions that its key-value caches, or other state that grows, hold."""
+        return self._handle.length()
+
+    @property
+    def caches(self) -> list[str]:
+        """The carried inputs that are key-value caches with room to grow in place."""
+        return self._handle.caches()
+
+    def reset(self) -> None:
+        """Forgets the state and the history."""
+        self._handle.reset()
+
+    def rewind(self, runs: int = 1) -> None:
+        """Undoes the last runs."""
+        self._handle.rewind(whole_number("runs", runs))
+
+    def truncate(self, length: int) -> None:
+        """Keeps the first `length` positions of state that grows, and ends the history."""
+        self._handle.truncate(whole_number("length", length))
+
+    def clone(self) -> "Session":
+        """A session that goes on from the same state and history, on its own."""
+        return Session(self._handle.clone())
+
+
 class _Runner(Generic[_Core]):
     _handle: _Core
 
@@ -63,8 +125,7 @@ class _Runner(Generic[_Core]):
         self, inputs: Inputs, out: Sequence[Any] | None, options: RunOptions | None
     ) -> list[Array]:
         limits = limits_of(options)
-        if not isinstance(inputs, dict | list | tuple):
-            inputs = dict(inputs) if isinstance(inputs, Mapping) else [inputs]
+        inputs = _dict_or_list(inputs)
         if out is None:
             return self._handle.run(inputs, None, None, limits)
         if isinstance(inputs, dict):
@@ -74,6 +135,35 @@ class _Runner(Generic[_Core]):
             inputs = [inputs[name] for name in names]
         buffers = list(out) if isinstance(out, list | tuple) else [out]
         return self._handle.run(inputs, buffers, None, limits)
+
+    def session(
+        self,
+        carry: Mapping[str, str],
+        *,
+        last_position: Iterable[str] = (),
+        history: int = 256,
+        sizes: Mapping[str, int] | None = None,
+    ) -> Session:
+        """`carry` gives, for each output that is state, the input that it becomes in the next run.
+
+        The outputs in `last_position` are computed for the last position alone, and `history` is
+        how many runs can be undone. `sizes` has the first state's named axes that no input has.
+        """
+        last: list[str] = [last_position] if isinstance(last_position, str) else list(last_position)
+        if not isinstance(carry, Mapping) or not all(
+            isinstance(name, str) for name in (*carry, *carry.values(), *last)
+        ):
+            raise InvalidArgumentError(
+                'carry maps names to names, as {"state_out": "state_in"} does, and last_position '
+                f"lists names; got {carry!r} and {last!r}"
+            )
+        named = {
+            str(axis): whole_number(f"the size of {axis!r}", size)
+            for axis, size in (sizes or {}).items()
+        }
+        return Session(
+            self._handle.session(dict(carry), last, whole_number("history", history), named)
+        )
 
     def set_option(self, backend: str, key: str, value: OptionValue) -> None:
         """Changes a `run`-stage option, for runs that start later. Other stages are refused."""

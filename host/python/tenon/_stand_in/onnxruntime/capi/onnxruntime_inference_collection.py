@@ -1,7 +1,7 @@
 from tenon import *
 from tenon import InferenceSession, OrtDevice
 
-Session = InferenceSession
+Session = InferenceSession  # type: ignore[misc, assignment]  # tenon.Session is another class
 
 
 def get_ort_device_type(device_type: str, device_index: int = 0) -> int:
