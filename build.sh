@@ -150,7 +150,39 @@ job_models() {
 }
 
 ## bench [ARG...]    Time Tenon beside ONNX Runtime and OpenVINO; --help lists the sections
-job_bench() { benchmark bench.py "$@"; }
+job_bench() {
+  if [[ ${1:-} != language ]]; then benchmark bench.py "$@"; fi
+  if [[ ${1:-language} == language ]]; then bench_language "${@:2}"; fi
+}
+
+## bench language [ARG...]
+##                   Only time a language model, beside onnxruntime-genai and llama.cpp
+bench_language() {
+  # llama.cpp is compiled as it is installed.
+  if [[ " $* " == *" --no-llama-cpp "* ]]; then
+    use_language_python language
+  else
+    use_language_python bench-language tests/language/bench-requirements.txt
+  fi
+  "$python" tests/language/bench.py "$@"
+}
+
+## language [ARG...] Check language models against onnxruntime-genai; arguments go to pytest
+job_language() {
+  use_language_python language
+  "$python" -m pytest -q tests/language "$@"
+}
+
+# use_language_python NAME [REQUIREMENTS...]: as use_python, with Tenon's package on its path.
+use_language_python() {
+  install_packages build python
+  build_tenon
+  use_python "$1" tests/models/requirements.txt tests/language/requirements.txt "${@:2}"
+  say "Installing Tenon's package in build/language"
+  rm -rf build/language
+  TENON_PREBUILT=$PWD/build "$python" -m pip install --quiet --no-deps --target build/language .
+  export PYTHONPATH=$PWD/build/language
+}
 
 ## bench-shapes [ARG...]
 ##                   Time input shapes that a model has not met, beside ONNX Runtime
