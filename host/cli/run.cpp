@@ -1,10 +1,10 @@
 // tenon run
+#include "base/answers.hpp"
+#include "base/elements.hpp"
 #include "base/error.hpp"
 #include "model_job.hpp"
 #include "onnx/tensor_file.hpp"
 #include "terminal.hpp"
-#include "tools/answers.hpp"
-#include "tools/elements.hpp"
 
 namespace tenon::cli {
 namespace {

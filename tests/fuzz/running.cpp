@@ -2,9 +2,9 @@
 
 #include <tenon/tenon.hpp>
 
+#include "base/elements.hpp"
 #include "base/error.hpp"
 #include "onnx/export.hpp"
-#include "tools/elements.hpp"
 #include "tools/inputs.hpp"
 
 namespace tenon::fuzz {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include "base/answers.hpp"
 #include "base/error.hpp"
 #include "graph/operators.hpp"
 #include "runtime/inspection.hpp"
-#include "tools/answers.hpp"
 #include "tools/reference.hpp"
 
 namespace tenon {

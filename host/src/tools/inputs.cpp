@@ -4,12 +4,12 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/answers.hpp"
+#include "base/elements.hpp"
 #include "base/error.hpp"
 #include "base/shape.hpp"
 #include "onnx/tensor_file.hpp"
 #include "runtime/arguments.hpp"
-#include "tools/answers.hpp"
-#include "tools/elements.hpp"
 
 namespace tenon {
 namespace {

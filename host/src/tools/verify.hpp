@@ -3,7 +3,7 @@
 
 #include <tenon/program.hpp>
 
-#include "tools/answers.hpp"
+#include "base/answers.hpp"
 
 namespace tenon {
 

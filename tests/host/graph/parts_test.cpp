@@ -1,9 +1,9 @@
+#include "base/elements.hpp"
 #include "base/text.hpp"
 #include "examples.hpp"
 #include "graph/operators.hpp"
 #include "notation.hpp"
 #include "support/results.hpp"
-#include "tools/elements.hpp"
 
 namespace tenon::test {
 namespace {

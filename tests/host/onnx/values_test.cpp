@@ -4,11 +4,11 @@
 #include <tenon/tenon.hpp>
 #include <thread>
 
+#include "base/answers.hpp"
 #include "onnx/tensor_file.hpp"
 #include "protos.hpp"
 #include "store/container.hpp"
 #include "support/files.hpp"
-#include "tools/answers.hpp"
 
 namespace tenon::test {
 namespace {

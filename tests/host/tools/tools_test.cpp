@@ -1,10 +1,10 @@
 #include <cmath>
 
+#include "base/answers.hpp"
+#include "base/elements.hpp"
 #include "graph/ops/table.hpp"
 #include "support/results.hpp"
-#include "tools/answers.hpp"
 #include "tools/check/sketch.hpp"
-#include "tools/elements.hpp"
 #include "tools/inputs.hpp"
 
 namespace tenon::test {

@@ -4,12 +4,12 @@
 #include <random>
 #include <tenon/tenon.hpp>
 
+#include "base/answers.hpp"
+#include "base/elements.hpp"
 #include "graph/operators.hpp"
 #include "onnx/export.hpp"
 #include "support/results.hpp"
-#include "tools/answers.hpp"
 #include "tools/check/sketch.hpp"
-#include "tools/elements.hpp"
 
 namespace tenon::test {
 namespace {

@@ -1,7 +1,7 @@
 // Elementwise operators, reductions, products and quantisation. Ranges keep each operator where its
 // result is defined.
+#include "base/elements.hpp"
 #include "tools/check/sketch.hpp"
-#include "tools/elements.hpp"
 
 namespace tenon::check {
 namespace {

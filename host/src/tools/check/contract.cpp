@@ -6,9 +6,9 @@
 #include <future>
 #include <latch>
 
+#include "base/elements.hpp"
 #include "base/error.hpp"
 #include "bridge/remote/wire.hpp"
-#include "tools/elements.hpp"
 
 namespace tenon::check {
 namespace {

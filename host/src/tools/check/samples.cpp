@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "base/elements.hpp"
 #include "base/error.hpp"
 #include "base/hash.hpp"
 #include "onnx/export.hpp"
 #include "onnx/tensor_file.hpp"
 #include "runtime/inspection.hpp"
 #include "tools/check/sketch.hpp"
-#include "tools/elements.hpp"
 #include "tools/reference.hpp"
 
 namespace tenon::check {

@@ -5,8 +5,8 @@
 #include <map>
 #include <tenon/host.hpp>
 
+#include "base/answers.hpp"
 #include "partition/matcher.hpp"
-#include "tools/answers.hpp"
 
 namespace tenon::check {
 

@@ -5,10 +5,10 @@
 #include <numeric>
 #include <utility>
 
+#include "base/elements.hpp"
 #include "base/error.hpp"
 #include "base/hash.hpp"
 #include "graph/operators.hpp"
-#include "tools/elements.hpp"
 #include "tools/reference.hpp"
 
 namespace tenon::check {

@@ -1,4 +1,4 @@
-#include "tools/elements.hpp"
+#include "base/elements.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,12 +1,12 @@
-#include "tools/answers.hpp"
+#include "base/answers.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 
+#include "base/elements.hpp"
 #include "base/shape.hpp"
 #include "base/text.hpp"
-#include "tools/elements.hpp"
 
 namespace tenon {
 namespace {
