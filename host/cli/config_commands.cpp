@@ -76,6 +76,13 @@ json::object host_settings_report(const Host& host, const Config& config, const 
   add("plan_limit_mb", settings.plan_limit_mb);
   add("probe_timeout_ms", settings.probe_timeout_ms);
   add("allow_writable_plugins", settings.allow_writable_plugins);
+  const ModelSettings model = config.model(scope.model);
+  if (!model.path.empty()) add("path", config_string(model.path.native()));
+  if (!model.canary.empty()) add("canary", config_string(model.canary.native()));
+  if (model.batching) {
+    add("batching", json::object{{"max_size", model.batching->max_size},
+                                 {"max_wait_us", model.batching->max_wait_us}});
+  }
   return report;
 }
 
@@ -200,6 +207,14 @@ void warn_for_every_section(const Host& host) {
   const std::shared_ptr<Catalog> catalog = catalog_of(host);
   const Config& config = catalog->config();
   config.warn_of_missing_backends(catalog->manifests(), log_of(host));
+  for (const ModelSettings& model : config.deployment().models) {
+    for (const auto& [key, path] : {std::pair("path", model.path), {"canary", model.canary}}) {
+      if (std::error_code ignored; path.empty() || std::filesystem::exists(path, ignored)) continue;
+      log_of(host).warning(formatted("{}: {} does not exist on this machine",
+                                     config.source_of(key, {model.name}),
+                                     printable(path.native())));
+    }
+  }
   for (const Scope& scope : config.scopes()) {
     for (const ManifestPtr& manifest : serving_manifests(*catalog, scope, false)) {
       config.options(*manifest, scope, {}, log_of(host));

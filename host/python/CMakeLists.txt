@@ -24,7 +24,7 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS src/arrays.cpp src/calls.cpp src/module.cpp
-  src/run_control.cpp)
+  src/monitoring.cpp src/run_control.cpp)
 target_link_libraries(_core PRIVATE Tenon::tenon)
 target_compile_options(nanobind-static PRIVATE -w)
 

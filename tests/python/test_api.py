@@ -80,9 +80,26 @@ def test_reload_moves_to_a_newly_installed_version(tmp_path):
     method = tenon.Program(RELU).load_method(host)
     add_vendor(tmp_path, "acme", "2.0.0")
     host.rescan()
-    module.reload()
+    assert module.reload().changes == ["acme 1.0.0 -> 2.0.0"]
     assert (module.method().backends["acme"], method.backends["acme"]) == ("2.0.0", "1.0.0")
     assert_array_equal(module.run(ROWS), method.run(ROWS))
+
+
+def test_reload_picks_up_a_changed_model_and_the_counters_go_on(tmp_path):
+    file = tmp_path / "model.onnx"
+    file.write_bytes(RELU)
+    module = tenon.Module(tenon.Host(use=["portable"]), file, canary=True)
+    module.run(ROWS)
+    file.write_bytes(b"cut")
+    with pytest.raises(tenon.InvalidModelError, match="goes on as it was"):
+        module.reload()
+    assert module.reload(DIGITS).model_changed
+    assert module.program.method_meta() == module.meta
+    assert_array_equal(module.run(np.load(IMAGES))[0].argmax(1), LABELS)
+    (state,), (portable,) = module.backend_states, module.counters.backends
+    assert module.backends == {state.id: state.version} and state.nodes
+    assert (module.counters.runs, module.method().counters.runs, portable.calls) == (2, 1, 2)
+    assert portable.seconds > 0
 
 
 @pytest.mark.parametrize(

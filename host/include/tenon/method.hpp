@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <tenon/method_meta.hpp>
+#include <tenon/monitoring.hpp>
 #include <tenon/options.hpp>
 #include <tenon/run_options.hpp>
 #include <tenon/tensor.hpp>
@@ -27,8 +28,11 @@ struct SessionSettings;
 class TENON_API Method {
  public:
   const MethodMeta& meta() const;
-  /// In the order that they are offered nodes.
+  /// Those that serve now, in the order that they are offered nodes.
   std::vector<BackendVersion> backends() const;
+  /// The same with their nodes, and also those that are lost, set aside or were not admitted.
+  std::vector<BackendState> backend_states() const;
+  Counters counters() const;
 
   /// Inputs are in the order of meta().inputs(). Outputs own their memory, and can be fed back.
   Result<std::vector<Tensor>> run(std::span<const Tensor> inputs) const;

@@ -15,6 +15,8 @@ struct LoadSettings {
   std::string name = {};
   /// Partitions a compiled program's graph anew, ignoring its stored regions.
   bool replan = false;
+  /// Makes Module::load try the model in workers first, as a reload does.
+  bool canary = false;
 };
 
 struct ProgramState;

@@ -2,6 +2,7 @@
 #include <tenon/tenon.hpp>
 
 #include "arrays.hpp"
+#include "monitoring.hpp"
 #include "run_control.hpp"
 
 namespace tenon::python {
@@ -172,6 +173,12 @@ nb::list run(const Runner& runner, nb::handle inputs, nb::handle out, nb::handle
   return results;
 }
 
+// For a call that returns no Result.
+template <class Call>
+auto plain_without_gil(const Call& call) {
+  return without_gil([&]() -> Result<decltype(call())> { return call(); });
+}
+
 template <class Runner>
 nb::class_<Runner> bind_runner(nb::module_& module, const char* name) {
   nb::class_<Runner> type(module, name);
@@ -196,6 +203,10 @@ for (const auto [axis, size] : sizes) settings.sizes[from_str(axis)] = nb::cast<
     return from_option(without_gil(
         [&self, id = from_str(id), key = from_str(key)] { return self.get_option(id, key); }));
   });
+  type.def("backend_states", [](const Runner& self) {
+    return describe_states(plain_without_gil([&] { return self.backend_states(); }));
+  });
+  type.def("counters", [](const Runner& self) { return describe_counters(self.counters()); });
   return type;
 }
 
@@ -211,12 +222,6 @@ Host open_host(const nb::dict& given) {
   options.threads = nb::cast<int>(given["threads"]);
   options.log = queued_log(static_cast<LogLevel>(nb::cast<int>(given["least_level"])));
   return without_gil([&] { return Host::open(options); });
-}
-
-// For a call that returns no Result.
-template <class Call>
-auto plain_without_gil(const Call& call) {
-  return without_gil([&]() -> Result<decltype(call())> { return call(); });
 }
 
 void bind_host(nb::module_& module) {
@@ -272,8 +277,8 @@ void bind_program(nb::module_& module) {
     });
   });
   program.def("load_module", [](const Program& self, const Host& host, nb::handle options,
-                                nb::handle name, bool replan) {
-    const LoadSettings settings{from_str(name), replan};
+                                nb::handle name, bool replan, bool canary) {
+    const LoadSettings settings{from_str(name), replan, canary};
     return without_gil(
         [&, options = to_options(options)] { return Module::load(host, self, options, settings); });
   });
@@ -281,11 +286,6 @@ void bind_program(nb::module_& module) {
 
 void bind_method(nb::module_& module) {
   nb::class_<Method> method = bind_runner<Method>(module, "Method");
-  method.def("backends", [](const Method& self) {
-    return list_of(self.backends(), [](const BackendVersion& backend) {
-      return nb::make_tuple(to_str(backend.id), to_str(backend.version));
-    });
-  });
   method.def("prepare", [](const Method& self, nb::handle given) {
     std::vector<Shape> shapes;
     for (const nb::handle sizes : given) {
@@ -306,7 +306,11 @@ void bind_module(nb::module_& module) {
       return self.load_method(name, options);
     });
   });
-  type.def("reload", [](const Module& self) { without_gil([&] { return self.reload(); }); });
+  type.def("program", &Module::current_program);
+  type.def("reload", [](const Module& self, nb::handle file) {
+    return describe_reload(
+        without_gil([&self, path = path_of(file)] { return self.reload({path}); }));
+  });
 }
 
 // `inputs` is a dict or a list.

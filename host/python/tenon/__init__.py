@@ -61,15 +61,29 @@ from ._reports import (
     UnsupportedError,
 )
 from ._run_options import RunOptions
-from ._types import BackendInfo, MethodMeta, OptionSpec, OptionValue, Selection, TensorInfo
+from ._types import (
+    BackendCounters,
+    BackendInfo,
+    BackendState,
+    Counters,
+    MethodMeta,
+    OptionSpec,
+    OptionValue,
+    ReloadReport,
+    Selection,
+    TensorInfo,
+)
 
 __version__ = _core.version()
 __all__ = [
+    "BackendCounters",
     "BackendInfo",
     "BackendLostError",
+    "BackendState",
     "BackendUnavailableError",
     "CancelledError",
     "Context",
+    "Counters",
     "ExecutionMode",
     "ExecutionOrder",
     "GraphOptimizationLevel",
@@ -99,6 +113,7 @@ __all__ = [
     "OrtValue",
     "OutOfMemoryError",
     "Program",
+    "ReloadReport",
     "RunOptions",
     "Selection",
     "Session",

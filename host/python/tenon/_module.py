@@ -1,5 +1,6 @@
 """Programs, methods and modules."""
 
+import copy
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Generic, TypeAlias, TypeVar
@@ -11,7 +12,15 @@ from ._arrays import Array
 from ._host import Host, PathLike, path_text
 from ._reports import InvalidArgumentError
 from ._run_options import RunOptions, limits_of
-from ._types import MethodMeta, OptionValue, TensorInfo
+from ._types import (
+    BackendCounters,
+    BackendState,
+    Counters,
+    MethodMeta,
+    OptionValue,
+    ReloadReport,
+    TensorInfo,
+)
 
 #: By backend id, then by key.
 Options: TypeAlias = Mapping[str, Mapping[str, OptionValue]]
@@ -121,6 +130,22 @@ class _Runner(Generic[_Core]):
     def meta(self) -> MethodMeta:
         return _meta(self._handle.meta())
 
+    @property
+    def backends(self) -> dict[str, str]:
+        """The version of each id that serves now, in the order that they are offered nodes."""
+        return {state.id: state.version for state in self.backend_states if state.serving}
+
+    @property
+    def backend_states(self) -> list[BackendState]:
+        """Also those that are lost, set aside or were not admitted."""
+        return [BackendState(*row) for row in self._handle.backend_states()]
+
+    @property
+    def counters(self) -> Counters:
+        """A module's are of all its methods, across reloads."""
+        row = self._handle.counters()
+        return Counters(*row[:7], [BackendCounters(*backend) for backend in row[7]])
+
     def _run(
         self, inputs: Inputs, out: Sequence[Any] | None, options: RunOptions | None
     ) -> list[Array]:
@@ -179,11 +204,6 @@ class Method(_Runner[_core.Method]):
     def __init__(self, handle: _core.Method) -> None:
         self._handle = handle
 
-    @property
-    def backends(self) -> dict[str, str]:
-        """Each id's version, in the order that they are offered nodes."""
-        return dict(self._handle.backends())
-
     def run(
         self, inputs: Inputs, *, out: Sequence[Any] | None = None, options: RunOptions | None = None
     ) -> list[Array]:
@@ -231,6 +251,7 @@ class Module(_Runner[_core.Module]):
     """A program whose methods load as they are needed. Any number of threads may run it at once.
 
     `name` picks the config's `models` section, and `replan` ignores a program's stored regions.
+    `canary` tries the model in workers first, as a reload does.
     """
 
     def __init__(
@@ -241,11 +262,14 @@ class Module(_Runner[_core.Module]):
         *,
         name: str = "",
         replan: bool = False,
+        canary: bool = False,
     ) -> None:
         if not isinstance(host, Host):
             raise TypeError("a Host comes first: tenon.Module(tenon.Host(), model)")
         self.program = source if isinstance(source, Program) else Program(source)
-        self._handle = self.program._core.load_module(host._core, _triples(options), name, replan)
+        self._handle = self.program._core.load_module(
+            host._core, _triples(options), name, replan, canary
+        )
 
     @classmethod
     def load(
@@ -256,9 +280,10 @@ class Module(_Runner[_core.Module]):
         *,
         name: str = "",
         replan: bool = False,
+        canary: bool = False,
     ) -> "Module":
         """The constructor, under its C++ name."""
-        return cls(host, source, options, name=name, replan=replan)
+        return cls(host, source, options, name=name, replan=replan, canary=canary)
 
     def run(
         self,
@@ -279,6 +304,13 @@ class Module(_Runner[_core.Module]):
         """Loads a method with options of its own in place of the module's."""
         self._handle.load_method(name, _triples(options))
 
-    def reload(self) -> None:
-        """Moves to the plugins and config of the last `Host.rescan`."""
-        self._handle.reload()
+    def reload(self, file: PathLike | None = None) -> ReloadReport:
+        """Moves to the model's file as it is now, or to `file`, and to the last `Host.rescan`.
+
+        If that version fails its trial, this raises and the old one goes on.
+        """
+        report = ReloadReport(*self._handle.reload("" if file is None else path_text(file)))
+        if report.model_changed:
+            self.program = copy.copy(self.program)  # the caller may have given it
+            self.program._core = self._handle.program()
+        return report

@@ -53,6 +53,22 @@ int64_t signed_at(const Tensor& tensor, size_t index) {
   return static_cast<int64_t>(code_at(tensor, index) << spare) >> spare;
 }
 
+// A container of two items.
+Tensor random_container(DType dtype, const ContentType& content, std::mt19937& random) {
+  const DType element = content.element == DType::Undefined ? DType::Float32 : content.element;
+  const auto pair = [&] { return random_elements(element, {2}, 0, 1, random); };
+  if (dtype == DType::Map) {
+    const auto keys = content.key == DType::String ? Tensor::strings({2}, {"0", "1"})
+                                                   : Tensor::copy<int64_t>({2}, {0, 1});
+    return Tensor::map(keys.get(), pair()).get();
+  }
+  std::vector<Tensor> items(2);
+  for (Tensor& item : items) {
+    item = content.key == DType::Undefined ? pair() : random_container(DType::Map, content, random);
+  }
+  return Tensor::sequence(std::move(items)).get();
+}
+
 }  // namespace
 
 bool is_floating(DType dtype) { return epsilon_of(dtype) != 0; }
@@ -117,6 +133,11 @@ Tensor random_elements(DType dtype, Shape shape, double low, double high, std::m
     set_element(tensor, i, floating ? value : std::floor(value));
   }
   return tensor;
+}
+
+Tensor random_input(DType dtype, const ContentType& content, Shape shape, std::mt19937& random) {
+  if (is_container(dtype)) return random_container(dtype, content, random);
+  return random_elements(dtype, std::move(shape), is_floating(dtype) ? -1 : 0, 1, random);
 }
 
 }  // namespace tenon

@@ -21,5 +21,7 @@ void set_element(Tensor& tensor, size_t index, double value);
 /// Uniform in [low, high) for floating types, and in [low, high] for other numbers. Strings are
 /// numerals.
 Tensor random_elements(DType dtype, Shape shape, double low, double high, std::mt19937& random);
+/// A made-up value of a declared type: floats in [-1, 1), integers 0 or 1, containers of two items.
+Tensor random_input(DType dtype, const ContentType& content, Shape shape, std::mt19937& random);
 
 }  // namespace tenon

@@ -12,6 +12,7 @@
 
 namespace tenon {
 
+struct RestartCount;
 struct Services;
 class SharedBlock;
 
@@ -128,6 +129,8 @@ class Backend : public std::enable_shared_from_this<Backend> {
   /// How often it has been lost so far.
   virtual uint64_t losses() const { return usable() ? 0 : 1; }
   virtual std::string why_unusable() const { return "its device was lost"; }
+  /// Null unless it has a worker.
+  virtual std::shared_ptr<const RestartCount> restart_count() const { return nullptr; }
 
   /// A check that fails is a refusal too.
   virtual Refusal check(const TenonGraph& match, const OptionView& options) = 0;

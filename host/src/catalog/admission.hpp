@@ -13,6 +13,8 @@ struct ConfiguredPlugin {
   /// Of every stage.
   OptionSet options = {};
   bool compile_only = false;
+  /// As in BackendRequest. Admission is as the settings say, so a trial picks the same versions.
+  int64_t trial_timeout_ms = 0;
 
   Verdict verdict = {};
   /// Of the library that the verdict is about.

@@ -27,6 +27,11 @@ std::optional<PooledBackend> BackendPool::find(const ConfiguredPlugin& plugin, b
   if (found == entries_.end()) return std::nullopt;
   PooledBackend open = {found->second.backend.lock(), found->second.build_id};
   if (open.backend == nullptr) return std::nullopt;
+  // A trial opens the library again, unless the open backend is all that is left of it.
+  if (plugin.trial_timeout_ms > 0 &&
+      stamp_of(plugin.manifest().library).same_contents(found->second.stamp)) {
+    return std::nullopt;
+  }
   // A lost device is opened anew, but a worker restarts by itself.
   if (!plugin.settings.isolated && !open.backend->usable()) return std::nullopt;
   if (const Refusal reason = plugin.settings.isolated ? why_set_aside(plugin) : Refusal()) {
@@ -59,15 +64,16 @@ std::optional<PooledBackend> BackendPool::open(ConfiguredPlugin& plugin) {
   review(plugin);
   if (!plugin.verdict.passed()) return std::nullopt;
   const TraceScope trace(services_->tracer, "open backend", plugin.manifest().id);
+  const bool on_trial = plugin.trial_timeout_ms > 0;
   const auto backend = guarded([&]() -> Result<std::shared_ptr<Backend>> {
-    return plugin.settings.isolated ? open_isolated(plugin) : open_here(plugin);
+    return plugin.settings.isolated || on_trial ? open_isolated(plugin) : open_here(plugin);
   });
   if (!backend) {
     plugin.verdict = {BackendStatus::BadLibrary, "it failed to open: " + backend.error().message};
     return std::nullopt;
   }
   std::erase_if(entries_, [](const auto& entry) { return entry.second.backend.expired(); });
-  entries_[sharing_key(plugin)] = {*backend, plugin.verdict.build_id};
+  if (!on_trial) entries_[sharing_key(plugin)] = {*backend, plugin.verdict.build_id, plugin.stamp};
   return PooledBackend{*backend, plugin.verdict.build_id};
 }
 
@@ -98,8 +104,10 @@ std::shared_ptr<Backend> BackendPool::open_isolated(const ConfiguredPlugin& plug
     if (dependency.bundled) plan.bundled.push_back(dependency.path);
   }
   const BackendSettings& settings = plugin.settings;
+  const int64_t timeout_ms =
+      settings.timeout_ms > 0 ? settings.timeout_ms : plugin.trial_timeout_ms;
   // A limit that was meant for one run is too short for loading a driver.
-  const bool start_is_limited = settings.probe_opens || settings.timeout_ms > 0;
+  const bool start_is_limited = settings.probe_opens || timeout_ms > 0;
   const auto note = [record = set_aside_, key = &manifest](const std::string& reason,
                                                            int64_t until_ns) {
     const std::lock_guard lock(record->mutex);
@@ -107,10 +115,11 @@ std::shared_ptr<Backend> BackendPool::open_isolated(const ConfiguredPlugin& plug
   };
   return open_remote_backend(
       std::move(plan),
-      {.timeout_ms = settings.timeout_ms,
-       .start_timeout_ms = start_is_limited ? std::max(settings.timeout_ms, probe_timeout_ms_) : 0,
+      {.timeout_ms = timeout_ms,
+       .start_timeout_ms = start_is_limited ? std::max(timeout_ms, probe_timeout_ms_) : 0,
        .retry_ms = settings.retry_ms,
-       .on_set_aside = note},
+       .on_set_aside = note,
+       .on_trial = plugin.trial_timeout_ms > 0},
       services_);
 }
 

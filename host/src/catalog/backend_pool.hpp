@@ -32,6 +32,7 @@ class BackendPool {
   struct Entry {
     std::weak_ptr<Backend> backend;
     std::string build_id;
+    FileStamp stamp;
   };
 
   /// Why each isolated backend is set aside, and until when. Backends write here, and may outlive

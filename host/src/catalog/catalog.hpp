@@ -16,6 +16,8 @@ struct BackendRequest {
   bool compiling = false;
   /// Serve with exactly these, in place of any `use` or `prefer`: for tools that need a reference.
   std::optional<BackendOrder> order = {};
+  /// If not 0, each backend opens in a worker of its own, with this limit unless it has one.
+  int64_t trial_timeout_ms = 0;
 };
 
 /// Immutable but for its caches, and safe to use from any thread. Host::rescan() makes a new one.

@@ -33,6 +33,7 @@ ConfiguredPlugin InstalledPlugins::configure(const ScannedPlugin& found,
     plugin.options = config.options(manifest, request.scope, request.options, log);
   }
   plugin.compile_only = request.compiling && manifest.offline_compile;
+  plugin.trial_timeout_ms = request.trial_timeout_ms;
   return plugin;
 }
 

@@ -233,6 +233,14 @@ void Config::warn_of_missing_backends(std::span<const ManifestPtr> installed,
 
 const HostSettings& Config::settings() const { return data_->settings; }
 
+const Deployment& Config::deployment() const { return data_->deployment; }
+
+ModelSettings Config::model(const std::string& name) const {
+  const std::vector<ModelSettings>& models = data_->deployment.models;
+  const auto found = std::ranges::find(models, name, &ModelSettings::name);
+  return found == models.end() ? ModelSettings{name} : *found;
+}
+
 std::vector<Scope> Config::scopes() const {
   std::vector<Scope> all = {Scope{}};
   for (const ConfigSection& model : data_->file.children) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <tenon/deployment.hpp>
 #include <tenon/host.hpp>
 
 #include "base/logger.hpp"
@@ -99,6 +100,9 @@ class Config {
   void warn_of_missing_backends(std::span<const ManifestPtr> installed, const Logger& log) const;
 
   const HostSettings& settings() const;
+  const Deployment& deployment() const;
+  /// The defaults if the model has no section.
+  ModelSettings model(const std::string& name) const;
   /// One for each section: the top level, each model and each of its methods.
   std::vector<Scope> scopes() const;
   BackendOrder order(const Scope& scope) const;

@@ -54,6 +54,7 @@ struct ConfigSection {
 
 struct ConfigData {
   HostSettings settings;
+  Deployment deployment;
   ConfigSection file;
   ConfigSection overrides;
   FaultList faults;

@@ -3,6 +3,7 @@
 
 #include "base/error.hpp"
 #include "config/config_data.hpp"
+#include "config/deployment_reader.hpp"
 #include "config/json_fields.hpp"
 
 namespace tenon {
@@ -28,10 +29,13 @@ class ConfigFileReader {
     JsonFields fields(root, "the config", faults_);
     fields.text("$schema");
     read_settings(fields, data_.settings);
+    data_.deployment.server = read_server_settings(fields, faults_);
     read_section(fields, data_.file, true);
     for (const JsonNode& model : fields.members("models")) {
       JsonFields model_fields(model, "a model's section", faults_);
       ConfigSection& section = read_child(model_fields, model.key, data_.file);
+      data_.deployment.models.push_back(
+          read_model_settings(model_fields, data_.settings.file.parent_path(), faults_));
       for (const JsonNode& method : model_fields.members("methods")) {
         JsonFields method_fields(method, "a method's section", faults_);
         read_child(method_fields, method.key, section);

@@ -7,6 +7,7 @@
 #include "plan/keyed_lock.hpp"
 #include "plan/saved_reuse.hpp"
 #include "plan/weak_cache.hpp"
+#include "services/tally.hpp"
 
 namespace tenon {
 
@@ -26,6 +27,7 @@ struct MethodSetup {
   /// Whether the method comes from a compiled program.
   bool is_compiled = false;
   uint32_t rewrite_revision = kRewriteRevision;
+  std::shared_ptr<Tally> tally = std::make_shared<Tally>();
 };
 
 /// Safe to use from any thread. A failure is a Result, since the next backend then gets the nodes.

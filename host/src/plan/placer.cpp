@@ -22,6 +22,21 @@ std::string region_label(const Graph& graph, const Region& region, size_t index)
   return formatted("region {}, nodes {} to {}", index, in_quotes(first.name), in_quotes(last.name));
 }
 
+NodePlaces node_places_of(const Partition& partition) {
+  NodePlaces places;
+  for (const Region& region : partition.regions) {
+    for (const Match& match : region.matches) {
+      for (const NodeId node : match.nodes) {
+        for (const int32_t origin : partition.graph.node(node).origins) {
+          std::vector<int>& backends = places[origin];
+          if (std::ranges::count(backends, region.backend) == 0) backends.push_back(region.backend);
+        }
+      }
+    }
+  }
+  return places;
+}
+
 }  // namespace
 
 // What one try at partitioning hands to the next.
@@ -47,6 +62,12 @@ std::vector<BackendRecord> Placer::records() {
   return records_;
 }
 
+NodePlaces Placer::node_places(const std::vector<int>& without) {
+  const std::lock_guard lock(mutex_);
+  const auto found = node_places_.find(without);
+  return found == node_places_.end() ? node_places_[{}] : found->second;
+}
+
 std::shared_ptr<const Placement> Placer::place(const PlanRequest& request, const Wishes& wishes) {
   const TraceScope trace(setup_.services->tracer, "plan");
   const auto placement = std::make_shared<Placement>();
@@ -68,7 +89,12 @@ std::shared_ptr<const Placement> Placer::place(const PlanRequest& request, const
   // What failed at this shape may work at another.
   if (!attempt.failures.empty() || placement->lost_a_backend) placement->shapes.reset();
   connect_steps(*placement);
+  NodePlaces places = node_places_of(*placement->partition);
   const std::lock_guard lock(mutex_);
+  // Each stage and body adds its own nodes.
+  NodePlaces& known = node_places_[placement->without];
+  places.merge(known);
+  known.swap(places);
   for (const Step& step : placement->steps) {
     if (step.backend != kHostRuns) records_[step.backend].used = true;
   }

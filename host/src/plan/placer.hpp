@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 
 #include "plan/constant_folder.hpp"
 #include "plan/placement.hpp"
@@ -24,6 +25,9 @@ struct BackendRecord {
   /// The last compile or init that failed.
   std::optional<Error> failure;
 };
+
+/// By the index of a node of the model, the backends that run it or a part of it.
+using NodePlaces = std::map<int32_t, std::vector<int>>;
 
 /// Safe to use from any thread, and holds no lock while it works. Every function throws on failure.
 class Placer {
@@ -48,6 +52,8 @@ class Placer {
   std::shared_ptr<const Placement> place(const PlanRequest& request, const Wishes& wishes);
   /// One for each backend.
   std::vector<BackendRecord> records();
+  /// As the latest placements that did without these backends have them.
+  NodePlaces node_places(const std::vector<int>& without);
 
  private:
   struct Attempt;
@@ -65,6 +71,7 @@ class Placer {
   std::deque<DelegateFactory> factories_;
   std::mutex mutex_;
   std::vector<BackendRecord> records_;
+  std::map<std::vector<int>, NodePlaces> node_places_;
 };
 
 }  // namespace tenon

@@ -107,9 +107,15 @@ Placer::Wishes Planner::wishes_for(const PlanRequest& request) const {
 
 PlanPtr Planner::plan_for(const PlanRequest& request, Hasher& scratch) {
   const Digest key = key_of(request, scratch);
-  if (PlanPtr plan = cache_.find(key)) return plan;
+  const auto cached = [&] {
+    PlanPtr plan = cache_.find(key);
+    if (plan) setup_.tally->add(Tally::Event::PlanHit);
+    return plan;
+  };
+  if (PlanPtr plan = cached()) return plan;
   const KeyedLock::Held making(making_, key, request.stop);
-  if (PlanPtr plan = cache_.find(key)) return plan;
+  if (PlanPtr plan = cached()) return plan;
+  setup_.tally->add(Tally::Event::PlanMiss);
   const Placer::Wishes wishes = wishes_for(request);
   PlanPtr plan = wishes.for_any_shape ? bind(request) : nullptr;
   if (!plan) plan = bind_shapes(placer_.place(request, wishes), std::nullopt);

@@ -24,6 +24,7 @@ class Planner {
   const MethodSetup& setup() const { return setup_; }
   DelegateFactory& factory(size_t backend) { return placer_.factory(backend); }
   std::vector<BackendRecord> records() { return placer_.records(); }
+  NodePlaces node_places(const std::vector<int>& without) { return placer_.node_places(without); }
 
   /// Folds and rewrites an imported graph.
   void simplify(Graph& graph);

@@ -33,6 +33,13 @@ class Executor::FrameLoan {
   std::list<Frame> held_;
 };
 
+Executor::Executor(Planner& planner) : planner_(planner) {
+  for (const OpenBackend& backend : planner.backends().list) {
+    tallies_.push_back(&planner.setup().tally->row(backend.id(), backend.manifest->version,
+                                                   backend.instance->restart_count()));
+  }
+}
+
 TenonTensor Executor::Frame::located(PortId id) const {
   const Port& at = port(id);
   TenonTensor tensor = plan->ports[id].tensor;
@@ -93,8 +100,10 @@ void Executor::run_region(Run& run, const Step& step, const BoundRegion& region,
   Services& services = *planner_.setup().services;
   const OpenBackend& backend = planner_.backends().list[step.backend];
   const TraceScope trace(services.tracer, step.label, backend.id());
+  const int64_t began = now_ns();
   const Status status = frame.call.execute(*step.pool, *region.graph, region.shape_id,
                                            *run.options[step.backend], services.threads, &run.stop);
+  tally_of(step.backend).add_call(now_ns() - began);
   if (status) {
     for (const PortId id : step.outputs) {
       if (frame.port(id).home == Port::Home::Owned) keep_strings(frame.owned[frame.port(id).index]);

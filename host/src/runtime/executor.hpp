@@ -41,7 +41,9 @@ struct Run {
 /// Safe to use from any thread.
 class Executor {
  public:
-  explicit Executor(Planner& planner) : planner_(planner) {}
+  explicit Executor(Planner& planner);
+
+  Tally::Row& tally_of(size_t backend) { return *tallies_[backend]; }
 
   /// Returns the routine's outputs, which may be inputs, constants, or one tensor twice. Where it
   /// can, it writes straight into a tensor of `buffers` that has the output's type and shape.
@@ -80,6 +82,7 @@ class Executor {
   void run_host_step(Run& run, const Step& step, Frame& frame);
 
   Planner& planner_;
+  std::vector<Tally::Row*> tallies_;
   std::mutex mutex_;
   std::list<Frame> idle_;
 };

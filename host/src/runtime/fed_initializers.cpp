@@ -8,7 +8,7 @@
 namespace tenon {
 namespace {
 
-std::shared_ptr<MethodState> load_with_inputs(const MethodState& method,
+std::shared_ptr<MethodState> load_with_inputs(MethodState& method,
                                               const std::vector<std::string>& names) {
   MethodLoad load = method.load();
   auto program = std::make_shared<ProgramState>();
@@ -19,6 +19,7 @@ std::shared_ptr<MethodState> load_with_inputs(const MethodState& method,
   MethodMeta meta = describe_method(load.method, model, {});
   program->methods.push_back({std::move(meta), std::move(model), nullptr});
   load.program = std::move(program);
+  load.parent_tally = method.planner().setup().tally;
   return std::make_shared<MethodState>(std::move(load));
 }
 

@@ -91,6 +91,10 @@ Status Host::rescan() const {
   });
 }
 
+Deployment deployment_of(const Host& host) {
+  return Access::state(host)->catalog()->config().deployment();
+}
+
 int Host::threads() const { return state_->services->threads.total(); }
 
 void Host::start_trace() const {

@@ -48,10 +48,10 @@ Status run_matches(const Method& method, int backend, const Graph& graph,
 
 std::vector<BackendVersion> backends_in_use(const Method& method) {
   const std::vector<BackendRecord> records = Access::state(method)->planner().records();
-  const std::vector<BackendVersion> all = method.backends();
+  const std::vector<OpenBackend>& all = backends_of(method).list;
   std::vector<BackendVersion> used;
   for (size_t i = 0; i < all.size(); ++i) {
-    if (records[i].used) used.push_back(all[i]);
+    if (records[i].used) used.push_back({all[i].id(), all[i].manifest->version});
   }
   return used;
 }

@@ -8,11 +8,15 @@ const MethodMeta& Method::meta() const { return state_->meta(); }
 
 std::vector<BackendVersion> Method::backends() const {
   std::vector<BackendVersion> backends;
-  for (const OpenBackend& backend : state_->planner().backends().list) {
-    backends.push_back({backend.id(), backend.manifest->version});
+  for (const BackendState& backend : backend_states()) {
+    if (backend.serving) backends.push_back({backend.id, backend.version});
   }
   return backends;
 }
+
+std::vector<BackendState> Method::backend_states() const { return state_->backend_states(); }
+
+Counters Method::counters() const { return state_->planner().setup().tally->read(); }
 
 Result<std::vector<Tensor>> Method::run(std::span<const Tensor> inputs) const {
   return run_with(inputs, {});
@@ -36,7 +40,13 @@ Result<std::vector<Tensor>> Method::run_with(const NamedTensors& inputs,
   return public_call(state_->services(), [&] {
     const auto fed = state_->fed_initializers().method_for(*state_, inputs);
     MethodState& method = fed ? *fed : *state_;
-    return method.run(in_declared_order(method.meta(), inputs), {}, options);
+    const auto ordered = guarded(
+        [&]() -> Result<std::vector<Tensor>> { return in_declared_order(method.meta(), inputs); });
+    if (!ordered) {
+      method.planner().setup().tally->add(Tally::Event::Run);
+      method.planner().setup().tally->add(Tally::Event::Failure);
+    }
+    return method.run(ordered.get(), {}, options);
   });
 }
 

@@ -13,12 +13,14 @@ bool keeps_stored_placements(const MethodLoad& load, const ProgramMethod& source
 
 MethodBackends open_backends_for(const MethodLoad& load, const ProgramMethod& source,
                                  Catalog& catalog, const Scope& scope) {
-  BackendRequest request{scope, load.options, {}, !load.compiled_as.empty(), load.order};
+  BackendRequest request{scope,      load.options,         {}, !load.compiled_as.empty(),
+                         load.order, load.trial_timeout_ms};
   if (!keeps_stored_placements(load, source)) return catalog.open_backends(request).get();
   request.stored = source.saved->backend_ids();
   Result<MethodBackends> backends = catalog.open_backends(request);
   if (!backends && backends.error().code == ErrorCode::BackendUnavailable &&
-      catalog.open_backends({.scope = scope, .options = load.options})) {
+      catalog.open_backends(
+          {.scope = scope, .options = load.options, .trial_timeout_ms = load.trial_timeout_ms})) {
     raise(backends.error().code, "{}; replanning (--replan) partitions it for the backends here",
           backends.error().message);
   }
@@ -34,8 +36,7 @@ LoadedMethod load_for_planning(const MethodLoad& load, const ProgramMethod& sour
   LoadedMethod loaded{load.host->catalog(), nullptr, {}};
   Services& services = *load.host->services;
   const bool compiling = !load.compiled_as.empty();
-  const Scope scope{load.settings.name.empty() ? load.program->name : load.settings.name,
-                    compiling ? load.compiled_as : load.method};
+  const Scope scope{load.model_name(), compiling ? load.compiled_as : load.method};
   const HostSettings& settings = loaded.catalog->config().settings();
   // With an order of its own it is a tool's reference, not a model of the user's.
   if (!load.order) loaded.catalog->config().note_scope(scope, services.log);
@@ -51,7 +52,8 @@ LoadedMethod load_for_planning(const MethodLoad& load, const ProgramMethod& sour
                   .scope = scope,
                   .compiling = compiling,
                   .is_compiled = uses_saved,
-                  .rewrite_revision = uses_saved ? source.saved->rewrites : kRewriteRevision},
+                  .rewrite_revision = uses_saved ? source.saved->rewrites : kRewriteRevision,
+                  .tally = std::make_shared<Tally>(load.parent_tally)},
       static_cast<size_t>(settings.plan_limit_mb) << 20U);
   Planner& planner = *loaded.planner;
 

@@ -20,6 +20,15 @@ struct MethodLoad {
   std::string compiled_as = {};
   /// False to compute no constant, for a tool that only reads the model.
   bool fold = true;
+  /// As in BackendRequest.
+  int64_t trial_timeout_ms = 0;
+  /// Also counts what this method does.
+  std::shared_ptr<Tally> parent_tally = {};
+
+  /// Picks the config's section.
+  const std::string& model_name() const {
+    return settings.name.empty() ? program->name : settings.name;
+  }
 };
 
 struct LoadedMethod {

@@ -35,6 +35,28 @@ std::vector<int> MethodState::unusable_backends() const {
   return unusable;
 }
 
+std::vector<BackendState> MethodState::backend_states() {
+  const MethodBackends& backends = planner().backends();
+  const std::vector<BackendRecord> records = planner().records();
+  std::vector<BackendState> states;
+  for (size_t i = 0; i < backends.list.size(); ++i) {
+    const OpenBackend& backend = backends.list[i];
+    std::string reason;
+    if (records[i].failure && !records[i].used) reason = records[i].failure->message;
+    if (!backend.instance->usable()) reason = backend.instance->why_unusable();
+    states.push_back({backend.id(), backend.manifest->version, reason.empty(), reason,
+                      backend.settings.isolated});
+  }
+  for (const auto& [node, places] : planner().node_places(unusable_backends())) {
+    for (const int place : places) {
+      if (place == kHostRuns || !states[place].serving) continue;
+      states[place].nodes.push_back(source_.model.source_nodes.at(node).name);
+    }
+  }
+  for (const auto& [id, reason] : backends.absent) states.push_back({.id = id, .reason = reason});
+  return states;
+}
+
 PlanPtr MethodState::prepare(std::span<const Shape> shapes) {
   check_input_count(meta(), shapes.size());
   std::vector<PlanInput> inputs;
@@ -111,7 +133,7 @@ std::vector<Tensor> MethodState::run_surviving(Run& run, const Routine& routine,
         if (loss) raise(loss->code, "{}\n{}", loss->message, exception.what());
         throw Exception(with_dimension_conflict(exception.error(), meta(), inputs));
       }
-      if (planner().backends().list[lost].required) throw;
+      if (planner().backends().list[lost].required || load_.trial_timeout_ms > 0) throw;
       loss = exception.error();
       services().log.warning(loss->message + "; running again without this backend");
       add_sorted(run.without, lost);
@@ -142,8 +164,33 @@ std::vector<Tensor> MethodState::run_some(Run& run, std::vector<size_t> wanted,
   return outputs;
 }
 
+void MethodState::count_fallbacks(const Run& run) {
+  std::vector<int> missed = unusable_backends();  // one may have been lost while planning
+  for (const int backend : run.without) add_sorted(missed, backend);
+  for (const int backend : missed) executor_.tally_of(backend).add_fallback();
+  if (!missed.empty()) planner().setup().tally->add(Tally::Event::Fallback);
+}
+
 std::vector<Tensor> MethodState::run(std::span<const Tensor> inputs,
                                      std::span<const Tensor> buffers, const RunOptions& options) {
+  Tally& tally = *planner().setup().tally;
+  try {
+    std::vector<Tensor> outputs = run_uncounted(inputs, buffers, options);
+    tally.add(Tally::Event::Run);
+    return outputs;
+  } catch (const std::exception&) {
+    const bool is_late = options.deadline && std::chrono::steady_clock::now() >= *options.deadline;
+    const ErrorCode code = current_error().code;
+    const bool stopped = code == ErrorCode::Cancelled || (code == ErrorCode::TimedOut && is_late);
+    tally.add(Tally::Event::Run);
+    tally.add(stopped ? Tally::Event::Stop : Tally::Event::Failure);
+    throw;
+  }
+}
+
+std::vector<Tensor> MethodState::run_uncounted(std::span<const Tensor> inputs,
+                                               std::span<const Tensor> buffers,
+                                               const RunOptions& options) {
   check_inputs(meta(), inputs);
   const auto views = options_.views();
   const TraceScope trace(services().tracer, "run");
@@ -153,6 +200,7 @@ std::vector<Tensor> MethodState::run(std::span<const Tensor> inputs,
                                     ? run_surviving(run, planner().method(), inputs, buffers)
                                     : run_some(run, options.outputs, inputs, buffers);
   note_shapes(inputs);
+  count_fallbacks(run);
   for (size_t i = 0; i < outputs.size(); ++i) {
     // An output may be an input, a constant or a repeat of an earlier output.
     const bool has_buffer = i < buffers.size() && buffers[i].dtype() != DType::Undefined;

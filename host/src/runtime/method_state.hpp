@@ -22,6 +22,9 @@ class MethodState {
   FedInitializers& fed_initializers() { return fed_initializers_; }
   Services& services() const { return *load_.host->services; }
 
+  /// The backends that are open, in order, and then those that are not.
+  std::vector<BackendState> backend_states();
+
   /// Null if the plan depends on an input's contents too.
   PlanPtr prepare(std::span<const Shape> shapes);
   /// Prepares for the declared shapes, if all are fixed.
@@ -39,6 +42,9 @@ class MethodState {
                                    bool plan_only);
 
  private:
+  std::vector<Tensor> run_uncounted(std::span<const Tensor> inputs, std::span<const Tensor> buffers,
+                                    const RunOptions& options);
+  void count_fallbacks(const Run& run);
   /// Adds to `without` the backends that are lost over it.
   void prepare_for(std::span<const Tensor> inputs, std::vector<int>& without);
   /// Runs again without each backend that is lost on the way.

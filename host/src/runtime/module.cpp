@@ -1,64 +1,53 @@
 #include <algorithm>
+#include <list>
 #include <tenon/module.hpp>
 
-#include "runtime/method_state.hpp"
+#include "runtime/canary.hpp"
+#include "runtime/changes.hpp"
 #include "runtime/public_call.hpp"
 
 namespace tenon {
-namespace {
-
-using MethodPtr = std::shared_ptr<MethodState>;
-
-// A swap must not quietly move work to the fallback: that is for the operator to ask for.
-void require_same_service(MethodState& before, MethodState& after) {
-  const MethodBackends& backends = after.planner().backends();
-  const std::vector<BackendRecord> then = before.planner().records();
-  const std::vector<BackendRecord> now = after.planner().records();
-  const std::shared_ptr<Catalog> catalog = after.load().host->catalog();
-  for (size_t old = 0; old < then.size(); ++old) {
-    if (!then[old].used) continue;
-    const Manifest& manifest = *before.planner().backends().list[old].manifest;
-    const std::string& id = manifest.id;
-    const auto backend = std::ranges::find(backends.list, id, &OpenBackend::id);
-    if (backend != backends.list.end()) {
-      const auto& failure = now[backend - backends.list.begin()].failure;
-      if (failure && !then[old].failure) throw Exception(*failure);
-      continue;
-    }
-    const auto absent =
-        std::ranges::find(backends.absent, id, [](auto& entry) { return entry.first; });
-    for (const BackendInfo& info : catalog->list(false)) {
-      // A manifest that is no longer JSON has no id, and is known by its path.
-      if (info.id.empty() && info.manifest == manifest.path) {
-        raise(ErrorCode::BackendUnavailable, "{}: {}", id, info.reason);
-      }
-      if (absent != backends.absent.end() && info.id == id &&
-          info.status != BackendStatus::Disabled) {
-        raise(ErrorCode::BackendUnavailable, "{}: {}", id, absent->second);
-      }
-    }
-  }
-}
-
-}  // namespace
 
 // Every function throws on failure.
 class ModuleState {
  public:
   ModuleState(const Host& host, Program loaded, LoadBackendOptionsMap options,
               LoadSettings settings)
-      : program(std::move(loaded)),
-        host_(Access::state(host)),
+      : host_(Access::state(host)),
         options_(std::move(options)),
-        settings_(std::move(settings)) {}
+        settings_(std::move(settings)),
+        program_(std::move(loaded)) {}
 
   const Services& services() const { return *host_->services; }
-  const MethodMeta& meta() const {
-    return Access::state(program)->method(program.default_method()).meta;
+  Counters counters() const { return tally_->read(); }
+
+  Program program() {
+    const std::lock_guard lock(mutex_);
+    return program_;
+  }
+
+  const Program& lasting_program() {
+    const std::lock_guard lock(mutex_);
+    if (lent_programs_.empty() || Access::state(lent_programs_.back()) != Access::state(program_)) {
+      lent_programs_.push_back(program_);
+    }
+    return lent_programs_.back();
+  }
+
+  const MethodMeta& lasting_meta() {
+    const std::lock_guard lock(mutex_);
+    if (!is_meta_lent_)
+      lent_metas_.push_back(program_.method_meta(program_.default_method()).get());
+    is_meta_lent_ = true;
+    return lent_metas_.back();
+  }
+
+  void load_default_method() {
+    const MethodLoad load = load_of(program_, program_.default_method(), options_);
+    methods_[load.method] = settings_.canary ? tried(load, nullptr).method : planned(load);
   }
 
   MethodPtr method(std::string_view name) {
-    if (name.empty()) name = program.default_method();
     if (MethodPtr loaded = find(name)) return loaded;
     const std::lock_guard lock(loading_);
     if (MethodPtr loaded = find(name)) return loaded;
@@ -67,7 +56,7 @@ class ModuleState {
 
   void load_method(std::string_view name, const LoadBackendOptionsMap& options) {
     const std::lock_guard lock(loading_);
-    load_and_keep(name.empty() ? program.default_method() : name, options);
+    load_and_keep(name, options);
   }
 
   void set_option(std::string_view backend_id, std::string_view key, const OptionValue& value) {
@@ -86,28 +75,74 @@ class ModuleState {
     return served_by(backend_id)[0]->options().get(backend_id, key);
   }
 
-  void reload() {
+  ReloadReport reload(const ReloadOptions& options) {
     const std::lock_guard lock(loading_);
+    ReloadReport report;
+    Program next = reread(options.file, report);
     Methods fresh;
-    for (const auto& [name, old] : methods_) {
-      const MethodPtr next = make(old->load());
-      if (const auto shapes = old->latest_shapes()) next->prepare(*shapes);
-      require_same_service(*old, *next);
-      fresh[name] = next;
+    for (const auto& [name, old] : methods_to_replace(next)) {
+      const PassedVersion passed = tried(load_of(next, name, old->load().options), old.get());
+      fresh[name] = passed.method;
+      report.canary_cases += passed.cases;
+      if (!passed.note.empty()) report.notes.push_back(passed.note);
+      for (std::string& line : changes_between(*old, *passed.method)) {
+        if (std::ranges::count(report.changes, line) == 0)
+          report.changes.push_back(std::move(line));
+      }
     }
+    if (!options.file.empty()) file_ = std::filesystem::absolute(options.file);
     const std::lock_guard swapping(mutex_);
     methods_.swap(fresh);
+    std::swap(program_, next);
+    if (report.model_changed) is_meta_lent_ = false;
+    return report;
   }
-
-  const Program program;
 
  private:
   using Methods = std::map<std::string, MethodPtr, std::less<>>;
 
   MethodPtr find(std::string_view name) {
     const std::lock_guard lock(mutex_);
-    const auto found = methods_.find(name);
+    const auto found = methods_.find(name.empty() ? program_.default_method() : name);
     return found == methods_.end() ? nullptr : found->second;
+  }
+
+  // The program that is serving, unless the file holds another.
+  Program reread(const std::filesystem::path& given, ReloadReport& report) const {
+    const std::filesystem::path& file = given.empty() ? file_ : given;
+    if (file.empty()) return program_;
+    Result<Program> loaded = Program::load(file);
+    if (!loaded && given.empty() &&
+        was_only_removed(*Access::state(program_), file, loaded.error())) {
+      report.notes.push_back("the loaded model stays: " + loaded.error().message);
+      services().log.warning(report.notes.back());
+      return program_;
+    }
+    Program read = std::move(loaded).get();
+    if (same_bytes(*Access::state(program_), *Access::state(read))) return program_;
+    report.model_changed = true;
+    report.changes.push_back("new model from " + printable(file.native()));
+    return read;
+  }
+
+  // By their names in `next`, whose default method may have another name than the old one had.
+  Methods methods_to_replace(const Program& next) const {
+    Methods replaced = methods_;
+    const std::string& old_default = program_.default_method();
+    replaced.try_emplace(next.default_method(), methods_.at(old_default));
+    if (!next.method_meta(old_default)) replaced.erase(old_default);
+    return replaced;
+  }
+
+  MethodLoad load_of(const Program& source, std::string_view name,
+                     const LoadBackendOptionsMap& options) const {
+    MethodLoad load{Access::state(source), host_, std::string(name), options, settings_};
+    load.parent_tally = tally_;
+    return load;
+  }
+
+  PassedVersion tried(const MethodLoad& load, MethodState* old) const {
+    return pass_canary({load, old, [this](const MethodLoad& each) { return make(each); }});
   }
 
   // If there is none, any method, which will say so.
@@ -133,13 +168,18 @@ class ModuleState {
         }
       }
     }
+    return made;
+  }
+
+  MethodPtr planned(const MethodLoad& load) const {
+    MethodPtr made = make(load);
     made->prepare_fixed_shapes();
     return made;
   }
 
   MethodPtr load_and_keep(std::string_view name, const LoadBackendOptionsMap& options) {
-    const MethodPtr made =
-        make({Access::state(program), host_, std::string(name), options, settings_});
+    if (name.empty()) name = program_.default_method();
+    const MethodPtr made = planned(load_of(program_, name, options));
     MethodPtr replaced = made;  // let go of outside the lock
     const std::lock_guard lock(mutex_);
     methods_[std::string(name)].swap(replaced);
@@ -149,12 +189,20 @@ class ModuleState {
   std::shared_ptr<HostState> host_;
   LoadBackendOptionsMap options_;
   LoadSettings settings_;
+  std::shared_ptr<Tally> tally_ = std::make_shared<Tally>();
 
-  // Runs take only `mutex_`, so they never wait for a load. Changing `methods_` takes both.
+  // Runs take only `mutex_`, so they never wait for a load. Changing the program or the
+  // methods takes both.
   std::mutex loading_;
   std::mutex mutex_;
+  Program program_;
+  std::filesystem::path file_ = Access::state(program_)->file;
   Methods methods_;
   LoadBackendOptionsMap run_options_;
+  // What callers may hold references to.
+  std::list<Program> lent_programs_;
+  std::list<MethodMeta> lent_metas_;
+  bool is_meta_lent_ = false;
 };
 
 Result<Module> Module::load(const Host& host, const std::filesystem::path& file,
@@ -168,14 +216,26 @@ Result<Module> Module::load(const Host& host, const Program& program,
                             const LoadBackendOptionsMap& options, const LoadSettings& settings) {
   return public_call(*Access::state(host)->services, [&] {
     auto state = std::make_shared<ModuleState>(host, program, options, settings);
-    state->method({});
+    state->load_default_method();
     return Module(std::move(state));
   });
 }
 
-const Program& Module::program() const { return state_->program; }
+const Program& Module::program() const { return state_->lasting_program(); }
 
-const MethodMeta& Module::meta() const { return state_->meta(); }
+Program Module::current_program() const { return state_->program(); }
+
+const MethodMeta& Module::meta() const { return state_->lasting_meta(); }
+
+std::vector<BackendVersion> Module::backends() const {
+  return Access::make<Method>(state_->method({})).backends();
+}
+
+std::vector<BackendState> Module::backend_states() const {
+  return state_->method({})->backend_states();
+}
+
+Counters Module::counters() const { return state_->counters(); }
 
 Result<Method> Module::method(std::string_view name) const {
   return public_call(state_->services(),
@@ -233,8 +293,13 @@ Result<OptionValue> Module::get_option(std::string_view backend_id, std::string_
 }
 
 Status Module::reload() const {
-  const Status status = public_call(state_->services(), [&] { state_->reload(); });
-  return status ? status : at_place("the module goes on as it was", status.error());
+  const Result<ReloadReport> report = reload({});
+  return report ? Status() : report.error();
+}
+
+Result<ReloadReport> Module::reload(const ReloadOptions& options) const {
+  auto report = public_call(state_->services(), [&] { return state_->reload(options); });
+  return report ? std::move(report) : at_place("the module goes on as it was", report.error());
 }
 
 }  // namespace tenon

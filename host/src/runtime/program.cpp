@@ -63,6 +63,7 @@ Program read_program(const SharedBytes& bytes, const std::filesystem::path& file
   } catch (const Exception& exception) {
     throw Exception(at_place(origin, exception.error()));
   }
+  if (!file.empty()) state->file = std::filesystem::absolute(file);
   FilesRead files = {{FileSnapshot::holding(bytes), bytes}};
   for (const ProgramMethod& method : state->methods) note_files(method.model.graph, files);
   for (auto& [snapshot, part] : files) {
@@ -74,7 +75,7 @@ Program read_program(const SharedBytes& bytes, const std::filesystem::path& file
 }  // namespace
 
 void ProgramState::require_intact() const {
-  for (const SharedBytes& file : files) FileSnapshot::holding(file)->require_intact();
+  for (const SharedBytes& part : files) FileSnapshot::holding(part)->require_intact();
 }
 
 const ProgramMethod& ProgramState::method(std::string_view method_name) const {

@@ -24,6 +24,8 @@ struct ProgramState {
   std::string name;
   /// For messages: the file, or the name.
   std::string origin;
+  /// Absolute. Empty if it was made in memory.
+  std::filesystem::path file;
   std::vector<ProgramMethod> methods;
 
   /// One part of each file that the methods read. They also let a later load find the same memory.

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/html.hpp"
 #include "base/text.hpp"
 #include "tools/explain.hpp"
 
@@ -50,16 +51,7 @@ a { color: inherit; }
 .row:hover, .row:target { background: var(--wash); }
 )";
 
-std::string html(std::string_view text) {
-  std::string escaped;
-  for (const char c : text) {
-    const bool is_special = std::string_view("<>&\"'").find(c) != std::string_view::npos;
-    escaped += is_special ? formatted("&#{};", static_cast<int>(c)) : std::string(1, c);
-  }
-  return escaped;
-}
-
-std::string name_html(std::string_view name) { return html(printable(name)); }
+std::string name_html(std::string_view name) { return html_text(printable(name)); }
 
 class PageWriter {
  public:
@@ -114,13 +106,13 @@ class PageWriter {
     }
     page_ += "</div>\n<table>\n<tr><th>Backend<th>Nodes<th>Regions<th>Operators\n";
     for (const Explanation::Share& share : told_.backends) {
-      page_ +=
-          formatted("<tr><td>{} {}<td>{}<td>{}<td>{}\n", id_html(share.id),
-                    name_html(share.version), share.nodes, share.regions, html(share.operators));
+      page_ += formatted("<tr><td>{} {}<td>{}<td>{}<td>{}\n", id_html(share.id),
+                         name_html(share.version), share.nodes, share.regions,
+                         html_text(share.operators));
     }
     page_ += "</table>\n";
     for (const auto& [id, reason] : told_.absent) {
-      page_ += formatted("<p><b>{}</b> is not serving: {}</p>\n", name_html(id), html(reason));
+      page_ += formatted("<p><b>{}</b> is not serving: {}</p>\n", name_html(id), html_text(reason));
     }
   }
 
@@ -131,7 +123,7 @@ class PageWriter {
         page_ += formatted("<h2>Left by {}</h2>\n", id_html(left.backend));
       }
       page_ += formatted(R"(<details><summary>{} <span class="faint">({})</span></summary><ul>)",
-                         html(left.reason), counted(left.nodes.size(), "node"));
+                         html_text(left.reason), counted(left.nodes.size(), "node"));
       for (const size_t index : left.nodes) {
         const Explanation::ModelNode& node = told_.nodes[index];
         const Explanation::Part* part = Explanation::main_part(node);
@@ -183,8 +175,8 @@ class PageWriter {
                 cell(step.pattern, "faint") + cell(step.result, "faint"),
             formatted(R"( id="step{}")", index));
     for (const auto& [id, reason] : reasons) {
-      rows += row("wide why faint", formatted("left by {}: {}", id_html(id), html(reason)),
-                  formatted(R"( title="{}")", html(reason)));
+      rows += row("wide why faint", formatted("left by {}: {}", id_html(id), html_text(reason)),
+                  formatted(R"( title="{}")", html_text(reason)));
     }
     return rows;
   }

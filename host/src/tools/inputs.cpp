@@ -57,22 +57,6 @@ Tensor converted(const Tensor& from, DType dtype, std::string_view file) {
   return to;
 }
 
-// A container of two items.
-Tensor random_container(DType dtype, const ContentType& content, std::mt19937& random) {
-  const DType element = content.element == DType::Undefined ? DType::Float32 : content.element;
-  const auto pair = [&] { return random_elements(element, {2}, 0, 1, random); };
-  if (dtype == DType::Map) {
-    const auto keys = content.key == DType::String ? Tensor::strings({2}, {"0", "1"})
-                                                   : Tensor::copy<int64_t>({2}, {0, 1});
-    return Tensor::map(keys.get(), pair()).get();
-  }
-  std::vector<Tensor> items(2);
-  for (Tensor& item : items) {
-    item = content.key == DType::Undefined ? pair() : random_container(DType::Map, content, random);
-  }
-  return Tensor::sequence(std::move(items)).get();
-}
-
 // Where an input comes from.
 struct InputSource {
   std::string place;
@@ -189,11 +173,6 @@ std::vector<Tensor> gather(const MethodMeta& meta, const InputRequest& request, 
 }
 
 }  // namespace
-
-Tensor random_input(DType dtype, const ContentType& content, Shape shape, std::mt19937& random) {
-  if (is_container(dtype)) return random_container(dtype, content, random);
-  return random_elements(dtype, std::move(shape), is_floating(dtype) ? -1 : 0, 1, random);
-}
 
 Result<ShapeFlag> parse_shape_flag(const MethodMeta& meta, std::string_view text) {
   return guarded([&]() -> Result<ShapeFlag> {

@@ -4,11 +4,11 @@
 #include <functional>
 #include <map>
 #include <optional>
-#include <random>
 #include <tenon/method.hpp>
 #include <tenon/method_meta.hpp>
 #include <tenon/tensor.hpp>
 
+#include "base/elements.hpp"
 #include "base/logger.hpp"
 
 namespace tenon {
@@ -21,9 +21,6 @@ struct ShapeFlag {
 
 /// "ids=1x128". Faults are InvalidConfig, as bad usage is.
 Result<ShapeFlag> parse_shape_flag(const MethodMeta& meta, std::string_view text);
-
-/// A value of a declared type, as gather_inputs() makes one up. Throws.
-Tensor random_input(DType dtype, const ContentType& content, Shape shape, std::mt19937& random);
 
 /// A file of arrays that have the names of inputs, or are arr_0, arr_1, ... in their order.
 struct InputArchive {

@@ -47,6 +47,7 @@ class SchemaWalk {
     for (const char* list : {"enum", "examples"}) {
       if (schema.contains(list)) return schema.at(list).at(0);
     }
+    if (schema.contains("minimum")) return schema.at("minimum");
     if (allows(schema, "integer")) return 1;
     if (allows(schema, "boolean")) return true;
     if (allows(schema, "string")) return "text";

@@ -15,6 +15,9 @@ class RemoteBackend final : public Backend {
   bool usable() const override { return supervisor_.usable(); }
   uint64_t losses() const override { return supervisor_.losses(); }
   std::string why_unusable() const override { return supervisor_.why_unusable(); }
+  std::shared_ptr<const RestartCount> restart_count() const override {
+    return supervisor_.restart_count();
+  }
 
   Refusal check(const TenonGraph& match, const OptionView& options) override {
     return refusal_from(supervisor_.with_worker([&](const WorkerSessionPtr& session) {

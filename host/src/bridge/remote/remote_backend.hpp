@@ -20,6 +20,8 @@ struct IsolationSettings {
   int64_t retry_ms = 0;
   /// Told why the backend is set aside, and until when, as now_ns() counts.
   std::function<void(const std::string& reason, int64_t until_ns)> on_set_aside = {};
+  /// If so, its first failure is final.
+  bool on_trial = false;
 };
 
 /// Throws if the first worker does not open the backend.

@@ -42,6 +42,12 @@ bool Supervisor::usable() const {
 
 std::string Supervisor::why_unusable() const {
   const std::lock_guard lock(mutex_);
+  if (settings_.on_trial) {
+    return last_failure_.code == ErrorCode::TimedOut
+               ? last_failure_.message +
+                     R"(; with no "timeout_ms", the limit is "canary_timeout_ms")"
+               : last_failure_.message;
+  }
   return formatted("{}; {}", last_failure_.message,
                    failures_ >= kMaxWorkerFailures ? "the backend is set aside for now"
                                                    : "it is about to restart");
@@ -60,6 +66,7 @@ WorkerSessionPtr Supervisor::running_session() {
       raise(ErrorCode::Failed, "it now has another device or other patterns");
     }
     session_ = std::move(session);
+    ++restart_count_->restarts;
   } catch (const std::exception&) {
     count_failure(
         make_error(ErrorCode::BackendLost, "it could not restart: {}", current_error().message));
@@ -85,6 +92,10 @@ Error Supervisor::handle_failure(const WorkerSessionPtr& session, Error error) {
 void Supervisor::count_failure(const Error& cause) {
   last_failure_ = cause;
   ++losses_;
+  if (settings_.on_trial) {
+    restart_at_ = INT64_MAX;
+    return;
+  }
   const int failures = ++failures_;
   if (failures < kMaxWorkerFailures) {
     restart_at_ = now_ns() + ((kFirstBackOffMs << (failures - 1)) * 1'000'000);

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "bridge/remote/remote_backend.hpp"
 #include "bridge/remote/session.hpp"
+#include "services/tally.hpp"
 
 namespace tenon {
 
@@ -15,11 +16,15 @@ class Supervisor {
  public:
   /// Starts the first worker, and throws if its backend does not open.
   Supervisor(WorkerPlan plan, IsolationSettings settings, std::shared_ptr<Services> services);
+  Supervisor(const Supervisor&) = delete;
+  Supervisor& operator=(const Supervisor&) = delete;
+  ~Supervisor() { restart_count_->closed = true; }
 
   const BackendTraits& traits() const { return traits_; }
   bool usable() const;
   uint64_t losses() const { return losses_; }
   std::string why_unusable() const;
+  std::shared_ptr<const RestartCount> restart_count() const { return restart_count_; }
 
   /// Calls `work(session)`, which may throw, with a running worker. If the worker is lost
   /// meanwhile, the error says why it was.
@@ -59,6 +64,7 @@ class Supervisor {
   /// In a row, and in all.
   std::atomic<int> failures_ = 0;
   std::atomic<uint64_t> losses_ = 0;
+  std::shared_ptr<RestartCount> restart_count_ = std::make_shared<RestartCount>();
   /// As now_ns() counts; 0 while a worker runs.
   std::atomic<int64_t> restart_at_ = 0;
 };
