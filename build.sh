@@ -135,6 +135,8 @@ job_test() {
     use_python test tests/requirements.txt
     say "Comparing generated nodes with ONNX Runtime"
     TENON_BIN=$PWD/build/bin/tenon "$python" -m pytest -q tests/differential
+    say "Testing the server"
+    "$python" -m pytest -q tests/serve --ignore tests/serve/clients
   fi
   for name in "${absent[@]}"; do say "Skipped the cases of $name: set it to their folder"; done
 }
@@ -209,6 +211,39 @@ job_apps() {
   PYTHONPATH=$PWD/build/apps "$python" tests/apps/compare.py "$@"
 }
 
+## serve-clients     Test `tenon serve` with tritonclient, kserve and perf_analyzer
+job_serve_clients() {
+  prepare_serving
+  "$python" -m pytest -q tests/serve/clients
+}
+
+## serve-bench [ARG...]
+##                   Time `tenon serve` beside Triton on ONNX Runtime; --help lists the choices
+job_serve_bench() {
+  install_packages build python
+  use_python models tests/models/requirements.txt
+  "$python" tests/models/export.py resnet18 minilm >/dev/null
+  prepare_serving
+  # Only for the Triton inside it. Its own dependencies would hold the clients back.
+  [[ -n ${TENON_PYTHON:-} ]] || install_with_uv --no-deps nvidia-pytriton==0.7.0
+  "$python" tests/serve/bench.py "$@"
+}
+
+## serve-soak [ARG...]
+##                   Send 100,000 requests through 100 reloads and 100 killed workers
+job_serve_soak() {
+  install_packages build test
+  build_tenon -DTENON_BUILD_TESTS=ON
+  use_python test tests/requirements.txt
+  "$python" tests/serve/soak.py "$@"
+}
+
+prepare_serving() {
+  install_packages build python serve
+  build_tenon
+  use_python serve tests/serve/requirements.txt
+}
+
 ## test-python       Make the wheel, install it in a fresh environment and test it
 job_test_python() {
   local fresh=$PWD/build/venv/fresh
@@ -264,12 +299,17 @@ job_build_sanitized() {
 ## sanitize          The host and the backends under ASan and UBSan, concurrency under TSan
 job_sanitize() {
   # GCC 12's sanitizers cannot cope with the address randomisation of newer kernels.
-  local ctest=(ctest --parallel "$(nproc)" --output-on-failure --no-tests=error)
-  ! setarch -R true 2>/dev/null || ctest=(setarch -R "${ctest[@]}")
+  local fixed_addresses=()
+  ! setarch -R true 2>/dev/null || fixed_addresses=(setarch -R)
+  local ctest=("${fixed_addresses[@]}" ctest --parallel "$(nproc)" --output-on-failure --no-tests=error)
   job_build_sanitized
   say "Testing under asan"
   LSAN_OPTIONS="suppressions='$PWD/tests/leaks.txt':print_suppressions=0" \
     "${ctest[@]}" --test-dir build/asan --label-regex 'host|backends'
+  use_python test tests/requirements.txt
+  LSAN_OPTIONS="suppressions='$PWD/tests/leaks.txt':print_suppressions=0" \
+    TENON_BIN=$PWD/build/asan/bin/tenon "${fixed_addresses[@]}" \
+    "$python" -m pytest -q tests/serve/test_{protocol,bad_input}.py
   say "Testing under tsan"
   "${ctest[@]}" --test-dir build/tsan --label-regex concurrency
   if [[ -f build/tsan/bin/onednn_tests ]]; then
@@ -292,7 +332,7 @@ job_package() {
 job_fuzz() {
   local seconds=${1:-600} corpora=build/fuzz/corpora targets=("${@:2}") target
   [[ $seconds =~ ^[1-9][0-9]*$ ]] || fail "fuzz takes a number of seconds, not \"$seconds\""
-  ((${#targets[@]})) || targets=(onnx kernels program npy manifest config)
+  ((${#targets[@]})) || targets=(onnx kernels program npy manifest config request)
   for target in "${targets[@]}"; do
     [[ -f tests/fuzz/${target}_fuzzer.cpp ]] || fail "there is no tests/fuzz/${target}_fuzzer.cpp"
   done
@@ -301,13 +341,27 @@ job_fuzz() {
   configure_tenon --preset fuzz
   cmake --build build/fuzz --parallel "$(nproc)" --target fuzzers
   build/fuzz/bin/fuzz_seeds $corpora "${TENON_ONNX_TESTS:-}"
-  mkdir -p $corpora/{manifest,config} build/fuzz/findings
+  mkdir -p $corpora/{manifest,config,request} build/fuzz/findings
   cp manifests/{portable,onednn,vulkan}.json $corpora/manifest
   cp manifests/examples/*.json $corpora/config
+  request_seeds $corpora/request
   say "Fuzzing ${targets[*]} for $seconds s each; the logs are in build/fuzz"
   export -f fuzz_one
   printf '%s\n' "${targets[@]}" | xargs -n 1 -P "$(nproc)" bash -c 'fuzz_one "$@"' - "$seconds" ||
     fail "there are findings; their inputs are in build/fuzz/findings"
+}
+
+# request_seeds FOLDER: a request of each datatype as JSON, and one with bytes after a NUL.
+request_seeds() {
+  local type seed='{"id":"a","parameters":{"timeout":1,"binary_data_output":true},"inputs":[{"name":"x",'
+  local outputs='"outputs":[{"name":"y","parameters":{"binary_data":false}}]'
+  for type in BOOL BYTES BF16 FP{16,32,64} {,U}INT{8,16,32,64}; do
+    printf '%s"shape":[2,1],"datatype":"%s","data":[[1],[2e1]]}],%s}' "$seed" "$type" "$outputs" >"$1/$type"
+    printf '%s"shape":[2],"datatype":"%s","parameters":{"binary_data_size":8}}]}\0\0\0\0\0\0\0\0\0' \
+      "$seed" "$type" >"$1/$type-bytes"
+  done
+  printf '{"inputs":[{"data":["NaN"],"datatype":"BYTES","name":"x","shape":[]},%s' \
+    '{"data":[-0.5,"Infinity"],"datatype":"FP32","name":"y","shape":[2]}]}' >"$1/late-types"
 }
 
 # fuzz_one SECONDS TARGET

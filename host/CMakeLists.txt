@@ -57,6 +57,7 @@ target_link_options(tenon PRIVATE LINKER:-z,nodelete)
 set_target_properties(tenon PROPERTIES VERSION "${PROJECT_VERSION}" SOVERSION 0)
 
 add_subdirectory(worker)
+add_subdirectory(server)
 add_subdirectory(cli)
 if(TENON_BUILD_PYTHON)
   add_subdirectory(python)

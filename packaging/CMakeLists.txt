@@ -8,9 +8,9 @@ install(TARGETS tenon EXPORT TenonTargets
 install(TARGETS tenon_cli RUNTIME DESTINATION bin COMPONENT host)
 install(TARGETS tenon_worker RUNTIME DESTINATION lib/tenon COMPONENT host)
 install(FILES tenon.bash DESTINATION share/bash-completion/completions RENAME tenon COMPONENT host)
-install(FILES demo/digits.onnx demo/digits.npy demo/digits.txt demo/classify.cpp demo/generate.cpp
-  demo/README.md
-  DESTINATION share/tenon/demo COMPONENT host)
+install(FILES demo/digits.onnx demo/digits.npy demo/digits.txt demo/classify.cpp demo/README.md
+  demo/generate.cpp demo/serve.json demo/request.json DESTINATION share/tenon/demo COMPONENT host)
+install(DIRECTORY serve DESTINATION share/tenon COMPONENT host)
 install(DIRECTORY ../manifests/examples/ DESTINATION share/tenon/configs COMPONENT host)
 install(FILES ../manifests/config.schema.json ../manifests/manifest.schema.json
   DESTINATION share/tenon COMPONENT host)

@@ -5,7 +5,7 @@ find_library(TENON_MINIZIP_LIBRARY NAMES libminizip.a minizip REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tenon_cli ${sources})
-target_link_libraries(tenon_cli PRIVATE tenon_internal CLI11::CLI11
+target_link_libraries(tenon_cli PRIVATE tenon_internal tenon_server CLI11::CLI11
   "${TENON_MINIZIP_LIBRARY}" ZLIB::ZLIB)
 set_target_properties(tenon_cli PROPERTIES OUTPUT_NAME tenon)
 # CLI11 takes a minute at -O2, and runs once. At -O0 its slow copies of the standard library's inline
