@@ -195,6 +195,8 @@ class LaneServer {
         return keep_graph(in);
       case Order::Check:
         return check(in);
+      case Order::Choose:
+        return choose(in);
       case Order::Compile:
         return compile(in);
       case Order::AcceptsBlob:
@@ -254,6 +256,17 @@ class LaneServer {
   Status check(WireReader& in) {
     const auto graph = graph_from(in);
     return status_of(served_.backend()->check(*graph, OptionView(in.options())));
+  }
+
+  Status choose(WireReader& in) {
+    const auto graph = graph_from(in);
+    const auto backend = served_.backend();
+    for (const Refusal& refusal : backend->choose(*graph, OptionView(in.options()))) {
+      if (!backend->usable()) return status_of(refusal);
+      result_.put(refusal.has_value());
+      if (refusal) result_.text(*refusal);
+    }
+    return {};
   }
 
   Status compile(WireReader& in) {

@@ -38,6 +38,9 @@ struct BackendTraits {
   /// Implies `dynamic_shapes`.
   bool check_ignores_shapes = false;
   bool in_place = false;
+  /// Whether the plugin has `choose`.
+  bool chooses = false;
+  bool takes_strings = false;
 };
 
 struct OpenRequest {
@@ -51,6 +54,9 @@ struct OpenRequest {
 
 /// Empty for yes, else the reason for no.
 using Refusal = std::optional<std::string>;
+
+/// A plugin is shown only the kinds of value that it has asked for.
+Refusal unknown_kind_in(const TenonGraph& graph, bool takes_strings);
 
 struct Blob {
   /// Aligned to kAlignment.
@@ -134,6 +140,8 @@ class Backend : public std::enable_shared_from_this<Backend> {
 
   /// A check that fails is a refusal too.
   virtual Refusal check(const TenonGraph& match, const OptionView& options) = 0;
+  /// Only if traits().chooses, and for a graph with no unknown kind. One for each match.
+  virtual std::vector<Refusal> choose(const TenonGraph& offered, const OptionView& options) = 0;
   /// Only if traits().compiles.
   virtual Result<Blob> compile(const TenonGraph& region, const OptionView& options) = 0;
   /// Only if traits().judges_blobs.

@@ -35,28 +35,6 @@ TenonOpenContext open_context(const OpenRequest& request, const BackendChannels&
 static_assert(sizeof(TenonString) == sizeof(StringElement) &&
               offsetof(TenonString, size) == offsetof(StringElement, size));
 
-// A plugin is shown only the kinds of value that it has asked for.
-Refusal unknown_kind_in(const TenonGraph& graph, bool takes_strings) {
-  Refusal refusal;
-  const auto look_at = [&](const TenonValue& value) {
-    const auto dtype = static_cast<DType>(value.dtype);
-    if (is_container(dtype) || (dtype == DType::String && !takes_strings)) {
-      refusal = formatted("it takes no {} values", dtype_name(dtype));
-    }
-  };
-  for (size_t i = 0; i < graph.value_count; ++i) {
-    look_at(*TENON_AT(TenonValue, graph.values, graph.value_stride, i));
-  }
-  for (size_t i = 0; i < graph.node_count; ++i) {
-    const TenonNode& node = *TENON_AT(TenonNode, graph.nodes, graph.node_stride, i);
-    for (size_t j = 0; j < node.attribute_count; ++j) {
-      const auto* attribute = TENON_AT(TenonAttribute, node.attributes, node.attribute_stride, j);
-      if (attribute->tensor != nullptr) look_at(*attribute->tensor);
-    }
-  }
-  return refusal;
-}
-
 class PatternCollector {
  public:
   static void add(void* self, const TenonPattern* pattern) {
@@ -84,6 +62,23 @@ class PatternCollector {
   }
 };
 
+class DeclineCollector {
+ public:
+  static void decline(void* self, size_t match, const char* reason) {
+    constexpr size_t kLongestReason = 500;  // a graph's worth must fit a worker's report
+    auto& me = *static_cast<DeclineCollector*>(self);
+    if (!me.status) return;
+    me.status = attempt([&] {
+      if (match >= me.refusals.size()) raise(ErrorCode::Failed, "there is no match {}", match);
+      const std::string_view text = reason == nullptr ? "" : reason;
+      me.refusals[match] = printable(text.substr(0, kLongestReason));
+    });
+  }
+
+  std::vector<Refusal> refusals;
+  Status status = {};
+};
+
 class LocalBackend final : public Backend {
  public:
   LocalBackend(const TenonPluginApi& api, const OpenRequest& request)
@@ -102,6 +97,7 @@ class LocalBackend final : public Backend {
     opened_ = true;
     traits_.compiles = api_.compile != nullptr;
     traits_.judges_blobs = api_.accepts_blob != nullptr;
+    traits_.chooses = api_.choose != nullptr;
     if (const Status status = describe(); !status) return at_place("describe", status.error());
     if (const Status status = read_patterns(); !status) return at_place("patterns", status.error());
     store_ = ConstantStore::shared_by(packer_key(request));
@@ -112,17 +108,25 @@ class LocalBackend final : public Backend {
   bool usable() const override { return !lost_; }
 
   Refusal check(const TenonGraph& match, const OptionView& options) override {
-    if (Refusal refusal = unknown_kind_in(match, takes_strings_)) return refusal;
+    if (Refusal refusal = unknown_kind_in(match, traits_.takes_strings)) return refusal;
+    if (traits_.chooses) return choose(match, options).at(0);
     if (api_.check == nullptr) return {};
     const TenonCompileContext context = {sizeof(context), &match, &options.raw()};
     const Status status =
         call([&](const TenonSink* why) { return api_.check(handle_, &context, why); });
-    if (!status && status.error().code != ErrorCode::Unsupported) {
-      channels_.services().log.warning_once(
-          formatted("{}: check failed, so it is not given those nodes: {}", channels_.id(),
-                    status.error().message));
+    return refusal_from("check", status);
+  }
+
+  std::vector<Refusal> choose(const TenonGraph& offered, const OptionView& options) override {
+    const TenonCompileContext context = {sizeof(context), &offered, &options.raw()};
+    DeclineCollector collector{std::vector<Refusal>(offered.match_count)};
+    const TenonDeclineSink sink = {sizeof(sink), &collector, DeclineCollector::decline};
+    const Status status =
+        call([&](const TenonSink* error) { return api_.choose(handle_, &context, &sink, error); });
+    if (const Refusal all = refusal_from("choose", status ? collector.status : status)) {
+      collector.refusals.assign(offered.match_count, all);
     }
-    return refusal_of(status);
+    return std::move(collector.refusals);
   }
 
   Result<Blob> compile(const TenonGraph& region, const OptionView& options) override {
@@ -153,6 +157,15 @@ class LocalBackend final : public Backend {
     Status status = call_plugin(plugin_call);
     if (!status && status.error().code == ErrorCode::BackendLost) lost_ = true;
     return status;
+  }
+
+  Refusal refusal_from(std::string_view asked, const Status& status) const {
+    if (!status && status.error().code != ErrorCode::Unsupported) {
+      channels_.services().log.warning_once(
+          formatted("{}: {} failed, so it is not given those nodes: {}", channels_.id(), asked,
+                    status.error().message));
+    }
+    return refusal_of(status);
   }
 
   // For close and destroy, which have no way to fail but to throw.
@@ -192,7 +205,7 @@ class LocalBackend final : public Backend {
     traits_.check_ignores_shapes =
         traits_.dynamic_shapes && (out.flags & TENON_BACKEND_CHECK_IGNORES_SHAPES) != 0;
     traits_.in_place = (out.flags & TENON_BACKEND_IN_PLACE) != 0;
-    takes_strings_ = (out.flags & TENON_BACKEND_STRINGS) != 0;
+    traits_.takes_strings = (out.flags & TENON_BACKEND_STRINGS) != 0;
     traits_.max_delegates = out.max_delegates;
     return {};
   }
@@ -212,7 +225,6 @@ class LocalBackend final : public Backend {
   std::shared_ptr<ConstantStore> store_;
   BackendTraits traits_;
   TenonBackend* handle_ = nullptr;
-  bool takes_strings_ = false;
   bool opened_ = false;
   std::atomic<bool> lost_ = false;
 };
@@ -320,6 +332,27 @@ Result<std::unique_ptr<Delegate>> LocalBackend::init(const InitRequest& request)
 }
 
 }  // namespace
+
+Refusal unknown_kind_in(const TenonGraph& graph, bool takes_strings) {
+  Refusal refusal;
+  const auto look_at = [&](const TenonValue& value) {
+    const auto dtype = static_cast<DType>(value.dtype);
+    if (is_container(dtype) || (dtype == DType::String && !takes_strings)) {
+      refusal = formatted("it takes no {} values", dtype_name(dtype));
+    }
+  };
+  for (size_t i = 0; i < graph.value_count; ++i) {
+    look_at(*TENON_AT(TenonValue, graph.values, graph.value_stride, i));
+  }
+  for (size_t i = 0; i < graph.node_count; ++i) {
+    const TenonNode& node = *TENON_AT(TenonNode, graph.nodes, graph.node_stride, i);
+    for (size_t j = 0; j < node.attribute_count; ++j) {
+      const auto* attribute = TENON_AT(TenonAttribute, node.attributes, node.attribute_stride, j);
+      if (attribute->tensor != nullptr) look_at(*attribute->tensor);
+    }
+  }
+  return refusal;
+}
 
 Result<TenonPluginApi> read_plugin_table(PluginEntry entry) {
   static constexpr TenonHostApi kHost = {sizeof(TenonHostApi), TENON_VERSION, now_ns};

@@ -219,6 +219,119 @@ class OccurrenceFinder {
   std::vector<Binding> binding_pool_;
 };
 
+// What is read outside the matches, or nowhere.
+std::vector<ValueId> outputs_of_matches(const Graph& graph, const Links& links,
+                                        std::span<const Match> matches) {
+  std::vector<int32_t> reads(graph.values.size());
+  for (const Match& match : matches) {
+    for (const NodeId id : match.nodes) {
+      for (const ValueId input : graph.node(id).inputs) {
+        if (input != kNone) ++reads[input];
+      }
+    }
+  }
+  std::vector<ValueId> outputs;
+  for (const Match& match : matches) {
+    for (const ValueId id : graph.node(match.nodes.back()).outputs) {
+      if (id != kNone && (reads[id] == 0 || reads[id] < links.uses[id])) outputs.push_back(id);
+    }
+  }
+  return outputs;
+}
+
+// One backend's answers to the occurrences of its patterns.
+class MatchTaker {
+ public:
+  MatchTaker(const Graph& graph, const Links& links, const BackendMatcher& matcher,
+             std::vector<uint8_t>& offered, GraphView& view, Reasons* reasons,
+             const std::function<bool()>& may_ask)
+      : graph_(graph),
+        links_(links),
+        matcher_(matcher),
+        backend_(*matcher.instance),
+        offered_(offered),
+        view_(view),
+        reasons_(reasons),
+        may_ask_(may_ask),
+        finder_(graph, links, matcher.patterns, offered, reasons) {}
+
+  std::vector<Match> run() && {
+    std::vector<Occurrence> untried = finder_.find_all();
+    if (backend_.traits().chooses) {
+      while (!untried.empty()) choose_among(untried);
+    } else {
+      for (const Occurrence& found : untried) check(found);
+    }
+    return std::move(taken_);
+  }
+
+ private:
+  bool is_lost() const { return may_ask_ && !may_ask_(); }
+
+  bool is_offered(const Occurrence& found) const {
+    return std::ranges::all_of(finder_.nodes_of(found), [&](NodeId id) { return offered_[id]; });
+  }
+
+  void settle(Match match, const Refusal& refusal) {
+    if (!refusal) {
+      for (const NodeId id : match.nodes) offered_[id] = 0;
+      taken_.push_back(std::move(match));
+    } else if (reasons_ != nullptr) {
+      const std::string text = matcher_.patterns.full_name(match.pattern_index) + ": " + *refusal;
+      for (const NodeId id : match.nodes) reasons_->note(id, Reasons::Rank::Check, text);
+    }
+  }
+
+  void check(const Occurrence& found) {
+    if (!is_offered(found)) return;
+    Match match = finder_.match_of(found);
+    view_.assign(graph_, match);
+    const Refusal refusal =
+        is_lost() ? backend_.why_unusable() : backend_.check(view_.raw(), *matcher_.options);
+    settle(std::move(match), refusal);
+  }
+
+  // Shows the best occurrences that do not overlap. Leaves in `untried` those that had to wait.
+  void choose_among(std::vector<Occurrence>& untried) {
+    std::vector<uint8_t> is_shown(offered_.size());
+    std::vector<Match> shown;
+    for (const Occurrence& found : std::exchange(untried, {})) {
+      if (!is_offered(found)) continue;
+      if (std::ranges::any_of(finder_.nodes_of(found), [&](NodeId id) { return is_shown[id]; })) {
+        untried.push_back(found);
+        continue;
+      }
+      Match match = finder_.match_of(found);
+      view_.assign(graph_, match);
+      if (const Refusal refusal = unknown_kind_in(view_.raw(), backend_.traits().takes_strings)) {
+        settle(std::move(match), refusal);
+        continue;
+      }
+      for (const NodeId id : match.nodes) is_shown[id] = 1;
+      shown.push_back(std::move(match));
+    }
+    if (shown.empty()) return;
+    std::ranges::sort(shown, {},
+                      [&](const Match& one) { return links_.position[one.nodes.back()]; });
+    view_.assign(graph_, shown, outputs_of_matches(graph_, links_, shown));
+    const std::vector<Refusal> refusals =
+        is_lost() ? std::vector<Refusal>(shown.size(), backend_.why_unusable())
+                  : backend_.choose(view_.raw(), *matcher_.options);
+    for (size_t i = 0; i < shown.size(); ++i) settle(std::move(shown[i]), refusals[i]);
+  }
+
+  const Graph& graph_;
+  const Links& links_;
+  const BackendMatcher& matcher_;
+  Backend& backend_;
+  std::vector<uint8_t>& offered_;
+  GraphView& view_;
+  Reasons* reasons_;
+  const std::function<bool()>& may_ask_;
+  OccurrenceFinder finder_;
+  std::vector<Match> taken_;
+};
+
 }  // namespace
 
 void Links::index(const Graph& graph) {
@@ -258,25 +371,7 @@ std::vector<Match> take_matches(const Graph& graph, const Links& links,
                                 const BackendMatcher& matcher, std::vector<uint8_t>& offered,
                                 GraphView& view, Reasons* reasons,
                                 const std::function<bool()>& may_ask) {
-  OccurrenceFinder finder(graph, links, matcher.patterns, offered, reasons);
-  std::vector<Match> taken;
-  for (const Occurrence& found : finder.find_all()) {
-    const auto nodes = finder.nodes_of(found);
-    if (std::ranges::any_of(nodes, [&](NodeId id) { return offered[id] == 0; })) continue;
-    Match match = finder.match_of(found);
-    view.assign(graph, match);
-    const Refusal refusal = may_ask && !may_ask()
-                                ? matcher.instance->why_unusable()
-                                : matcher.instance->check(view.raw(), *matcher.options);
-    if (!refusal) {
-      for (const NodeId id : nodes) offered[id] = 0;
-      taken.push_back(std::move(match));
-    } else if (reasons != nullptr) {
-      const std::string text = matcher.patterns.full_name(found.pattern) + ": " + *refusal;
-      for (const NodeId id : nodes) reasons->note(id, Reasons::Rank::Check, text);
-    }
-  }
-  return taken;
+  return MatchTaker(graph, links, matcher, offered, view, reasons, may_ask).run();
 }
 
 }  // namespace tenon

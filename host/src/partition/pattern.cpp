@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/error.hpp"
+#include "graph/ops/table.hpp"
 
 namespace tenon {
 namespace {
@@ -21,7 +22,11 @@ class PatternParser {
 
   void parse() {
     const size_t start = here();
-    term();
+    if (text_.find(kAnyName) == std::string_view::npos) {
+      term();
+    } else {
+      wildcard();
+    }
     if (here() < text_.size()) expected("the end of the pattern");
     if (!pattern_.terms[0].is_node()) {
       fail(start, "a pattern starts with an operator: a capitalised name, or one with a domain");
@@ -106,6 +111,17 @@ class PatternParser {
     return index;
   }
 
+  void wildcard() {
+    const size_t start = here();
+    OperatorName name = {.domain = "", .op = eat(kAnyName) ? std::string(kAnyName) : word()};
+    if (eat("::")) name.domain = std::exchange(name.op, eat(kAnyName) ? kAnyName : "");
+    if (name.domain == "ai.onnx") name.domain.clear();
+    if (name.op != kAnyName || here() < text_.size()) {
+      fail(start, "a wildcard is a whole pattern: *, domain::* or *::*");
+    }
+    pattern_.terms.push_back({.operators = {std::move(name)}});
+  }
+
   Term operand(std::string name) {
     Term parsed;
     parsed.constant = name == "const";
@@ -175,6 +191,10 @@ class PatternParser {
 }  // namespace
 
 bool OperatorName::matches(const Node& node) const {
+  if (op == kAnyName) {
+    if (node.domain == ops::kPartsDomain) return false;
+    return domain == kAnyName ? !node.domain.empty() : node.domain == domain;
+  }
   if (node.op != op || node.domain != domain) return false;
   return version != 0 ? node.version == version : !domain.empty() || node.version <= kOpset;
 }
@@ -210,8 +230,15 @@ void PatternSet::add(Pattern pattern) {
   const size_t index = patterns_.size();
   const auto enter = [&](Index& entries, const Term& term) {
     for (const OperatorName& name : term.operators) {
-      std::vector<size_t>& list = entries[name.op];
-      if (list.empty() || list.back() != index) list.push_back(index);
+      // Every operator's list holds the wildcards too.
+      const auto wildcards = look_up(entries, std::string(kAnyName));
+      entries.try_emplace(name.op, wildcards.begin(), wildcards.end());
+      const auto append = [&](std::vector<size_t>& list) {
+        if (list.empty() || list.back() != index) list.push_back(index);
+      };
+      append(entries[name.op]);
+      if (name.op != kAnyName) continue;
+      for (auto& [op, list] : entries) append(list);
     }
   };
   for (const Term& term : pattern.terms) enter(by_any_, term);
@@ -234,19 +261,23 @@ std::string PatternSet::full_name(size_t index) const {
   return backend_id_ + '.' + printable(patterns_[index].spec.name);
 }
 
+std::span<const size_t> PatternSet::look_up(const Index& index, const std::string& op) {
+  auto found = index.find(op);
+  if (found == index.end()) found = index.find(std::string(kAnyName));
+  return found == index.end() ? std::span<const size_t>() : found->second;
+}
+
 std::span<const size_t> PatternSet::rooted_at(const std::string& op) const {
-  const auto found = by_root_.find(op);
-  return found == by_root_.end() ? std::span<const size_t>() : found->second;
+  return look_up(by_root_, op);
 }
 
 std::vector<size_t> PatternSet::mentioning(const Node& node) const {
-  const auto found = by_any_.find(node.op);
-  if (found == by_any_.end()) return {};
+  const auto found = look_up(by_any_, node.op);
   const auto fits = [&](const Term& term) {
     return std::ranges::any_of(term.operators,
                                [&](const auto& name) { return name.matches(node); });
   };
-  std::vector<size_t> indices = found->second;
+  std::vector<size_t> indices(found.begin(), found.end());
   std::erase_if(indices, [&](size_t i) { return std::ranges::none_of(patterns_[i].terms, fits); });
   return indices;
 }

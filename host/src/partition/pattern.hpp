@@ -8,6 +8,9 @@
 
 namespace tenon {
 
+/// In place of an operator's name, or of a domain other than ONNX's own.
+inline constexpr std::string_view kAnyName = "*";
+
 struct OperatorName {
   std::string domain;
   std::string op;
@@ -36,6 +39,9 @@ struct Pattern {
   /// The first is the outermost.
   std::vector<Term> terms = {};
   std::vector<std::string> names = {};
+
+  /// Whether it is one node of any operator.
+  bool is_wildcard() const { return terms[0].operators[0].op == kAnyName; }
 };
 
 /// Errors name the column.
@@ -62,6 +68,7 @@ class PatternSet {
   using Index = std::unordered_map<std::string, std::vector<size_t>>;
 
   void add(Pattern pattern);
+  static std::span<const size_t> look_up(const Index& index, const std::string& op);
 
   std::string backend_id_;
   std::vector<Pattern> patterns_;

@@ -285,7 +285,10 @@ typedef struct TenonGraph {
  *
  * Inputs that are not listed are free. Braces match two inputs in either order. An optional node
  * that is absent stands for its first term, and an optional operand may be omitted. A name used
- * twice is the same value: `Relu?(Add?{conv=Conv(x, const w, const b?), residual})`. */
+ * twice is the same value: `Relu?(Add?{conv=Conv(x, const w, const b?), residual})`.
+ *
+ * Since Tenon 0.2, a whole expression may be `*` for any of ONNX's own operators, `domain::*` for
+ * any of that domain, or `*::*` for any of every other domain. */
 typedef struct TenonPattern {
   size_t struct_size;
   const char* name; /* shown as "<backend id>.<name>" */
@@ -302,6 +305,14 @@ typedef struct TenonPatternSink {
   void* self;
   void (*add)(void* self, const TenonPattern* pattern); /* copies it */
 } TenonPatternSink;
+
+/* Since Tenon 0.2. One thread at a time. */
+typedef struct TenonDeclineSink {
+  size_t struct_size;
+  void* self;
+  /* `match` is an index into the graph's matches. Copies the reason. */
+  void (*decline)(void* self, size_t match, const char* reason);
+} TenonDeclineSink;
 
 /* ---- The host's services: each may be called from any thread ---- */
 
@@ -400,7 +411,7 @@ typedef struct TenonDescription {
 
 typedef struct TenonCompileContext {
   size_t struct_size;
-  const TenonGraph* graph;     /* in check, one match */
+  const TenonGraph* graph;     /* in check, one match; in choose, all that are offered */
   const TenonOptions* options; /* the open and compile stages' */
 } TenonCompileContext;
 
@@ -512,6 +523,13 @@ typedef struct TenonPluginApi {
   /* Optional. Whether a blob with this tag runs here. If null, it does when the plugin's version
    * and the fingerprint are those that compiled it. */
   TenonCode (*accepts_blob)(TenonBackend* backend, const char* tag, const TenonSink* reason);
+
+  /* Optional, since Tenon 0.2. Takes the place of check, for a runtime that judges a whole graph:
+   * it gets every match at once, and accepts those that it does not decline. A region may be any
+   * part of those. It is called again with the parts of what it declined. A failure declines all.
+   */
+  TenonCode (*choose)(TenonBackend* backend, const TenonCompileContext* context,
+                      const TenonDeclineSink* declined, const TenonSink* error);
 } TenonPluginApi;
 
 /* TENON_ABI_VERSION once the build has verified that the library imports no host library.

@@ -55,6 +55,28 @@ TEST(Grammar, AChangedOperatorFitsOnlyPatternsThatNameItsVersion) {
   EXPECT_TRUE(pattern_fits("acme::Relu", own));
 }
 
+TEST(Grammar, AWildcardFitsEveryOperatorOfItsDomain) {
+  const Node own = {.op = "Relu", .domain = "acme"};
+  EXPECT_TRUE(pattern_fits("*", {.op = "Relu"}));
+  EXPECT_FALSE(pattern_fits("*", own));
+  EXPECT_TRUE(pattern_fits("acme::*", own));
+  EXPECT_FALSE(pattern_fits("other::*", own));
+  EXPECT_TRUE(pattern_fits("*::*", own));
+  EXPECT_FALSE(pattern_fits("*::*", {.op = "Relu"}));
+  EXPECT_FALSE(pattern_fits("*::*", {.op = "LayerNormalization", .domain = "tenon"}));
+  for (const char* expression : {"Relu(*)", "*(x)", "*::Relu", "*|Relu"}) {
+    EXPECT_THAT(fault_of(expression), HasSubstr("a wildcard is a whole pattern")) << expression;
+  }
+}
+
+using Wildcard = PartitionTest;
+
+TEST_F(Wildcard, TakesWhatNamedPatternsLeaveInEitherOrder) {
+  model.output(op("Neg", {op("Relu", {op("Abs", {x})})}));
+  EXPECT_EQ(regions("any 0 *; pair 0 Relu(Abs)"), "alpha[Abs+Relu Neg]");
+  EXPECT_EQ(regions("pair 0 Neg(Tanh); any 0 *"), "alpha[Abs Relu Neg]");
+}
+
 using BadPattern = PartitionTest;
 
 TEST_F(BadPattern, IsAnErrorForARequiredBackend) {

@@ -28,6 +28,7 @@ void write_traits(WireWriter& out, const BackendTraits& traits) {
     out.put(pattern.priority).put(pattern.tolerance);
   }
   out.put(traits.check_ignores_shapes).put(traits.in_place);
+  out.put(traits.chooses).put(traits.takes_strings);
 }
 
 BackendTraits read_traits(WireReader& in) {
@@ -39,6 +40,8 @@ BackendTraits read_traits(WireReader& in) {
   }
   traits.check_ignores_shapes = in.flag();
   traits.in_place = in.flag();
+  traits.chooses = in.flag();
+  traits.takes_strings = in.flag();
   return traits;
 }
 

@@ -26,6 +26,7 @@ enum class Order {
   Constant,     ///< handle, and a sealed file
   Graph,        ///< handle, graph
   Check,        ///< graph, options; a refusal is a failure
+  Choose,       ///< graph, options; gives a flag for each match, and the reason if it is declined
   Compile,      ///< graph, options; gives the tag, and the blob as a sealed file
   AcceptsBlob,  ///< tag
   Init,         ///< handle, graph's handle, the rest of an InitRequest; gives the kept bytes

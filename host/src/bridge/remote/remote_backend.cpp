@@ -1,5 +1,6 @@
 #include "bridge/remote/remote_backend.hpp"
 
+#include "base/text.hpp"
 #include "bridge/remote/remote_delegate.hpp"
 
 namespace tenon {
@@ -27,6 +28,20 @@ class RemoteBackend final : public Backend {
       call.out().text(graph.bytes()).options(options.options());
       call.finish();
     }));
+  }
+
+  std::vector<Refusal> choose(const TenonGraph& offered, const OptionView& options) override {
+    std::vector<Refusal> refusals(offered.match_count);
+    const Refusal all = refusal_from(supervisor_.with_worker([&](const WorkerSessionPtr& session) {
+      WireWriter graph;
+      const auto constants = session->write_graph(graph, offered);
+      WorkerCall call(*session, Order::Choose);
+      call.out().text(graph.bytes()).options(options.options());
+      WireReader in = call.finish();
+      for (Refusal& refusal : refusals) refusal = in.flag() ? printable(in.view()) : Refusal();
+    }));
+    if (all) refusals.assign(offered.match_count, all);
+    return refusals;
   }
 
   Result<Blob> compile(const TenonGraph& region, const OptionView& options) override {

@@ -23,7 +23,7 @@ constexpr int64_t kCleanUpTimeoutMs = 5000;
 
 std::string_view activity_of(Order order) {
   constexpr std::string_view kActivities[] = {
-      "open",    "close",        "destroy", "a transfer", "a transfer", "check",
+      "open",    "close",        "destroy", "a transfer", "a transfer", "check",  "choose",
       "compile", "accepts_blob", "init",    "a transfer", "a transfer", "execute"};
   return kActivities[static_cast<size_t>(order)];
 }

@@ -35,8 +35,8 @@ class Examiner {
   void run() {
     if (outcome_of("open") == Outcome::Failed || !open()) return;
     check_supplied_cases();
-    for (size_t i = 0; i < matcher_->patterns.patterns().size(); ++i) {
-      attempt(name_of_pattern(i), [&] { return check_pattern(i); });
+    for (const Motif& motif : motifs()) {
+      attempt(name_of(motif), [&] { return check_motif(motif); });
     }
     check_contract();
   }
@@ -83,8 +83,38 @@ class Examiner {
     send(out);
   }
 
-  std::string name_of_pattern(size_t index) const {
-    return "pattern " + printable(matcher_->patterns.patterns()[index].spec.name);
+  // A wildcard comes after its operators, whose outcomes it sums up.
+  std::vector<Motif> motifs() const {
+    std::vector<Motif> all;
+    for (size_t i = 0; i < matcher_->patterns.patterns().size(); ++i) {
+      if (const Pattern& pattern = pattern_of({i}); pattern.is_wildcard()) {
+        for (OperatorName& name : operators_fitting(pattern.terms[0].operators[0])) {
+          all.push_back({i, std::move(name)});
+        }
+      }
+      all.push_back({i});
+    }
+    return all;
+  }
+
+  const Pattern& pattern_of(const Motif& motif) const {
+    return matcher_->patterns.patterns()[motif.pattern];
+  }
+
+  std::string name_of(const Motif& motif) const {
+    if (!motif.only) return "pattern " + printable(pattern_of(motif).spec.name);
+    const OperatorName& name = *motif.only;
+    return formatted("operator {}{}{}", name.domain, name.domain.empty() ? "" : "::", name.op);
+  }
+
+  // Those that passed, and whose cases can be drawn again.
+  std::vector<Motif> sound_motifs() const {
+    std::vector<Motif> passed = motifs();
+    std::erase_if(passed, [&](const Motif& motif) {
+      return (pattern_of(motif).is_wildcard() && !motif.only) ||
+             outcome_of(name_of(motif)) != Outcome::Passed;
+    });
+    return passed;
   }
 
   bool open() {
@@ -148,15 +178,28 @@ class Examiner {
     return true;
   }
 
-  Remark check_pattern(size_t index) {
-    const std::string foreign = join(foreign_operators(matcher_->patterns.patterns()[index]));
+  Remark sum_up_wildcard(size_t index) const {
+    const auto passed = std::ranges::count(sound_motifs(), index, &Motif::pattern);
+    if (passed > 0) return {counted(passed, "operator")};
+    if (supplied_matches_.contains(index)) return {"in the supplied cases only"};
+    return skipped("no operator that the host knows passed; give cases with --cases");
+  }
+
+  Remark check_motif(const Motif& motif) {
+    constexpr size_t kWildcardShare = 6;
+    const size_t index = motif.pattern;
+    if (pattern_of(motif).is_wildcard() && !motif.only) return sum_up_wildcard(index);
+    const std::string foreign = motif.only ? "" : join(foreign_operators(pattern_of(motif)));
+    const size_t wanted = 1 + ((settings().samples - 1) / (motif.only ? kWildcardShare : 1));
     size_t unsteady = 0;
     const Generation made =
-        generate_samples(host_, *matcher_, index, settings().samples, settings().seed,
+        generate_samples(host_, *matcher_, motif, wanted, settings().seed,
                          [&](const Sample& sample) { unsteady += try_sample(sample) ? 0 : 1; });
     announce(nullptr);
     if (made.accepted == unsteady) {
-      if (supplied_matches_[index] > 0) return {"in the supplied cases only"};
+      if (motif.only)
+        return skipped(unsteady > 0 ? "its cases are ill-conditioned" : made.obstacle);
+      if (supplied_matches_.contains(index)) return {"in the supplied cases only"};
       if (!foreign.empty()) {
         return skipped(
             formatted("the host has no reference for {}; give cases with --cases", foreign));
@@ -177,10 +220,7 @@ class Examiner {
   // A few of each kind, from the patterns that passed, so that one fault fails one check.
   std::vector<Sample> sound_samples() {
     const size_t wanted = std::min<size_t>(16, settings().samples);
-    std::vector<size_t> passed;
-    for (size_t i = 0; i < matcher_->patterns.patterns().size(); ++i) {
-      if (outcome_of(name_of_pattern(i)) == Outcome::Passed) passed.push_back(i);
-    }
+    const std::vector<Motif> passed = sound_motifs();
     std::vector<Sample> samples = std::move(supplied_);
     const size_t patterns = std::min(passed.size(), wanted);
     for (size_t i = 0; i < patterns; ++i) {

@@ -16,11 +16,17 @@ namespace {
 
 class SampleMaker {
  public:
-  SampleMaker(const Host& host, const BackendMatcher& matcher, size_t pattern, uint32_t seed)
+  SampleMaker(const Host& host, const BackendMatcher& matcher, const Motif& motif, uint32_t seed)
       : host_(host),
-        matcher_{matcher.instance, matcher.patterns.only(pattern), matcher.options},
-        pattern_(matcher.patterns.patterns()[pattern]),
-        random_(static_cast<uint32_t>(Hasher().add(seed).add(pattern_.spec.name).digest().low)) {}
+        matcher_{matcher.instance, matcher.patterns.only(motif.pattern), matcher.options},
+        pattern_(matcher.patterns.patterns()[motif.pattern]) {
+    if (motif.only) pattern_.terms[0].operators = {*motif.only};
+    const std::string& name = motif.only ? motif.only->op : pattern_.spec.name;
+    random_.seed(static_cast<uint32_t>(Hasher().add(seed).add(name).digest().low));
+  }
+
+  // How often the backend itself has said no.
+  size_t refusals() const { return refusals_; }
 
   const std::string& obstacle() const { return declined_.empty() ? obstacle_ : declined_; }
 
@@ -66,6 +72,7 @@ class SampleMaker {
       return std::move(taken[0]);
     const NodeId root = links.order.back();
     std::string why = reasons.why_left(graph, root, matcher_.patterns);
+    refusals_ += reasons.rank(root) == Reasons::Rank::Check ? 1 : 0;
     (reasons.rank(root) == Reasons::Rank::Check ? declined_ : obstacle_) = std::move(why);
     return std::nullopt;
   }
@@ -86,8 +93,9 @@ class SampleMaker {
 
   const Host& host_;
   BackendMatcher matcher_;
-  const Pattern& pattern_;
+  Pattern pattern_;
   std::mt19937 random_;
+  size_t refusals_ = 0;
   std::string obstacle_;
   std::string declined_;
 };
@@ -149,17 +157,20 @@ std::map<std::string, std::string> Sample::files() const {
   return all;
 }
 
-Generation generate_samples(const Host& host, const BackendMatcher& matcher, size_t pattern,
+Generation generate_samples(const Host& host, const BackendMatcher& matcher, const Motif& motif,
                             size_t wanted, uint32_t seed, const std::function<void(Sample)>& use) {
   constexpr size_t kPatience = 2000;  // draws in a row that come to nothing
-  const std::vector<DType>& declared = matcher.patterns.patterns()[pattern].spec.dtypes;
+  const std::vector<DType>& declared = matcher.patterns.patterns()[motif.pattern].spec.dtypes;
   std::vector<std::optional<DType>> types(declared.begin(), declared.end());
   if (types.empty()) types.emplace_back();
-  SampleMaker maker(host, matcher, pattern, seed);
+  SampleMaker maker(host, matcher, motif, seed);
+  // A wildcard stands for hundreds of operators, and a whole runtime is asked about each draw.
+  const size_t most_refusals = motif.only ? 8 + (4 * wanted) : SIZE_MAX;
   Generation result;
   for (const std::optional<DType> type : types) {
     size_t accepted = 0;
     for (size_t misses = 0; misses < kPatience && accepted * types.size() < wanted; ++misses) {
+      if (maker.refusals() > most_refusals) break;
       std::optional<Sample> sample = maker.attempt(type);
       if (!sample) continue;
       use(std::move(*sample));

@@ -39,9 +39,15 @@ struct Generation {
   std::string obstacle = {};
 };
 
-/// Draws cases of one pattern until the backend has accepted about `wanted`, or seems to accept
+/// What to draw: one of the backend's patterns, or a wildcard narrowed to one operator.
+struct Motif {
+  size_t pattern = 0;
+  std::optional<OperatorName> only = {};
+};
+
+/// Draws cases of one motif until the backend has accepted about `wanted`, or seems to accept
 /// none, and hands each to `use` with the fallback's answers. The same seed gives the same cases.
-Generation generate_samples(const Host& host, const BackendMatcher& matcher, size_t pattern,
+Generation generate_samples(const Host& host, const BackendMatcher& matcher, const Motif& motif,
                             size_t wanted, uint32_t seed, const std::function<void(Sample)>& use);
 
 /// Whether rounding errors in the inputs already move the fallback's own answer out of tolerance,

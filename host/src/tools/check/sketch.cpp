@@ -340,6 +340,17 @@ std::vector<std::string> foreign_operators(const Pattern& pattern) {
   return names;
 }
 
+std::vector<OperatorName> operators_fitting(const OperatorName& wildcard) {
+  std::vector<OperatorName> names;
+  for (const ops::Operator& op : ops::operator_table()) {
+    const Node node = {.op = std::string(op.name), .domain = std::string(op.domain)};
+    if (!wildcard.matches(node) || has_no_reference(op)) continue;
+    if (runs_on_host(node) || is_replaced_by_inference(node)) continue;
+    names.push_back({node.domain, node.op});
+  }
+  return names;
+}
+
 Result<Drawing> draw(const Pattern& pattern, DType dtype, std::mt19937& random) {
   return guarded([&]() -> Result<Drawing> {
     Artist artist(pattern, dtype, random);

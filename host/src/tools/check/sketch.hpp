@@ -25,6 +25,9 @@ struct Drawing {
 /// those whose answers are random.
 std::vector<std::string> foreign_operators(const Pattern& pattern);
 
+/// The operators that fit a wildcard, and that can be drawn.
+std::vector<OperatorName> operators_fitting(const OperatorName& wildcard);
+
 /// Every node is inferred, and the outputs are the last one's. `dtype` is the type to aim for at
 /// the innermost operator.
 Result<Drawing> draw(const Pattern& pattern, DType dtype, std::mt19937& random);

@@ -59,6 +59,8 @@ class Delegate {
 ///     static Verdict is_available(const OpenContext&);
 ///     Result<Compiled> compile(const CompileContext&);
 ///     Verdict accepts_blob(std::string_view tag);
+///     std::vector<Verdict> choose(const CompileContext&);  // one for each match, in place of
+///     check
 class Backend {
  public:
   Backend() = default;

@@ -19,6 +19,15 @@ template <class B, class = void>
 inline constexpr bool has_accepts_blob = false;
 template <class B>
 inline constexpr bool has_accepts_blob<B, std::void_t<decltype(&B::accepts_blob)>> = true;
+// The result's type too, since a backend that is older than the call may have a helper of this
+// name.
+template <class B, class = void>
+inline constexpr bool has_choose = false;
+template <class B>
+inline constexpr bool
+    has_choose<B, std::enable_if_t<std::is_same_v<decltype(std::declval<B&>().choose(
+                                                      std::declval<const CompileContext&>())),
+                                                  std::vector<Verdict>>>> = true;
 
 template <class B>
 struct Entry {
@@ -120,6 +129,20 @@ struct Entry {
     return guarded(reason, [&] { return derived(backend)->accepts_blob(tag); });
   }
 
+  static TenonCode choose(TenonBackend* backend, const TenonCompileContext* context,
+                          const TenonDeclineSink* declined, const TenonSink* error) {
+    return guarded(error, [&] {
+      const std::vector<Verdict> verdicts = derived(backend)->choose(CompileContext(context));
+      if (verdicts.size() != context->graph->match_count) {
+        return fail("choose must give one verdict for each match");
+      }
+      for (size_t i = 0; i < verdicts.size(); ++i) {
+        if (!verdicts[i]) declined->decline(declined->self, i, verdicts[i].message().c_str());
+      }
+      return Status();
+    });
+  }
+
   static constexpr TenonPluginApi table() {
     TenonPluginApi api = {};
     api.struct_size = sizeof(api);
@@ -134,6 +157,7 @@ struct Entry {
     api.execute = execute;
     if constexpr (has_compile<B>) api.compile = compile;
     if constexpr (has_accepts_blob<B>) api.accepts_blob = accepts_blob;
+    if constexpr (has_choose<B>) api.choose = choose;
     return api;
   }
 };
