@@ -24,6 +24,9 @@ boost::json::object json_of_option_spec(const OptionSpec& spec) {
   boost::json::array choices;
   for (const OptionValue& choice : spec.choices) choices.push_back(json_of_option_value(choice));
   if (!choices.empty()) json["enum"] = std::move(choices);
+  boost::json::array tune;
+  for (const OptionValue& value : spec.tune) tune.push_back(json_of_option_value(value));
+  if (!tune.empty()) json["tune"] = std::move(tune);
   json["description"] = valid_utf8(spec.description);
   return json;
 }

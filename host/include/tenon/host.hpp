@@ -33,6 +33,8 @@ struct HostOptions {
   LogCallback log = {};
   /// Searched last, before the installation's own: for folders that a package manager adds.
   std::vector<std::filesystem::path> extra_plugin_dirs = {};
+  /// Whether a backend on standby may be opened for an operator that no other knows.
+  bool standby = true;
 };
 
 enum class BackendStatus {

@@ -31,6 +31,8 @@ struct OptionSpec {
   /// The manifest's `enum`; empty if any value will do.
   std::vector<OptionValue> choices;
   std::string description;
+  /// The values that `tenon tune` tries.
+  std::vector<OptionValue> tune = {};
 };
 
 /// Options by backend id, which override the config file's. A load copies the map.

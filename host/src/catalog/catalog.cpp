@@ -73,7 +73,7 @@ class ScannedCatalog final : public Catalog {
         judge(installed_.scanned, fresh ? Admission::Depth::Fresh : Admission::Depth::Cached);
     std::vector<ListedBackend> listed;
     for (WantedBackend& wanted :
-         wanted_backends(installed_, installed_.config.order({}), {}, true)) {
+         wanted_backends(installed_, installed_.config.order({}), {}, Reach::Everything)) {
       listed.push_back({std::move(wanted)});
     }
     listed.push_back({{"", WantedBackend::Role::Unused}});  // the manifests that gave no id

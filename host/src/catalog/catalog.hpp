@@ -18,6 +18,8 @@ struct BackendRequest {
   std::optional<BackendOrder> order = {};
   /// If not 0, each backend opens in a worker of its own, with this limit unless it has one.
   int64_t trial_timeout_ms = 0;
+  /// Also opens the backends that are on standby.
+  bool standby = false;
 };
 
 /// Immutable but for its caches, and safe to use from any thread. Host::rescan() makes a new one.

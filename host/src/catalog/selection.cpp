@@ -30,7 +30,8 @@ class Selection {
       : installed_(installed), request_(request) {
     backends_.order = request.order ? *request.order : installed.config.order(request.scope);
     for (WantedBackend& wanted :
-         wanted_backends(installed, backends_.order, request.stored, false)) {
+         wanted_backends(installed, backends_.order, request.stored,
+                         request.standby ? Reach::WithStandby : Reach::Usual)) {
       const auto versions = installed.versions_of(wanted.id);
       searches_.push_back({std::move(wanted), versions});
     }

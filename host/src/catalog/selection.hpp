@@ -15,6 +15,7 @@ struct WantedBackend {
     ByPriority,
     PlacedOnly,
     Fallback,
+    Standby,
     /// Offered no node: the fallback when that is off, and in a listing whatever `use` leaves out.
     Unused,
   };
@@ -46,11 +47,13 @@ struct InstalledPlugins {
   std::string why_not_installed(const WantedBackend& wanted) const;
 };
 
-/// The named ones in their order, then the rest. `everything` adds the backends that the load would
-/// not use. Throws if `use` leaves out a stored backend.
+enum class Reach { Usual, WithStandby, Everything };
+
+/// The named ones in their order, then the rest. `Everything` adds the backends that no load would
+/// use. Throws if `use` leaves out a stored backend.
 std::vector<WantedBackend> wanted_backends(const InstalledPlugins& installed,
                                            const BackendOrder& order,
-                                           std::span<const std::string> stored, bool everything);
+                                           std::span<const std::string> stored, Reach reach);
 
 /// Whether `a`, served at `a_priority`, is offered nodes before `b`. Named ones compare equal.
 bool serves_before(const WantedBackend& a, int64_t a_priority, const WantedBackend& b,

@@ -53,7 +53,7 @@ std::string InstalledPlugins::why_not_installed(const WantedBackend& wanted) con
 
 std::vector<WantedBackend> wanted_backends(const InstalledPlugins& installed,
                                            const BackendOrder& order,
-                                           std::span<const std::string> stored, bool everything) {
+                                           std::span<const std::string> stored, Reach reach) {
   using Role = WantedBackend::Role;
   std::vector<WantedBackend> list;
   const auto find_or_add = [&](std::string_view id, Role role) -> WantedBackend& {
@@ -62,7 +62,10 @@ std::vector<WantedBackend> wanted_backends(const InstalledPlugins& installed,
   };
   const auto role_unless_named = [&](std::string_view id, Role otherwise) {
     if (id == kFallbackId) return order.fallback ? Role::Fallback : otherwise;
-    return order.exclusive ? otherwise : Role::ByPriority;
+    if (order.exclusive) return otherwise;
+    const auto versions = installed.versions_of(id);
+    if (versions.empty() || !versions[0].manifest->standby) return Role::ByPriority;
+    return reach == Reach::Usual ? otherwise : Role::Standby;
   };
 
   const auto is_installed = [&](const BackendRef& backend) {
@@ -107,7 +110,7 @@ std::vector<WantedBackend> wanted_backends(const InstalledPlugins& installed,
       std::ranges::find(stored, kFallbackId) != stored.end();
   for (const ScannedPlugin& scanned : installed.scanned) {
     const Role role = role_unless_named(scanned.manifest->id, Role::Unused);
-    if (!scanned.manifest->id.empty() && (everything || role != Role::Unused)) {
+    if (!scanned.manifest->id.empty() && (reach == Reach::Everything || role != Role::Unused)) {
       find_or_add(scanned.manifest->id, role);
     }
   }

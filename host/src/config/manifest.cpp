@@ -37,6 +37,7 @@ class ManifestReader {
         fields.integer("priority", INT32_MIN, INT32_MAX).value_or(manifest_.priority);
     manifest_.sha256 = fields.sha256("sha256").value_or("");
     manifest_.offline_compile = fields.boolean("offline_compile").value_or(false);
+    manifest_.standby = fields.boolean("standby").value_or(false);
     manifest_.probe_opens = fields.choice("probe", {"open", "is_available"}).value_or(0) == 0;
     if (const JsonNode* needs = fields.find("requires")) read_requirements(*needs);
     for (const JsonNode& option : fields.members("options")) read_option(option);
@@ -130,6 +131,11 @@ class ManifestReader {
     }
     spec.choices = std::move(choices);
     spec.default_value = read_value(fields, fields.find("default"), spec, "\"default\"");
+    for (const JsonNode& item : fields.items("tune")) {
+      if (auto value = read_value(fields, &item, spec, "each item of \"tune\"")) {
+        spec.tune.push_back(std::move(*value));
+      }
+    }
     note_unknown(fields);
     manifest_.options.push_back(std::move(spec));
   }

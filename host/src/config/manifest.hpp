@@ -38,6 +38,8 @@ struct Manifest {
   /// Lower-case hex, or empty.
   std::string sha256;
   bool offline_compile = false;
+  /// Unless it is named, it is opened only for a model with an operator that no other knows.
+  bool standby = false;
   /// False if the device opens slowly or only once, so that a probe must stop before `open`.
   bool probe_opens = true;
   Requirements requirements;

@@ -1,5 +1,7 @@
 #include "runtime/method_loading.hpp"
 
+#include <algorithm>
+
 #include "base/error.hpp"
 #include "runtime/stored_program.hpp"
 #include "store/content_ids.hpp"
@@ -12,9 +14,13 @@ bool keeps_stored_placements(const MethodLoad& load, const ProgramMethod& source
 }
 
 MethodBackends open_backends_for(const MethodLoad& load, const ProgramMethod& source,
-                                 Catalog& catalog, const Scope& scope) {
-  BackendRequest request{scope,      load.options,         {}, !load.compiled_as.empty(),
-                         load.order, load.trial_timeout_ms};
+                                 Catalog& catalog, const Scope& scope, bool standby) {
+  BackendRequest request{.scope = scope,
+                         .load_time = load.options,
+                         .compiling = !load.compiled_as.empty(),
+                         .order = load.order,
+                         .trial_timeout_ms = load.trial_timeout_ms,
+                         .standby = standby};
   if (!keeps_stored_placements(load, source)) return catalog.open_backends(request).get();
   request.stored = source.saved->backend_ids();
   Result<MethodBackends> backends = catalog.open_backends(request);
@@ -30,21 +36,19 @@ MethodBackends open_backends_for(const MethodLoad& load, const ProgramMethod& so
   return std::move(*backends);
 }
 
-}  // namespace
-
-LoadedMethod load_for_planning(const MethodLoad& load, const ProgramMethod& source) try {
+LoadedMethod load_on_backends(const MethodLoad& load, const ProgramMethod& source, bool standby) {
   LoadedMethod loaded{load.host->catalog(), nullptr, {}};
   Services& services = *load.host->services;
   const bool compiling = !load.compiled_as.empty();
   const Scope scope{load.model_name(), compiling ? load.compiled_as : load.method};
   const HostSettings& settings = loaded.catalog->config().settings();
   // With an order of its own it is a tool's reference, not a model of the user's.
-  if (!load.order) loaded.catalog->config().note_scope(scope, services.log);
+  if (!load.order && !standby) loaded.catalog->config().note_scope(scope, services.log);
   for (const std::string& warning : source.model.warnings) {
     services.log.warning_once(formatted("{}: {}", load.program->origin, warning));
   }
   const bool uses_saved = source.saved && !compiling;
-  MethodBackends backends = open_backends_for(load, source, *loaded.catalog, scope);
+  MethodBackends backends = open_backends_for(load, source, *loaded.catalog, scope, standby);
   if (!load.fold) backends.evaluator.reset();
   loaded.planner = std::make_unique<Planner>(
       std::move(backends), source.model.source_nodes,
@@ -72,6 +76,23 @@ LoadedMethod load_for_planning(const MethodLoad& load, const ProgramMethod& sour
   }
   planner.set_model(std::move(graph));
   return loaded;
+}
+
+bool has_standby(const MethodLoad& load) {
+  const std::shared_ptr<Catalog> catalog = load.host->catalog();
+  return load.host->options.standby && !load.order &&
+         std::ranges::any_of(catalog->manifests(), &Manifest::standby);
+}
+
+}  // namespace
+
+LoadedMethod load_for_planning(const MethodLoad& load, const ProgramMethod& source) try {
+  try {
+    return load_on_backends(load, source, false);
+  } catch (const Exception& exception) {
+    if (exception.error().code != ErrorCode::Unsupported || !has_standby(load)) throw;
+  }
+  return load_on_backends(load, source, true);
 } catch (const Exception& exception) {
   throw Exception(at_place(load.program->origin, exception.error()));
 }
