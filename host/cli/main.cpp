@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "command.hpp"
 #include "tools/check/plugin_check.hpp"
+#include "tune/runner.hpp"
 
 namespace tenon::cli {
 namespace {
@@ -85,6 +86,7 @@ int main(int argc, char** argv) {
   using namespace tenon;
   std::signal(SIGXFSZ, SIG_IGN);  // a write past `ulimit -f` then fails, and is reported
   if (argc == 2 && argv[1] == check::kChildArgument) check::serve_plugin_check();
+  if (argc == 2 && argv[1] == cli::tune::kRunnerArgument) cli::tune::serve_runner();
   try {
     const int status = cli::parse_and_run(argc, argv);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {

@@ -86,7 +86,9 @@ void print_line(std::string_view text) {
   std::fputc('\n', stdout);
 }
 
-void print_result_json(const boost::json::value& result) { print_line(indented_json(result, "")); }
+std::string json_text(const boost::json::value& value) { return indented_json(value, ""); }
+
+void print_result_json(const boost::json::value& result) { print_line(json_text(result)); }
 
 std::string coloured(Colour colour, std::string_view text) {
   static const bool enabled = [] {

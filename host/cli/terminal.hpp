@@ -11,6 +11,7 @@ namespace tenon::cli {
 
 void print_line(std::string_view text = {});
 /// Indented. Strings need not be valid UTF-8, and control characters in them come out escaped.
+std::string json_text(const boost::json::value& value);
 void print_result_json(const boost::json::value& result);
 
 enum class Colour { Bold, Faint, Green, Yellow, Red };

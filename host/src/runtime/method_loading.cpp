@@ -16,7 +16,7 @@ bool keeps_stored_placements(const MethodLoad& load, const ProgramMethod& source
 MethodBackends open_backends_for(const MethodLoad& load, const ProgramMethod& source,
                                  Catalog& catalog, const Scope& scope, bool standby) {
   BackendRequest request{.scope = scope,
-                         .load_time = load.options,
+                         .options = load.options,
                          .compiling = !load.compiled_as.empty(),
                          .order = load.order,
                          .trial_timeout_ms = load.trial_timeout_ms,
