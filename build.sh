@@ -111,6 +111,34 @@ job_demo() {
   build/bin/tenon explain $model --config $config
 }
 
+## vendors           Also build the openvino and onnxruntime plugins, and the provider for ONNX Runtime
+job_vendors() {
+  [[ $(uname -m) == x86_64 ]] || fail "the pinned SDKs are for x86-64; see docs/installing.md"
+  install_packages build python
+  TENON_PYTHON='' use_python sdks packaging/vendors/requirements.txt
+  "$python" packaging/vendors/fetch.py build/vendors
+  build_tenon -C build/vendors/sdks.cmake "$@"
+}
+
+## test-vendors [ARG...]
+##                   Build and test those three; arguments go to pytest
+job_test_vendors() {
+  install_packages test
+  job_vendors -DTENON_BUILD_TESTS=ON
+  "$python" tests/vendors/lavapipe.py build/vendors/lavapipe
+  use_python vendors tests/vendors/requirements.txt
+  say "Testing the vendors' plugins and the provider"
+  "$python" -m pytest -q -rs tests/vendors "$@"
+}
+
+## bench-vendors [ARG...]
+##                   Time those three beside calling each runtime directly
+job_bench_vendors() {
+  job_vendors
+  use_python bench tests/models/requirements.txt tests/benchmarks/speed/requirements.txt
+  "$python" tests/benchmarks/vendors.py "$@"
+}
+
 ## test [ARG...]     Run the tests; arguments go to ctest
 job_test() {
   local name folders=() absent=()

@@ -41,5 +41,18 @@ if(TARGET tenon_vulkan)
   # The loader is opened at run time, so no binary shows the need for it.
   add_package(vulkan tenon-plugin-vulkan "The GPU backend." "${any_host}, libvulkan1")
 endif()
+if(TARGET tenon_openvino)
+  add_package(openvino tenon-plugin-openvino "The backend for Intel's OpenVINO." "${any_host}")
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS "${TENON_OPENVINO_RUNTIME_DIR}")
+endif()
+if(TARGET tenon_onnxruntime)
+  add_package(onnxruntime tenon-plugin-onnxruntime
+    "The backend for ONNX Runtime and its execution providers." "${any_host}")
+endif()
+if(TARGET tenon_provider)
+  add_package(provider tenon-onnxruntime-provider "Tenon as an execution provider of ONNX Runtime."
+    "tenon (= ${PROJECT_VERSION})")
+  list(APPEND CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS "${PROJECT_BINARY_DIR}/lib")
+endif()
 
 include(CPack)

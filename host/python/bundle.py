@@ -80,7 +80,9 @@ def main() -> None:
     bundle.add_binary(extension, package / extension.name)
     for program in ("bin/tenon", "lib/tenon/tenon-worker"):
         bundle.add_binary(build / program, package / program)
-    for manifest in sorted((build / "lib/tenon/plugins").rglob("*.json")):
+    for manifest in sorted((build / "lib/tenon/plugins").glob("*.json")):
+        if json.loads(manifest.read_text()).get("standby"):
+            continue  # a vendor's runtime, many times the size of all the rest
         bundle.add_plugin(manifest, package / manifest.parent.relative_to(build))
 
 
