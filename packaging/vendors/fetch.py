@@ -76,7 +76,7 @@ def unpack_conda_package(pin: Pin, folder: Path) -> None:
     url = f"{rattler.Channel('conda-forge').base_url}linux-64/{pin.name}-{pin.version}.conda"
 
     async def download() -> bytes:
-        return (await download_and_extract(rattler.Client(), url, folder))[0]
+        return bytes((await download_and_extract(rattler.Client(), url, folder))[0])
 
     if (found := asyncio.run(download()).hex()) != pin.sha256:
         sys.exit(f"{url} has the checksum {found}, not {pin.sha256}")
