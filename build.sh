@@ -91,6 +91,17 @@ use_python() {
   cat "$@" >"$venv/installed.txt"
 }
 
+# use_package NAME REQUIREMENTS...: as use_python, with this build's Python package on the path.
+use_package() {
+  install_packages build python
+  build_tenon
+  use_python "$@"
+  say "Installing Tenon's package in build/package"
+  rm -rf build/package
+  TENON_PREBUILT=$PWD/build "$python" -m pip install --quiet --no-deps --target build/package .
+  export PYTHONPATH=$PWD/build/package
+}
+
 # A job is a function named job_<name>. The "##" line above it is its help.
 
 ## build             Build the command, the library and the plugins
@@ -203,40 +214,31 @@ job_language() {
   "$python" -m pytest -q tests/language "$@"
 }
 
-# use_language_python NAME [REQUIREMENTS...]: as use_python, with Tenon's package on its path.
 use_language_python() {
-  install_packages build python
-  build_tenon
-  use_python "$1" tests/models/requirements.txt tests/language/requirements.txt "${@:2}"
-  say "Installing Tenon's package in build/language"
-  rm -rf build/language
-  TENON_PREBUILT=$PWD/build "$python" -m pip install --quiet --no-deps --target build/language .
-  export PYTHONPATH=$PWD/build/language
+  use_package "$1" tests/models/requirements.txt tests/language/requirements.txt "${@:2}"
 }
 
 ## bench-shapes [ARG...]
 ##                   Time input shapes that a model has not met, beside ONNX Runtime
 job_bench_shapes() { benchmark new_shapes.py "$@"; }
 
+## bench-trees [ARG...]
+##                   Time tree ensembles beside ONNX Runtime
+job_bench_trees() {
+  use_package test tests/requirements.txt
+  "$python" tests/benchmarks/trees.py "$@"
+}
+
 # benchmark SCRIPT ARGUMENT...
 benchmark() {
-  install_packages build test python
-  say "Building"
-  configure_tenon -DTENON_BUILD_TESTS=ON
-  cmake --build build --target tenon_speed_runner
-  use_python bench tests/models/requirements.txt tests/benchmarks/speed/requirements.txt
+  use_package bench tests/models/requirements.txt tests/benchmarks/speed/requirements.txt
   "$python" "tests/benchmarks/speed/$1" "${@:2}"
 }
 
 ## apps [ARG...]     Run other people's libraries on Tenon and on ONNX Runtime; --help lists them
 job_apps() {
-  install_packages build python
-  build_tenon
-  use_python apps tests/apps/requirements.txt
-  say "Installing Tenon's package in build/apps"
-  rm -rf build/apps
-  TENON_PREBUILT=$PWD/build "$python" -m pip install --quiet --no-deps --target build/apps .
-  PYTHONPATH=$PWD/build/apps "$python" tests/apps/compare.py "$@"
+  use_package apps tests/apps/requirements.txt
+  "$python" tests/apps/compare.py "$@"
 }
 
 ## serve-clients     Test `tenon serve` with tritonclient, kserve and perf_analyzer

@@ -1,7 +1,4 @@
-"""Tree ensembles at 1 row and at 10,000, as ratios to ONNX Runtime's time in the same run.
-
-It needs the tenon package, and the packages of tests/requirements.txt.
-"""
+"""Tree ensembles at 1 row and at 10,000, beside ONNX Runtime: `./build.sh bench-trees`."""
 
 import argparse
 import importlib
@@ -25,7 +22,6 @@ from sklearn.ensemble import RandomForestClassifier
 
 FEATURES = 30
 ROUNDS = 7
-TARGET = 0.8
 
 
 def exports(rows: Any, labels: Any) -> Iterator[tuple[str, Any]]:
@@ -71,8 +67,7 @@ def main() -> None:
                 rounds = [[seconds(run, calls) for run in runs] for _ in range(ROUNDS)]
                 ours, theirs = (statistics.median(each) * 1e6 for each in zip(*rounds, strict=True))
                 ratio = statistics.median(mine / peer for mine, peer in rounds)
-                verdict = f"{ratio:.2f}" + ("" if ratio <= TARGET else f", over {TARGET}")
-                print(f"| {name} | {threads} | {count} | {ours:.1f} | {theirs:.1f} | {verdict} |")
+                print(f"| {name} | {threads} | {count} | {ours:.1f} | {theirs:.1f} | {ratio:.2f} |")
 
 
 if __name__ == "__main__":

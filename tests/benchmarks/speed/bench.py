@@ -83,13 +83,13 @@ def print_row(*cells: str) -> None:
     print("| " + " | ".join(cells) + " |", flush=True)
 
 
-def report(title: str, target: str, rounds: Rounds, figure: str = "ms") -> list[float]:
+def report(title: str, rounds: Rounds, figure: str = "ms") -> list[float]:
     """Prints a row, and returns the median ratio to each peer."""
     series = [[sample[figure] for sample in samples] for samples in rounds.values()]
     unit = "MiB" if figure == "MiB" else "ms"
     ratios = [[a / b for a, b in zip(series[0], peer, strict=True)] for peer in series[1:]]
     medians = [f"{statistics.median(values):.1f} {unit}" for values in series]
-    print_row(title, *medians, spread(ratios[0]), target, spread(ratios[1]))
+    print_row(title, *medians, *map(spread, ratios))
     return [statistics.median(values) for values in ratios]
 
 
@@ -125,25 +125,25 @@ class Suite:
 
         return alternate([TENON, *PEERS], max(3, self.rounds // 3), in_new_process)
 
-    def _latencies(self, title: str, threads: int, batch: int, each: str, mean: str) -> None:
+    def _latencies(self, title: str, threads: int, batch: int) -> None:
         ratios = []
         for model in self._chosen(LATENCY_MODELS):
             files = dict.fromkeys([TENON, *PEERS], model_file(model))
             count = self.rounds if batch == 1 else max(3, self.rounds // 3)
             rounds = self._steady(files, threads, feed_for(model, batch), count)
-            ratios.append(report(f"{model}, {title}", each, rounds))
+            ratios.append(report(f"{model}, {title}", rounds))
         if ratios:
             means = [f"**{statistics.geometric_mean(c):.2f}**" for c in zip(*ratios, strict=True)]
-            print_row(f"**Geometric mean, {title}**", "", "", "", means[0], mean, means[1])
+            print_row(f"**Geometric mean, {title}**", "", "", "", *means)
 
     def latency(self) -> None:
-        self._latencies("batch 1", 2, 1, "1.05", "0.90")
+        self._latencies("batch 1", 2, 1)
 
     def one_thread(self) -> None:
-        self._latencies("1 thread", 1, 1, "", "1.0")
+        self._latencies("1 thread", 1, 1)
 
     def batch(self) -> None:
-        self._latencies("batch 8", 2, 8, "", "1.0")
+        self._latencies("batch 8", 2, 8)
 
     def deployed(self) -> None:
         """A table of its own."""
@@ -163,8 +163,8 @@ class Suite:
     def load(self) -> None:
         for model in self._chosen(LOAD_MODELS):
             rounds = self._first_result(model, model_file(model))
-            report(f"{model}, load to first result", "1.0", rounds)
-            report(f"{model}, peak memory added", "1.0", rounds, "MiB")
+            report(f"{model}, load to first result", rounds)
+            report(f"{model}, peak memory added", rounds, "MiB")
 
     def compiled(self) -> None:
         for model in self._chosen(LOAD_MODELS):
@@ -174,7 +174,7 @@ class Suite:
             for name, array in feed_for(model).items():
                 command += ["--shape", f"{name}={'x'.join(map(str, array.shape))}"]
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-            report(f"{model}, load from `.tenon`", "0.4", self._first_result(model, program))
+            report(f"{model}, load from `.tenon`", self._first_result(model, program))
 
     def lengths(self) -> None:
         order = np.random.default_rng(1).permutation(200) + 5
@@ -185,19 +185,19 @@ class Suite:
             sample: Sample = worker.call(Engine.each_once, feeds)
             return sample
 
-        report("minilm, 200 new lengths", "1.3", self._fresh(measure))
+        report("minilm, 200 new lengths", self._fresh(measure))
 
     def decode(self) -> None:
         file = model_file("distilgpt2")
         rounds = self._fresh(lambda worker: worker.call(Engine.decode, file, 2, 20))
-        report("distilgpt2, first 20 tokens", "1.5", rounds)
-        report("distilgpt2, the same with its load", "", rounds, "with load")
+        report("distilgpt2, first 20 tokens", rounds)
+        report("distilgpt2, the same with its load", rounds, "with load")
 
     def portable(self) -> None:
         for model in self._chosen(["resnet18", "minilm"]):
             files = dict.fromkeys(["portable", *PEERS], model_file(model))
             rounds = self._steady(files, 2, feed_for(model), self.rounds)
-            report(f"{model}, `portable` alone", "6", rounds)
+            report(f"{model}, `portable` alone", rounds)
 
     def split(self) -> None:
         """Products, which onednn takes, in turn with Atan, which it leaves to portable."""
@@ -224,7 +224,7 @@ class Suite:
         feed = {"v0": np.random.default_rng(2).standard_normal((rows, size), np.float32)}
         rounds = self._steady(files, 2, feed, self.rounds).values()
         ratios = [both["ms"] / (a["ms"] + b["ms"]) for both, a, b in zip(*rounds, strict=True)]
-        print(f"\nA split model / the sum of its parts: {spread(ratios)}; the target is 1.10")
+        print(f"\nA split model / the sum of its parts: {spread(ratios)}")
 
     def _shared_rows(self, crowd: Crowd, loads: list[Load]) -> None:
         for model in self._chosen(SHARED_MODELS):
@@ -288,8 +288,8 @@ def main() -> None:
         parser.error("--rounds must be at least 1")
 
     print(", ".join(f"{peer} {importlib.metadata.version(peer)}" for peer in PEERS), end="\n\n")
-    print_row("Measure", "Tenon", "ORT", "OpenVINO", "Tenon / ORT", "Target", "Tenon / OpenVINO")
-    print_row("---", *["---:"] * 6)
+    print_row("Measure", "Tenon", "ORT", "OpenVINO", "Tenon / ORT", "Tenon / OpenVINO")
+    print_row("---", *["---:"] * 5)
     with tempfile.TemporaryDirectory() as scratch:
         build = arguments.build.resolve()
         suite = Suite(build, arguments.rounds, arguments.model, Path(scratch), arguments.load)

@@ -1,25 +1,17 @@
 """The engines that are compared, each with its best float32 settings and no telemetry."""
 
-import ctypes
 import importlib
-import math
 import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from samples import Array, Feed, Runner
+from samples import Runner
 
 Shapes = dict[str, tuple[int, ...]]
 #: From a file, a thread count (0 for the default), and the input shapes if they will never change.
 Loader = Callable[[Path, int, Shapes | None], Runner]
-
-_NUMPY_TYPES = {1: "float32", 6: "int32", 7: "int64", 10: "float16"}
-_ONNX_TYPES = {np.dtype(name): code for code, name in _NUMPY_TYPES.items()}
-# One type for outputs of any size: ctypes is slow to make a type, and never frees it.
-_Memory = ctypes.c_char * (1 << 40)
 
 
 def onnxruntime_loader() -> Loader:
@@ -68,49 +60,15 @@ def openvino_loader() -> Loader:
     return load
 
 
-class _TenonSession:
-    """See runner.cpp. Outputs are valid until the end of the next run."""
-
-    def __init__(self, library: ctypes.CDLL, file: Path, backend: str, threads: int) -> None:
-        self.library = library
-        self.handle = ctypes.c_void_p(library.session_create())
-        self._check(library.session_load(self.handle, bytes(file), backend.encode(), threads))
-
-    @staticmethod
-    def _check(error: bytes | None) -> None:
-        if error is not None:
-            raise RuntimeError(error.decode())
-
-    def run(self, feed: Feed) -> list[Array]:
-        for name, array in feed.items():
-            dtype, data = _ONNX_TYPES[array.dtype], array.ctypes
-            rank = ctypes.c_size_t(array.ndim)
-            self._check(
-                self.library.session_set_input(
-                    self.handle, name.encode(), dtype, data.shape, rank, data
-                )
-            )
-        count = ctypes.c_size_t()
-        self._check(self.library.session_run(self.handle, ctypes.byref(count)))
-        return [self._output(index) for index in range(count.value)]
-
-    def _output(self, index: int) -> Array:
-        dims, rank = ctypes.POINTER(ctypes.c_int64)(), ctypes.c_size_t()
-        dtype = ctypes.c_int()
-        results = (ctypes.byref(result) for result in (dims, rank, dtype))
-        data = self.library.session_output(self.handle, ctypes.c_size_t(index), *results)
-        shape = dims[: rank.value]
-        memory = _Memory.from_address(data)
-        return np.frombuffer(memory, _NUMPY_TYPES[dtype.value], math.prod(shape)).reshape(shape)
-
-
 def tenon_loader(build: Path, backend: str) -> Loader:
-    library = ctypes.CDLL(str(build / "lib" / "libtenon_speed_runner.so"))
-    library.session_create.restype = ctypes.c_void_p
-    library.session_output.restype = ctypes.c_void_p
-    for function in (library.session_load, library.session_set_input, library.session_run):
-        function.restype = ctypes.c_char_p
-    return lambda file, threads, _: _TenonSession(library, file, backend, threads).run
+    sys.path.insert(0, str(build / "package"))  # where build.sh installs it
+    tenon = importlib.import_module("tenon")
+
+    def load(file: Path, threads: int, _: Shapes | None) -> Runner:
+        run: Runner = tenon.Module(tenon.Host(use=[backend], threads=threads), file).run
+        return run
+
+    return load
 
 
 def loader(engine: str, build: Path) -> Loader:
