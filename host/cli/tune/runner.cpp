@@ -4,12 +4,12 @@
 #include <boost/json/serialize.hpp>
 #include <cstdlib>
 
+#include "base/answers.hpp"
 #include "base/error.hpp"
 #include "onnx/tensor_file.hpp"
 #include "platform/file_facts.hpp"
 #include "platform/shared_memory.hpp"
 #include "runtime/inspection.hpp"
-#include "tools/answers.hpp"
 #include "tools/inputs.hpp"
 
 namespace tenon::cli::tune {
