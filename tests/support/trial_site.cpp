@@ -64,7 +64,7 @@ void TrialSite::bundle(const std::filesystem::path& library, const std::string& 
 void TrialSite::configure(const std::string& members) const {
   // The other shipped backends are switched off: they would only slow these tests.
   std::string others;
-  for (const char* id : {"onednn", "vulkan"}) {
+  for (const char* id : {"onednn", "vulkan", "openvino", "onnxruntime"}) {
     if (std::filesystem::exists(installation_folder() / "plugins" / formatted("{}.json", id))) {
       others += formatted(R"("{}": {{"enabled": false}}, )", id);
     }

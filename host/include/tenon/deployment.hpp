@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <tenon/export.hpp>
 #include <vector>
 
@@ -30,7 +31,7 @@ struct ModelSettings {
 };
 
 /// docs/serving.md describes each.
-struct ServerSettings {
+struct TENON_API ServerSettings {
   std::string host = "127.0.0.1";
   uint16_t port = 8000;
   bool json_log = false;
@@ -48,7 +49,7 @@ struct ServerSettings {
   int64_t drain_timeout_ms = 90'000;
 
   /// Takes "HOST:PORT" or "[::1]:PORT". An empty host is loopback. False if it is neither.
-  TENON_API bool set_address(std::string_view text);
+  bool set_address(std::string_view text);
 };
 
 struct Deployment {
