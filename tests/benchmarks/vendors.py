@@ -20,6 +20,7 @@ BUILD = HERE.parents[1] / "build"
 #: Gives the median milliseconds of a burst of runs.
 Burst = Callable[[], float]
 RUNS = 10
+MODELS = ["resnet18", "densenet121", "minilm"]
 
 
 def in_process(run: Callable[[], object]) -> Burst:
@@ -84,7 +85,7 @@ def measure(file: Path, arguments: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=["resnet18", "minilm"], help="files, or names")
+    parser.add_argument("models", nargs="*", default=MODELS, help="files, or names")
     parser.add_argument("--only", action="append", choices=["openvino", "onnxruntime", "provider"])
     parser.add_argument("--dynamic", action="store_true", help="neither side has fixed shapes")
     parser.add_argument("--threads", type=int, default=2)

@@ -122,6 +122,7 @@ NETWORKS: dict[str, Callable[[], Network]] = {
     "mobilenetv2": lambda: _timm("mobilenetv2_100.ra_in1k", may_seed=True),
     "efficientnet-b0": lambda: _timm("efficientnet_b0.ra_in1k", may_seed=True),
     "resnext50": lambda: _untrained(torchvision.models.resnext50_32x4d),
+    "densenet121": lambda: _untrained(torchvision.models.densenet121),
     "swin-t": lambda: _untrained(lambda: timm.create_model("swin_tiny_patch4_window7_224")),
     "deeplabv3": lambda: _untrained(_deeplab),
     "yolo": lambda: _untrained(seeded_networks.Detector),

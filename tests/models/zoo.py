@@ -69,7 +69,7 @@ ENTRIES = {
         Entry("lstm-int8", "lstm", "int8", DYNAMICALLY_QUANTISED),
         *(
             Entry(name, name, "torchscript")
-            for name in ("resnext50", "swin-t", "deeplabv3", "yolo", "unet", "lstm", "gru")
+            for name in "resnext50 densenet121 swin-t deeplabv3 yolo unet lstm gru".split()
         ),
         *(
             Entry(name, name, "published")

@@ -12,7 +12,7 @@ from workers import Engine, Worker
 
 GROUPS = {
     "float32": "magika lstm gru ocr-detector ocr-recogniser deeplabv3 resnext50 yolo unet "
-    "efficientnet-b0 swin-t whisper-tiny-encoder piper kokoro silero-vad",
+    "densenet121 efficientnet-b0 swin-t whisper-tiny-encoder piper kokoro silero-vad",
     "int8 and float16": "mobilenetv2-qdq mobilenetv2-qoperator resnet50-qdq resnet50-qoperator "
     "efficientnet-b0-qdq yolo-qdq resnet18-int8 lstm-int8 minilm-int8 minilm-published-int8 "
     "minilm-qdq minilm-float16 resnet50-float16",
