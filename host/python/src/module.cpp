@@ -186,14 +186,13 @@ nb::class_<Runner> bind_runner(nb::module_& module, const char* name) {
   type.def("run", run<Runner>, nb::arg().none(), nb::arg().none(), nb::arg().none(),
            nb::arg().none());
   type.def("details", [](const Runner& self) { return describe_model(self.meta()); });
-  type.def("session",
-           [](const Runner& self, const nb::dict& carry, nb::handle last, size_t history, const nb::dict& sizes) {
-             SessionSettings settings{{}, texts_of(last), history};
-             for (const auto [output, input] : carry)
-               settings.carry[from_str(output)] = from_str(input);
-for (const auto [axis, size] : sizes) settings.sizes[from_str(axis)] = nb::cast<int64_t>(size);
-             return without_gil([&] { return self.session(settings); });
-           });
+  type.def("session", [](const Runner& self, const nb::dict& carry, nb::handle last, size_t history,
+                         const nb::dict& sizes) {
+    SessionSettings settings{{}, texts_of(last), history};
+    for (const auto [output, input] : carry) settings.carry[from_str(output)] = from_str(input);
+    for (const auto [axis, size] : sizes) settings.sizes[from_str(axis)] = nb::cast<int64_t>(size);
+    return without_gil([&] { return self.session(settings); });
+  });
   type.def("set_option", [](const Runner& self, nb::handle id, nb::handle key, nb::handle value) {
     without_gil([&self, id = from_str(id), key = from_str(key), value = to_option(value)] {
       return self.set_option(id, key, value);
