@@ -1,6 +1,7 @@
 """A conversation as token ids, by a model folder's tokenizer and chat template."""
 
 import datetime
+import functools
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -37,18 +38,32 @@ def _template_of(folder: Path, settings: dict[str, Any]) -> tuple[Path, str]:
     return folder / "tokenizer_config.json", template
 
 
+#: Version 1 changed the package's API, and transformers still needs the older one.
+_COMPILES = hasattr(tokenizers.Tokenizer, "compile")
+
+
+def _tokenizer_of(text: str) -> Any:
+    """One that neither cuts nor pads."""
+    tokenizer: Any = tokenizers.Tokenizer.from_str(text)
+    if _COMPILES:
+        tokenizer.truncation = tokenizer.padding = None
+        return tokenizer.compile()
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer
+
+
 class ChatFormat:
     def __init__(self, folder: Path) -> None:
         file = folder / "tokenizer.json"
         text = read_text(file)
         try:
-            self._tokenizer = tokenizers.Tokenizer.from_str(text)
+            self._tokenizer = _tokenizer_of(text)
         except Exception as error:  # the package raises nothing narrower
             raise InvalidConfigError(f"{file}: {error}") from error
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
-        added = self._tokenizer.get_added_tokens_decoder().values()
-        self._special = [token.content for token in added if token.special]
+        tokenizer = self._tokenizer
+        added = tokenizer.added_tokens if _COMPILES else tokenizer.get_added_tokens_decoder()
+        self._special = [token.content for token in added.values() if token.special]
 
         file = folder / "tokenizer_config.json"
         settings = read_json(file) if file.exists() else {}
@@ -98,7 +113,9 @@ class ChatFormat:
 
     def decode(self, token_ids: Iterable[int]) -> Iterator[str]:
         """Text, as soon as its characters are whole."""
-        stream = tokenizers.decoders.DecodeStream(skip_special_tokens=True)
-        for token in token_ids:
-            if piece := stream.step(self._tokenizer, token):
-                yield piece
+        if _COMPILES:
+            step = self._tokenizer.decode_stream(skip_special_tokens=True).step
+        else:
+            streams: Any = tokenizers.decoders.DecodeStream
+            step = functools.partial(streams(skip_special_tokens=True).step, self._tokenizer)
+        return filter(None, map(step, token_ids))
