@@ -147,9 +147,7 @@ class OpenVinoBackend final : public kit::OnnxBackend {
   // With an empty blob, init compiles.
   plugin::Result<plugin::Compiled> compile(const plugin::CompileContext& context) {
     return within(1, [&]() -> plugin::Compiled {
-      const bool is_list =
-          device_.name() == "AUTO" || device_.name().find(':') != std::string::npos;
-      if (is_list || !device_.has_capability(ov::device::capability::EXPORT_IMPORT)) {
+      if (device_.is_list() || !device_.has_capability(ov::device::capability::EXPORT_IMPORT)) {
         return {"", tag_};
       }
       ov::CompiledModel compiled =

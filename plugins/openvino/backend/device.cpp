@@ -15,9 +15,8 @@ std::string listed(const Names& names) {
   return text;
 }
 
-// "GPU" stands for "GPU.0". A list such as "AUTO:GPU,CPU" is OpenVINO's to judge.
+// "GPU" stands for "GPU.0".
 void require_device(const ov::Core& core, const std::string& name) {
-  if (name == "CPU" || name == "AUTO" || name.find(':') != std::string::npos) return;
   const std::vector<std::string> present = core.get_available_devices();
   for (const std::string& device : present) {
     if (device == name || device == name + ".0" || device + ".0" == name) return;
@@ -46,7 +45,7 @@ void throw_cause(const std::exception& exception) {
 }
 
 Device::Device(const plugin::Options& options) : name_(options.get_string("device").get()) {
-  require_device(core_, name_);
+  if (!is_cpu() && !is_list()) require_device(core_, name_);
   const std::string precision(options.get_string("precision").get());
   const std::string hint(options.get_string("performance_hint").get());
   properties_[ov::hint::performance_mode.name()] = hint == "latency" ? "LATENCY" : "THROUGHPUT";
@@ -65,6 +64,7 @@ Device::Device(const plugin::Options& options) : name_(options.get_string("devic
 
 void Device::require_known(const std::string& property) const {
   if (property == ov::cache_dir.name() || property == ov::device::properties.name()) return;
+  if (is_list()) return;  // its devices judge it when they compile
   std::vector<std::string> settable;
   for (const ov::PropertyName& known : core_.get_property(name_, ov::supported_properties)) {
     if (known == property) return;
@@ -76,6 +76,7 @@ void Device::require_known(const std::string& property) const {
 }
 
 std::string Device::description() const {
+  if (is_list()) return name_;
   std::string full = core_.get_property(name_, ov::device::full_name);
   full.erase(full.find_last_not_of(' ') + 1);
   return name_ + " (" + full + ")";

@@ -19,6 +19,8 @@ class Device {
   std::string tag() const;
   bool has_capability(std::string_view capability) const;
   bool is_cpu() const { return name_ == "CPU"; }
+  /// Such as "AUTO" or "HETERO:GPU,CPU", which has none of a device's own properties.
+  bool is_list() const { return name_ == "AUTO" || name_.find(':') != std::string::npos; }
   /// Whether one of the devices that may run the model is of this kind.
   bool may_use(std::string_view kind) const;
 

@@ -70,6 +70,8 @@ constexpr kit::Limit kLimits[] = {
     {"Attention", kit::is_unusual_attention, "OpenVINO takes only the usual form"},
     {"Attention", [](Node node) { return node.get_int("is_causal") != 0 && node.input(4); },
      "OpenVINO aligns a causal mask with past keys otherwise"},
+    {"Attention", [](Node node) { return !node.domain().empty(); },
+     "OpenVINO crashes on some of com.microsoft's"},
     {"MaxUnpool", [](Node node) { return static_cast<bool>(node.input(2)); },
      "OpenVINO counts the indices in another shape"},
     {"Resize",

@@ -45,7 +45,10 @@ class SampleMaker {
     std::optional<Match> match = accepted_match(graph);
     if (!match) return std::nullopt;
     Sample sample = {graph, {std::move(*match)}};
-    sample.tolerance = Tolerance::same_answer(pattern_.spec.tolerance);
+    // At an accuracy_level above 1, MatMulNBits itself lets its input be rounded.
+    const auto may_round = [](const Node& node) { return node.get_int("accuracy_level") > 1; };
+    const double allowed = std::ranges::any_of(graph.nodes, may_round) ? 2e-2 : 0;
+    sample.tolerance = Tolerance::same_answer(std::max(allowed, pattern_.spec.tolerance));
     const Status answered = guarded([&]() -> Status {
       add_data_sets(sample, drawing->ranges);
       return {};
