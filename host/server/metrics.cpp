@@ -1,6 +1,7 @@
 #include "server/metrics.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.hpp"
 

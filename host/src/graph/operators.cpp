@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/builder.hpp"
 #include "graph/ops/parts.hpp"
 
 namespace tenon {
