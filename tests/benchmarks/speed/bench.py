@@ -169,7 +169,9 @@ class Suite:
     def compiled(self) -> None:
         for model in self._chosen(LOAD_MODELS):
             program = self.scratch / f"{model}.tenon"
-            command = [str(self.build / "bin" / "tenon"), "compile", str(model_file(model))]
+            # Packed weights are for one build of a plugin, and the package has its own.
+            tenon = self.build / "package" / "tenon" / "bin" / "tenon"
+            command = [str(tenon), "compile", str(model_file(model))]
             command += ["-o", str(program), "--use", TENON, "--threads", "2"]
             for name, array in feed_for(model).items():
                 command += ["--shape", f"{name}={'x'.join(map(str, array.shape))}"]

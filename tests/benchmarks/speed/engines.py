@@ -63,6 +63,7 @@ def openvino_loader() -> Loader:
 def tenon_loader(build: Path, backend: str) -> Loader:
     sys.path.insert(0, str(build / "package"))  # where build.sh installs it
     tenon = importlib.import_module("tenon")
+    tenon._host.entry_point_folders()  # once a process, and it grows with the packages installed
 
     def load(file: Path, threads: int, _: Shapes | None) -> Runner:
         run: Runner = tenon.Module(tenon.Host(use=[backend], threads=threads), file).run

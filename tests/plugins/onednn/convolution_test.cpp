@@ -44,6 +44,23 @@ TEST(Convolution, WinogradTakesChannelsThatFillNoWholeVector) {
   }
 }
 
+TEST(Convolution, SubnormalWeightsAreDroppedOnlyBesideOrdinaryOnes) {
+  const auto second_feature = [](float first_weight, int64_t side) {
+    std::vector<float> weights(2 * side * side, 1e-40F);
+    weights[0] = first_weight;
+    Network net;
+    Tensor x = Tensor::allocate(DType::Float32, {1, 1, side, side}).get();
+    std::fill_n(static_cast<float*>(x.data()), x.size(), 1e30F);
+    net.output(net.node("Conv", {net.given(x), net.constant({2, 1, side, side}, weights)}));
+    const Tensor y = run_on(host_with("onednn"), net).outputs[0];
+    return static_cast<const float*>(y.data())[1] / static_cast<float>(side * side);
+  };
+  for (const int64_t side : {1, 5}) {
+    EXPECT_EQ(second_feature(1, side), 0);
+    EXPECT_NEAR(second_feature(1e-40F, side), 1e-10F, 1e-14F);
+  }
+}
+
 TEST(Convolution, WeightsAndBiasesMayBeComputed) {
   for (const int64_t groups : {1, 2, 10}) {
     Network net;

@@ -1,6 +1,8 @@
 #include "engine/weights.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 
 namespace tenon::onednn {
 namespace {
@@ -55,6 +57,21 @@ FloatWeights::FloatWeights(const Region& region, Value value) {
   } else {
     converted_ = all_as_floats(region.kernels(), own);
   }
+}
+
+void drop_subnormals(float* weights, size_t count) {
+  constexpr float kLeastNormal = std::numeric_limits<float>::min();
+  constexpr float kOrdinary = 1e-10F;
+  int found = 0;
+#pragma omp simd reduction(| : found)
+  for (size_t i = 0; i < count; ++i) {
+    found |=
+        static_cast<int>(std::abs(weights[i]) < kLeastNormal) & static_cast<int>(weights[i] != 0);
+  }
+  const auto is_ordinary = [](float weight) { return std::abs(weight) > kOrdinary; };
+  if (found == 0 || std::none_of(weights, weights + count, is_ordinary)) return;
+  const auto is_tiny = [](float weight) { return std::abs(weight) < kLeastNormal; };
+  std::replace_if(weights, weights + count, is_tiny, 0.0F);
 }
 
 float element_as_float(Value constant, size_t index) {

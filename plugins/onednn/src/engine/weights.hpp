@@ -21,6 +21,10 @@ class FloatWeights {
   std::vector<float> converted_;
 };
 
+/// Zeroes the subnormal weights that weight decay leaves, if they are negligible beside the others.
+/// A product with one takes an Intel CPU a hundred times as long.
+void drop_subnormals(float* weights, size_t count);
+
 /// One element of a constant of a type that FloatWeights takes.
 float element_as_float(Value constant, size_t index);
 

@@ -50,6 +50,7 @@ PackedWeights pack_groups(Builder& builder, Layout layout, Value weights, const 
         }
       }
     }
+    drop_subnormals(panels, round_up(columns, width) * depth);
   };
   return {{builder.stored<float>(layout, {weights}, round_up(columns, width) * depth, fill)},
           depth,

@@ -45,6 +45,7 @@ class Packer {
         pack_panel(kernels_, source_.transposed ? all.from(column, k) : all.from(k, column),
                    source_.transposed, rows, std::min(width, columns.end - column),
                    direct ? panel + (k * step_) : staged.data());
+        drop_subnormals(direct ? panel + (k * step_) : staged.data(), rows * width);
         for (size_t row = 0; row < rows && !direct; ++row) {
           convert(&staged[row * width], panel + (position_of(k + row) * step_));
         }

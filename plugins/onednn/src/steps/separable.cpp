@@ -23,6 +23,7 @@ const float* depthwise_weights(Builder& builder, Value weights, Value bias) {
       if (bias) std::copy_n(biases->data() + first, count, panel);
       pack_panel(builder.kernels(), {filters.data() + (first * taps), taps}, true, taps, count,
                  panel + width);
+      drop_subnormals(panel + width, taps * width);
     }
   });
 }

@@ -44,6 +44,7 @@ const float* transformed_weights(Builder& builder, size_t side, Value weights) {
       std::vector<float> staged(positions * stride);
       pack_panel(kernels, {filters.data() + (first * channels * 9), channels * 9}, true,
                  channels * 9, std::min(width, features - first), taps.data());
+      drop_subnormals(taps.data(), taps.size());
       for (size_t c = 0; c < channels; ++c) {
         transforms_for(kernels, side).weights(&taps[c * 9 * width], {&staged[c * width], stride});
       }
