@@ -204,6 +204,7 @@ TEST_F(CacheSession, SessionsOnManyThreadsGiveWhatPlainRunsDo) {
     const Module module = Module::load(host, program()).get();
     EXPECT_THAT(session_of(module).caches(), ElementsAre("keys", "values"));
     std::vector<std::jthread> threads;
+    threads.reserve(2);
     for (unsigned seed = 0; seed < 2; ++seed)
       threads.emplace_back(expect_plain_answers, module, seed);
   }
