@@ -67,17 +67,19 @@ inline void widen(DType dtype, const void* input, float* output, size_t count) {
   }
 }
 
+template <auto Encode>
+void encode_all(const float* input, uint16_t* codes, size_t count) {
+#pragma omp simd
+  for (size_t i = 0; i < count; ++i) codes[i] = Encode(input[i]);
+}
+
 inline void narrow(const float* input, DType dtype, void* output, size_t count) {
   auto* codes = static_cast<uint16_t*>(output);
   switch (dtype) {
     case DType::Float16:
-#pragma omp simd
-      for (size_t i = 0; i < count; ++i) codes[i] = kit::float_to_float16(input[i]);
-      return;
+      return encode_all<kit::float_to_float16>(input, codes, count);
     case DType::BFloat16:
-#pragma omp simd
-      for (size_t i = 0; i < count; ++i) codes[i] = kit::float_to_bfloat16(input[i]);
-      return;
+      return encode_all<kit::float_to_bfloat16>(input, codes, count);
     case DType::Bool:
     case DType::UInt8:
       return cast_all<float, uint8_t>(input, output, count);
