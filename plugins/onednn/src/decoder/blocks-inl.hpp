@@ -112,7 +112,7 @@ inline void prepare_bytes(const float* row, size_t depth, const BlockPanels& wei
     const int32_t whole = hn::GetLane(hn::SumOfLanes(Integers(), sum));
     group->scale = scale;
     group->sum = static_cast<float>(whole);
-    group->offset = static_cast<int32_t>(-(int64_t{whole} << (bits - 1)));
+    group->offset = static_cast<int32_t>(-int64_t{whole} * (1 << (bits - 1)));
   }
 }
 
