@@ -40,6 +40,10 @@ void Profile::add_run(std::string_view trace) {
   // The run ends last, so its thread is that of the last record. Helpers work inside its events.
   for (const boost::json::value& record : records) {
     if (record.at("tid") != records.back().at("tid")) continue;
+    if (const boost::json::value* crossed = record.as_object().if_contains("args")) {
+      bytes_to_device_ += crossed->at("bytes_to_device").to_number<uint64_t>();
+      bytes_from_device_ += crossed->at("bytes_from_device").to_number<uint64_t>();
+    }
     const double begin = record.at("ts").as_double();
     events.push_back({std::string(record.at("name").as_string()),
                       std::string(record.at("cat").as_string()), begin,
@@ -144,6 +148,8 @@ boost::json::object Profile::json() const {
           {"operators", rows(by_operator(), 3)},
           {"nodes", rows(by_node(), 4)},
           {"regions", each(static_cast<double>(regions_))},
+          {"bytes_to_device", bytes_to_device_ / runs_},
+          {"bytes_from_device", bytes_from_device_ / runs_},
           {"border_ms", each(border_ms_)},
           {"between_ms", each(between_ms_)}};
 }
@@ -179,6 +185,9 @@ void Profile::print() const {
                       formatted("Changing regions: {}", counted(regions_ / runs_, "region"))));
   print_line(share(border_ms_) + "  changing layouts and types at their borders (counted above)");
   print_line(share(between_ms_) + "  calling backends, and between their steps");
+  if (bytes_to_device_ + bytes_from_device_ == 0) return;
+  print_line(formatted("{:>13} bytes  to a device", bytes_to_device_ / runs_));
+  print_line(formatted("{:>13} bytes  from a device", bytes_from_device_ / runs_));
 }
 
 }  // namespace tenon::cli

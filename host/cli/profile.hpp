@@ -50,6 +50,8 @@ class Profile {
   std::map<Key, Total> nodes_;
   size_t runs_ = 0;
   size_t regions_ = 0;
+  uint64_t bytes_to_device_ = 0;
+  uint64_t bytes_from_device_ = 0;
   double total_ms_ = 0;
   /// Changes of layout or type at borders, and all that lies between the backends' steps.
   double border_ms_ = 0;

@@ -128,6 +128,7 @@ class Probe {
     // The device may be busy with the very application that asks, so this is no refusal.
     const auto backend = open_local_backend(api, open);
     if (backend) verdict_.device = backend.get()->traits().description;
+    if (backend) verdict_.only_when_named = backend.get()->traits().only_when_named;
     if (!backend) verdict_.note = "it could not be opened just now: " + backend.error().message;
     announce(ProbeStep::Close);
   }

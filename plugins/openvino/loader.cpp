@@ -75,7 +75,10 @@ constexpr TenonPluginApi kTable = {sizeof(TenonPluginApi),
                                    call<&TenonPluginApi::execute>,
                                    call<&TenonPluginApi::compile>,
                                    call<&TenonPluginApi::accepts_blob>,
-                                   call<&TenonPluginApi::choose>};
+                                   call<&TenonPluginApi::choose>,
+                                   nullptr,  // no device memory
+                                   nullptr,
+                                   nullptr};
 
 }  // namespace
 }  // namespace tenon::openvino

@@ -77,6 +77,7 @@ class TENON_API Tensor {
 
  private:
   friend struct Containers;
+  friend struct DeviceTensors;
   static Tensor copy_container(DType dtype, const void* contents);
 
   DType dtype_ = DType::Undefined;

@@ -41,6 +41,9 @@ struct BackendTraits {
   /// Whether the plugin has `choose`.
   bool chooses = false;
   bool takes_strings = false;
+  bool device_memory = false;
+  bool only_when_named = false;
+  bool declines_shapes = false;
 };
 
 struct OpenRequest {
@@ -147,6 +150,17 @@ class Backend : public std::enable_shared_from_this<Backend> {
   /// Only if traits().judges_blobs.
   virtual Refusal accepts_blob(const std::string& tag) = 0;
   virtual Result<std::unique_ptr<Delegate>> init(const InitRequest& request) = 0;
+
+  /// Whether values can stay on its device. A worker's cannot, since they would end with it.
+  bool holds_values() const { return traits().device_memory && !is_isolated(); }
+  /// Only if holds_values(), and through device_memory.hpp.
+  virtual Result<TenonBuffer*> allocate(size_t /*size*/) {
+    return Error{ErrorCode::Unsupported, "it has no device memory"};
+  }
+  virtual void free(TenonBuffer* /*buffer*/) noexcept {}
+  virtual Status copy(const TenonCopy& /*copy*/) {
+    return Error{ErrorCode::Unsupported, "it has no device memory"};
+  }
 };
 
 }  // namespace tenon

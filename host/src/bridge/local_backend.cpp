@@ -148,6 +148,32 @@ class LocalBackend final : public Backend {
 
   Result<std::unique_ptr<Delegate>> init(const InitRequest& request) override;
 
+  Result<TenonBuffer*> allocate(size_t size) override {
+    TenonBuffer* buffer = nullptr;
+    const Status status =
+        call([&](const TenonSink* error) { return api_.allocate(handle_, size, &buffer, error); });
+    if (!status) return at_place(channels_.id() + ", allocate", status.error());
+    return buffer;
+  }
+
+  void free(TenonBuffer* buffer) noexcept override {
+    finish("free threw an exception", [&] { api_.free(handle_, buffer); });
+  }
+
+  Status copy(const TenonCopy& copy) override {
+    const bool uploads = copy.from->memory == TENON_MEMORY_HOST;
+    const bool downloads = copy.to->memory == TENON_MEMORY_HOST;
+    const char* crossing = uploads ? "Copy to the device" : "Copy from the device";
+    TraceScope trace(channels_.services().tracer,
+                     uploads || downloads ? crossing : "Copy within the device", channels_.id());
+    const size_t size = copy.rows * copy.row_bytes;
+    trace.count({uploads ? size : 0, downloads ? size : 0});
+    const Status status =
+        call([&](const TenonSink* error) { return api_.copy(handle_, &copy, error); });
+    if (!status) return at_place(channels_.id() + ", copy", status.error());
+    return {};
+  }
+
  private:
   friend class LocalDelegate;
 
@@ -168,7 +194,7 @@ class LocalBackend final : public Backend {
     return refusal_of(status);
   }
 
-  // For close and destroy, which have no way to fail but to throw.
+  // For close, destroy and free, which have no way to fail but to throw.
   template <class Call>
   void finish(const char* complaint, const Call& plugin_call) const noexcept {
     try {
@@ -206,7 +232,16 @@ class LocalBackend final : public Backend {
         traits_.dynamic_shapes && (out.flags & TENON_BACKEND_CHECK_IGNORES_SHAPES) != 0;
     traits_.in_place = (out.flags & TENON_BACKEND_IN_PLACE) != 0;
     traits_.takes_strings = (out.flags & TENON_BACKEND_STRINGS) != 0;
+    traits_.device_memory = (out.flags & TENON_BACKEND_DEVICE_MEMORY) != 0;
+    traits_.only_when_named = (out.flags & TENON_BACKEND_ONLY_WHEN_NAMED) != 0;
+    traits_.declines_shapes =
+        traits_.dynamic_shapes && (out.flags & TENON_BACKEND_DECLINES_SHAPES) != 0;
     traits_.max_delegates = out.max_delegates;
+    if (traits_.device_memory &&
+        (api_.allocate == nullptr || api_.free == nullptr || api_.copy == nullptr)) {
+      return make_error(ErrorCode::Failed,
+                        "it sets TENON_BACKEND_DEVICE_MEMORY, but lacks allocate, free or copy");
+    }
     return {};
   }
 

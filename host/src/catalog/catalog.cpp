@@ -47,6 +47,10 @@ struct ListedBackend {
     if (wanted.role == WantedBackend::Role::Unused) {
       info.notes.emplace_back(R"("use" or "fallback" leaves it out, so it is offered no node)");
     }
+    if (plugin.verdict.only_when_named && wanted.role == WantedBackend::Role::ByPriority) {
+      info.notes.emplace_back(kOnlyWhenNamed);
+      wanted.role = WantedBackend::Role::Standby;
+    }
     priority = info.priority;
     rows.insert(rows.begin(), std::move(info));
   }

@@ -41,7 +41,8 @@ class Selection {
     while (try_next_versions()) {
     }
     std::vector<const VersionSearch*> served;
-    for (const VersionSearch& search : searches_) {
+    for (VersionSearch& search : searches_) {
+      if (search.opened && search.opened->backend->traits().only_when_named) demote(search);
       if (search.opened) served.push_back(&search);
       if (!search.opened) note_absence(search);
     }
@@ -79,10 +80,25 @@ class Selection {
     if (trying.empty()) return false;
     installed_.admission.judge(plugins, Admission::Depth::Cached);
     for (VersionSearch* search : trying) {
-      if (search->tried.back().verdict.passed())
-        search->opened = installed_.pool.open(search->tried.back());
+      const Verdict& verdict = search->tried.back().verdict;
+      if (verdict.passed() && verdict.only_when_named) demote(*search);
+      if (verdict.passed()) search->opened = installed_.pool.open(search->tried.back());
     }
     return true;
+  }
+
+  /// Takes away what a backend's priority alone would give it.
+  void demote(VersionSearch& search) const {
+    WantedBackend& wanted = search.wanted;
+    if (wanted.role != WantedBackend::Role::ByPriority) return;
+    const auto names_it = [&](const PlaceRule& rule) { return rule.backend.id == wanted.id; };
+    if (std::ranges::any_of(backends_.order.place, names_it)) {
+      wanted.role = WantedBackend::Role::PlacedOnly;
+      return;
+    }
+    search.tried.back().verdict = {BackendStatus::Disabled, std::string(kOnlyWhenNamed)};
+    search.opened.reset();
+    search.untried = {};
   }
 
   void note_absence(const VersionSearch& search) {

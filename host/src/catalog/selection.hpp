@@ -47,6 +47,11 @@ struct InstalledPlugins {
   std::string why_not_installed(const WantedBackend& wanted) const;
 };
 
+/// Why a backend with TENON_BACKEND_ONLY_WHEN_NAMED does not serve.
+inline constexpr std::string_view kOnlyWhenNamed =
+    R"(this device is seldom quicker than the CPU, so it serves only where "use", "prefer" or )"
+    R"("place" names it; `tenon tune` measures it)";
+
 enum class Reach { Usual, WithStandby, Everything };
 
 /// The named ones in their order, then the rest. `Everything` adds the backends that no load would

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "graph/caches.hpp"
+#include "graph/operators.hpp"
 
 namespace tenon {
 namespace {
@@ -31,7 +32,12 @@ class StepConnector {
     for (size_t i = 0; i < placement_.steps.size(); ++i) connect(placement_.steps[i], i);
     for (const ValueId id : graph_.outputs) placement_.outputs.push_back(read_port(id));
     for (PortId id = 0; id < std::ssize(placement_.ports); ++id) {
-      const Port& port = placement_.ports[id];
+      Port& port = placement_.ports[id];
+      if (port.home == Home::Arena && port.is_read_on_device) {
+        port.home = Home::Owned;
+        port.index = placement_.owned_count++;
+        placement_.steps[port.last_step].last_device_uses.push_back(id);
+      }
       if (port.home == Home::Arena) placement_.steps[port.last_step].last_uses.push_back(id);
     }
     find_caches();
@@ -80,10 +86,25 @@ class StepConnector {
         if (id != kNone) placement_.ports[id].last_step = index;
       }
     }
+    note_devices(step);
     if (is_hosts) return;
     const std::span<const ValueId> ids = step.region->view.value_ids();
     for (int32_t i = 0; i < std::ssize(ids); ++i) {
       if (const SlotId slot = slot_of(ids[i]); slot != kNone) step.slots.emplace_back(i, slot);
+    }
+  }
+
+  void note_devices(const Step& step) {
+    for (size_t i = 0; i < step.inputs.size(); ++i) {
+      if (step.inputs[i] == kNone) continue;
+      Port& port = placement_.ports[step.inputs[i]];
+      if (port.device == kNone) continue;
+      port.is_read_on_device |= step.host_node != nullptr ? passes_to_body(*step.host_node, i)
+                                                          : step.backend == port.device;
+    }
+    if (!step.holds_values) return;
+    for (const PortId id : step.outputs) {
+      if (placement_.ports[id].is_static) placement_.ports[id].device = step.backend;
     }
   }
 
@@ -110,6 +131,15 @@ class StepConnector {
 };
 
 }  // namespace
+
+bool passes_to_body(const Node& node, size_t input) {
+  if (node.is("If")) return input >= 1;
+  if (node.is("Loop")) return input >= 2;
+  if (!node.is("Scan")) return false;
+  const int64_t own = std::ssize(node.inputs) - node.get_int(kCaptured);
+  const auto at = static_cast<int64_t>(input);
+  return at >= own || at < own - node.get_int("num_scan_inputs");
+}
 
 size_t Placement::bytes() const {
   return bytes_kept_by(partition->graph) + (rest ? bytes_kept_by(*rest->graph) : 0) +

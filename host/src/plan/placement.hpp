@@ -29,6 +29,10 @@ struct Port {
   size_t last_step = 0;
   /// For a key-value cache: the stage's input whose memory it may take. See TENON_BACKEND_IN_PLACE.
   int32_t extends = kNone;
+  /// The backend that makes it, if it could stay on that one's device.
+  int device = kNone;
+  /// Whether a later step could use it there: that backend's, or control flow that passes it on.
+  bool is_read_on_device = false;
 };
 
 /// An index into a placement's ports, or kNone for an omitted input or output of a host's node.
@@ -44,6 +48,7 @@ struct Step {
   std::shared_ptr<DelegatePool> pool;
   const TenonGraph* graph = nullptr;
   uint64_t shape_id = 0;
+  bool holds_values = false;
   /// The region's values that may vary, by their index in `graph`.
   std::vector<std::pair<int32_t, SlotId>> slots;
   /// For the host's step.
@@ -53,7 +58,12 @@ struct Step {
   std::vector<PortId> outputs;
   /// The ports whose memory in the arena is free after it.
   std::vector<PortId> last_uses;
+  /// And those whose memory on a device is.
+  std::vector<PortId> last_device_uses;
 };
+
+/// Whether a host's node only hands this input to a body, and so leaves it where it is.
+bool passes_to_body(const Node& node, size_t input);
 
 struct Placement {
   std::shared_ptr<const Partition> partition;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "plan/islands.hpp"
 #include "plan/saving.hpp"
 #include "plan/stage.hpp"
 
@@ -80,6 +81,7 @@ std::shared_ptr<const Placement> Placer::place(const PlanRequest& request, const
   }
   do {
     partition(request, wishes, attempt, *placement);
+    if (attempt.request.stored.empty()) give_up_islands(request, wishes, attempt, *placement);
   } while (!make_steps(*placement, attempt));
 
   note_losses(losses, *placement);
@@ -130,6 +132,19 @@ void Placer::partition(const PlanRequest& request, const Wishes& wishes, Attempt
   }
 }
 
+void Placer::give_up_islands(const PlanRequest& request, const Wishes& wishes, Attempt& attempt,
+                             Placement& placement) {
+  const std::vector<Declined> islands = small_islands(*placement.partition, backends_);
+  if (islands.empty()) return;
+  Attempt without = attempt;
+  without.request.excluded.insert(without.request.excluded.end(), islands.begin(), islands.end());
+  try {
+    partition(request, wishes, without, placement);
+  } catch (const Exception&) {
+    partition(request, wishes, attempt, placement);  // no other backend takes those nodes
+  }
+}
+
 // False if a region failed, and the graph must be partitioned again.
 bool Placer::make_steps(Placement& placement, Attempt& attempt) {
   const Partition& partition = *placement.partition;
@@ -152,6 +167,7 @@ bool Placer::make_steps(Placement& placement, Attempt& attempt) {
     previous = held.get();
     held->view.assign(partition.graph, region.matches, region.outputs);
     step.region = held;
+    step.holds_values = backends_.list[region.backend].instance->holds_values();
 
     const Result<std::shared_ptr<DelegatePool>> pool = factories_[region.backend].pool_for(held);
     if (!pool) {

@@ -60,6 +60,8 @@ class Placer {
 
   void partition(const PlanRequest& request, const Wishes& wishes, Attempt& attempt,
                  Placement& placement);
+  void give_up_islands(const PlanRequest& request, const Wishes& wishes, Attempt& attempt,
+                       Placement& placement);
   bool make_steps(Placement& placement, Attempt& attempt);
   void exclude_region(Placement& placement, size_t index, const Error& cause, Attempt& attempt);
   void note_losses(const LossWatch& losses, Placement& placement) const;

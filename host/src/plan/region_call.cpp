@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "bridge/device_memory.hpp"
 #include "platform/shared_memory.hpp"
 
 namespace tenon {
@@ -42,14 +43,21 @@ TenonTensor describe_tensor(DType dtype, const Shape* shape, bool is_static) {
 }
 
 TenonTensor describe_tensor(const Tensor& tensor) {
-  return {.struct_size = sizeof(TenonTensor),
-          .dtype = static_cast<TenonDType>(tensor.dtype()),
-          .rank = static_cast<int32_t>(tensor.shape().size()),
-          .dims = tensor.shape().data(),
-          .data = const_cast<void*>(tensor.data()),
-          .byte_size = tensor.byte_size(),
-          .memory = TENON_MEMORY_HOST,
-          .device = 0};
+  TenonTensor described = describe_tensor(tensor.dtype(), &tensor.shape(), false);
+  described.byte_size = tensor.byte_size();
+  point_at(described, tensor);
+  return described;
+}
+
+Crossing RegionCall::crossing() const {
+  const auto host_bytes = [](std::span<const TenonTensor> tensors) {
+    size_t bytes = 0;
+    for (const TenonTensor& tensor : tensors) {
+      if (tensor.memory == TENON_MEMORY_HOST) bytes += tensor.byte_size;
+    }
+    return bytes;
+  };
+  return {host_bytes(inputs_), host_bytes(outputs_)};
 }
 
 void RegionCall::clear() {

@@ -4,6 +4,7 @@
 #include "graph/graph.hpp"
 #include "plan/delegate_factory.hpp"
 #include "services/stop_check.hpp"
+#include "services/tracer.hpp"
 
 namespace tenon {
 
@@ -32,6 +33,9 @@ class RegionCall final : private RunMemory {
   void add_input(const TenonTensor& tensor) { inputs_.push_back(tensor); }
   /// `pending` receives an output whose shape the backend will give; otherwise it is null.
   void add_output(const TenonTensor& tensor, Tensor* pending);
+
+  /// What a backend with device memory must move: the tensors that are in the host's.
+  Crossing crossing() const;
 
   /// Tensors that lie in these reach a worker uncopied. They must last until clear().
   void lend(std::span<const SharedBlock* const> blocks) { blocks_ = blocks; }

@@ -7,17 +7,25 @@
 #include "plan/planner.hpp"
 #include "plan/region_call.hpp"
 #include "runtime/inspection.hpp"
+#include "runtime/mirrors.hpp"
 
 namespace tenon {
+
+/// Whether one of a routine's outputs may be returned on a device. Empty for none.
+using MayStay = std::function<bool(size_t output)>;
 
 /// What a session adds to a run.
 struct SessionRun {
   const Routine& routine;
   /// May give memory for one of the routine's outputs. `extended`, if not null, is an input that
-  /// the backend could extend in place.
-  std::function<Tensor(size_t output, const TenonTensor& described, const Tensor* extended)> place;
+  /// the backend could extend in place, and may be replaced by a copy in the right memory. `device`
+  /// is null unless the output is made on one, and could stay there.
+  std::function<Tensor(size_t output, const TenonTensor& described, Tensor* extended,
+                       Backend* device)>
+      place;
   /// The session's memory that workers can map.
   std::vector<const SharedBlock*> blocks = {};
+  MayStay may_stay = {};
 };
 
 /// One run, or one try of it.
@@ -29,6 +37,8 @@ struct Run {
   std::vector<int> without = {};
   /// Set when a step fails because its backend is gone.
   int lost = kNone;
+  /// With `lost`: the backend is well, but cannot take these shapes.
+  bool declined = false;
 
   /// If set, plans are made afresh for it, once each.
   const RunObserver* observer = nullptr;
@@ -36,6 +46,7 @@ struct Run {
   /// The method's last stage is not run, unless it has bodies to plan.
   bool plan_only = false;
   const SessionRun* session = nullptr;
+  Mirrors mirrors = {};
 };
 
 /// Safe to use from any thread.
@@ -47,9 +58,9 @@ class Executor {
 
   /// Returns the routine's outputs, which may be inputs, constants, or one tensor twice. Where it
   /// can, it writes straight into a tensor of `buffers` that has the output's type and shape.
-  /// Throws on failure.
+  /// Inputs may lie on a device. Throws on failure.
   std::vector<Tensor> run(Run& run, const Routine& routine, std::span<const Tensor> inputs,
-                          std::span<const Tensor> buffers = {});
+                          std::span<const Tensor> buffers = {}, const MayStay& may_stay = {});
 
  private:
   /// The memory of one routine's run, kept for the next.
@@ -64,7 +75,12 @@ class Executor {
     std::byte* arena = nullptr;
     std::span<const Tensor> inputs;
     std::vector<Tensor> owned;
+    /// What `inputs` points to, if one of them had to move.
+    std::vector<Tensor> moved_inputs;
+    /// By index in `owned`: whether the stage's caller would take it on a device.
+    std::vector<uint8_t> stays;
 
+    Tensor& movable_input(size_t index);
     const Port& port(PortId id) const { return plan->placement->ports[id]; }
     TenonTensor located(PortId id) const;
     Tensor tensor_at(PortId id) const;
@@ -73,9 +89,15 @@ class Executor {
 
   PlanPtr plan_for(Run& run, const Routine& routine, Frame& frame);
   std::vector<Tensor> run_stage(Run& run, const Plan& plan, Frame& frame,
-                                std::span<const Tensor> buffers);
-  std::vector<Tensor> session_buffers(const SessionRun& session, const Plan& plan,
-                                      std::span<const Tensor> inputs) const;
+                                std::span<const Tensor> buffers, const MayStay& may_stay);
+  std::vector<Tensor> session_buffers(Run& run, const Plan& plan, Frame& frame) const;
+  /// Runs `move`, which copies to or from a device, and notes it if that device is lost.
+  template <class Move>
+  decltype(auto) crossing(Run& run, const Backend* device, const Move& move) const;
+  /// Of a value on a device; valid until the next call.
+  const Tensor& fetch(Run& run, const Tensor& value) const;
+  TenonTensor region_input(Run& run, const Step& step, PortId id, const Frame& frame) const;
+  Tensor new_output(Run& run, PortId id, const Frame& frame) const;
   /// The routine's outputs as its plan has them; none if it has several stages.
   std::vector<Value> describe(Run& run, const Routine& routine, std::span<const Tensor> inputs);
   void run_region(Run& run, const Step& step, const BoundRegion& region, Frame& frame);
@@ -83,6 +105,8 @@ class Executor {
 
   Planner& planner_;
   std::vector<Tally::Row*> tallies_;
+  /// Whether any backend holds values on its device.
+  bool has_devices_ = false;
   std::mutex mutex_;
   std::list<Frame> idle_;
 };

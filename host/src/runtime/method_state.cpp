@@ -133,9 +133,13 @@ std::vector<Tensor> MethodState::run_surviving(Run& run, const Routine& routine,
         if (loss) raise(loss->code, "{}\n{}", loss->message, exception.what());
         throw Exception(with_dimension_conflict(exception.error(), meta(), inputs));
       }
-      if (planner().backends().list[lost].required || load_.trial_timeout_ms > 0) throw;
+      const bool declined = std::exchange(run.declined, false);
+      if (!declined && (planner().backends().list[lost].required || load_.trial_timeout_ms > 0)) {
+        throw;
+      }
       loss = exception.error();
-      services().log.warning(loss->message + "; running again without this backend");
+      const std::string warning = loss->message + "; running again without this backend";
+      declined ? services().log.warning_once(warning) : services().log.warning(warning);
       add_sorted(run.without, lost);
     }
   }
@@ -218,6 +222,13 @@ std::vector<Tensor> MethodState::run_for_session(const SessionRun& session,
   const TraceScope trace(services().tracer, "run");
   const StopCheck stop(options);
   Run run{.options = *views, .stop = stop, .without = unusable_backends(), .session = &session};
+  // A session's probe is a few sums of the host's own values, and not worth a transfer.
+  const std::vector<OpenBackend>& backends = planner().backends().list;
+  if (!session.place && std::ranges::count(backends, kFallbackId, &OpenBackend::id) > 0) {
+    for (int i = 0; i < std::ssize(backends); ++i) {
+      if (backends[i].instance->traits().device_memory) add_sorted(run.without, i);
+    }
+  }
   return run_surviving(run, session.routine, inputs, {});
 }
 

@@ -28,12 +28,13 @@ std::vector<Tracer::Event> Tracer::take() {
   return std::exchange(events_, {});
 }
 
-void Tracer::record(std::string_view name, std::string_view category, int64_t begin, int64_t end) {
+void Tracer::record(std::string_view name, std::string_view category, int64_t begin, int64_t end,
+                    Crossing crossing) {
   constexpr size_t kMostEvents = 2'000'000;  // a trace left on must not eat the machine
   if (!enabled()) return;
   const std::lock_guard lock(mutex_);
   if (events_.size() >= kMostEvents) return;
-  events_.push_back({std::string(name), std::string(category), begin, end, gettid()});
+  events_.push_back({std::string(name), std::string(category), begin, end, gettid(), crossing});
 }
 
 std::string trace_json(const std::vector<Tracer::Event>& events) {
@@ -44,10 +45,16 @@ std::string trace_json(const std::vector<Tracer::Event>& events) {
   lines.reserve(events.size());
   for (const Tracer::Event& event : events) {
     const auto begin = static_cast<double>(event.begin);
-    lines.push_back(
-        formatted(R"({{"ph":"X","name":{},"cat":{},"ts":{:.3f},"dur":{:.3f},"pid":{},"tid":{}}})",
-                  quoted(event.name), quoted(event.category), begin / 1e3,
-                  (static_cast<double>(event.end) - begin) / 1e3, getpid(), event.thread));
+    const auto [to_device, from_device] = event.crossing;
+    const std::string arguments =
+        to_device + from_device == 0
+            ? ""
+            : formatted(R"(,"args":{{"bytes_to_device":{},"bytes_from_device":{}}})", to_device,
+                        from_device);
+    lines.push_back(formatted(
+        R"({{"ph":"X","name":{},"cat":{},"ts":{:.3f},"dur":{:.3f},"pid":{},"tid":{}{}}})",
+        quoted(event.name), quoted(event.category), begin / 1e3,
+        (static_cast<double>(event.end) - begin) / 1e3, getpid(), event.thread, arguments));
   }
   return formatted("{{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n{}\n]}}\n", join(lines, ",\n"));
 }

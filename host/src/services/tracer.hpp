@@ -11,6 +11,12 @@ namespace tenon {
 /// CLOCK_MONOTONIC, so that a worker's times line up with the host's.
 int64_t now_ns();
 
+/// The bytes of tensors that crossed between the host's memory and a device's.
+struct Crossing {
+  size_t to_device = 0;
+  size_t from_device = 0;
+};
+
 class Tracer {
  public:
   struct Event {
@@ -19,6 +25,7 @@ class Tracer {
     int64_t begin = 0;
     int64_t end = 0;
     int thread = 0;
+    Crossing crossing = {};
   };
 
   bool enabled() const { return enabled_.load(std::memory_order_relaxed); }
@@ -28,7 +35,8 @@ class Tracer {
   /// Hands it over, and goes on.
   std::vector<Event> take();
   /// On the calling thread's track. Does nothing unless enabled.
-  void record(std::string_view name, std::string_view category, int64_t begin, int64_t end);
+  void record(std::string_view name, std::string_view category, int64_t begin, int64_t end,
+              Crossing crossing = {});
 
  private:
   std::atomic<bool> enabled_ = false;
@@ -49,14 +57,17 @@ class TraceScope {
   TraceScope(const TraceScope&) = delete;
   TraceScope& operator=(const TraceScope&) = delete;
   ~TraceScope() {
-    if (begin_ != 0) tracer_.record(name_, category_, begin_, now_ns());
+    if (begin_ != 0) tracer_.record(name_, category_, begin_, now_ns(), crossing_);
   }
+
+  void count(Crossing crossing) { crossing_ = crossing; }
 
  private:
   Tracer& tracer_;
   std::string_view name_;
   std::string_view category_;
   int64_t begin_;
+  Crossing crossing_;
 };
 
 }  // namespace tenon

@@ -29,10 +29,29 @@ Shape with_rows(const Tensor& cache, int64_t rows) {
   return shape;
 }
 
+// A cache's filled rows in a new one of `capacity` rows, on the device if that has room.
+Tensor moved_cache(const Tensor& cache, std::span<const int64_t> lengths, int64_t capacity,
+                   Backend* device) {
+  Tensor moved = allocate_near(device, cache.dtype(), with_rows(cache, capacity));
+  const bool changes_device = device_of(moved) != nullptr && device_of(cache) != device;
+  copy_cached_rows(changes_device ? on_host(cache) : cache, lengths, moved);
+  return moved;
+}
+
 }  // namespace
 
 SessionState::SessionState(std::shared_ptr<const SessionForm> form)
     : form_(std::move(form)), memory_(has_isolated_backend(form_->method())) {}
+
+void SessionState::require_state() const {
+  memory_.require_ours();
+  for (const Tensor& value : state_.values) {
+    const Backend* device = device_of(value);
+    if (device == nullptr || device->usable()) continue;
+    raise(ErrorCode::BackendLost,
+          "the session is lost: its state was on a device that is gone; reset it");
+  }
+}
 
 bool SessionState::take_given(std::span<const Tensor> inputs, State& state) const {
   const std::vector<Carried>& carried = form_->carried();
@@ -82,6 +101,10 @@ void SessionState::move_caches(State& state, int64_t capacity) {
   size_t bytes = 0;
   for (size_t i = 0; i < state.values.size(); ++i) {
     if (form_->carried()[i].kind != StateKind::Cache) continue;
+    if (Backend* device = device_of(state.values[i])) {
+      state.values[i] = moved_cache(state.values[i], state.filled.lengths, capacity, device);
+      continue;
+    }
     const Tensor& cache = *caches.emplace_back(&state.values[i]);
     bytes += round_up(byte_size(cache.dtype(), with_rows(cache, capacity)).get());
   }
@@ -127,20 +150,24 @@ bool SessionState::make_room(const CacheStep& step, State& state) {
   return overwrites;
 }
 
-std::vector<Tensor> SessionState::execute(std::span<const Tensor> inputs,
+std::vector<Tensor> SessionState::execute(std::span<const Tensor> inputs, const Filled& filled,
                                           const RunOptions& options) {
   const std::vector<Carried>& carried = form_->carried();
   std::vector<const void*> placed(form_->method().meta().outputs().size());
   StateBlock block = shared_bytes_ > 0 ? memory_.block(shared_bytes_) : StateBlock();
   shared_bytes_ = 0;
-  const auto place = [&](size_t output, const TenonTensor& wanted, const Tensor* extended) {
+  const auto place = [&](size_t output, const TenonTensor& wanted, Tensor* extended,
+                         Backend* device) {
     const auto state = std::ranges::find(carried, output, &Carried::output);
     const auto dtype = static_cast<DType>(wanted.dtype);
     Tensor tensor;
     if (state == carried.end()) return tensor;
     if (state->kind == StateKind::Cache && extended != nullptr) {
+      if (device_of(*extended) != device) {
+        *extended = moved_cache(*extended, filled.lengths, extended->shape()[2], device);
+      }
       tensor = *extended;
-    } else if (memory_.is_shared() && wanted.byte_size >= kLeastLentBytes &&
+    } else if (device == nullptr && memory_.is_shared() && wanted.byte_size >= kLeastLentBytes &&
                has_plain_elements(dtype)) {
       shared_bytes_ += round_up(wanted.byte_size);
       tensor = block.take(dtype, {wanted.dims, wanted.dims + wanted.rank});
@@ -148,9 +175,13 @@ std::vector<Tensor> SessionState::execute(std::span<const Tensor> inputs,
     placed[output] = tensor.data();
     return tensor;
   };
+  const auto is_state = [&](size_t output) {
+    return std::ranges::count(carried, output, &Carried::output) > 0;
+  };
   std::vector<Tensor> outputs = form_->method().run_for_session(
-      {form_->routine(), place, memory_.shared_blocks()}, inputs, options);
+      {form_->routine(), place, memory_.shared_blocks(), is_state}, inputs, options);
   for (size_t i = 0; i < outputs.size(); ++i) {
+    if (device_of(outputs[i]) != nullptr) continue;  // no caller sees it, so it may be shared
     // Any other may be an input, a constant or a repeat of another output.
     if (placed[i] == nullptr || outputs[i].data() != placed[i]) {
       outputs[i] = unshared(std::move(outputs[i]));
@@ -170,7 +201,7 @@ std::vector<Tensor> SessionState::run(std::vector<Tensor> inputs, const RunOptio
     raise(ErrorCode::InvalidArgument, "a session computes all of its outputs");
   }
   const std::lock_guard lock(mutex_);
-  memory_.require_ours();
+  require_state();
   const std::vector<Carried>& carried = form_->carried();
   State next = state_;
   const bool ends_history = take_given(inputs, next);
@@ -188,7 +219,7 @@ std::vector<Tensor> SessionState::run(std::vector<Tensor> inputs, const RunOptio
   Snapshot before = snapshot_of(next);
   const bool overwrites = form_->has_caches() && make_room(step, next);
   if (form_->has_caches()) feed_state();
-  std::vector<Tensor> outputs = execute(inputs, options);
+  std::vector<Tensor> outputs = execute(inputs, next.filled, options);
 
   std::vector<Tensor> returned;
   returned.reserve(form_->returned().size());
@@ -234,7 +265,7 @@ void SessionState::rewind(size_t runs) {
           counted(runs, "run"), history_.size());
   }
   if (runs == 0) return;
-  memory_.require_ours();
+  require_state();
   const Snapshot& snapshot = history_[history_.size() - runs];
   State earlier{state_.values, snapshot.filled};
   auto replaced = snapshot.replaced.begin();
@@ -276,7 +307,7 @@ void SessionState::truncate(int64_t length) {
     raise(ErrorCode::InvalidArgument, "cannot keep {} positions: the session holds {}", length,
           length_of(state_));
   }
-  memory_.require_ours();
+  require_state();
   State shorter = state_;
   for (int64_t& kept : shorter.filled.lengths) kept = std::min(kept, length);
   shorter.filled.rows = std::min(shorter.filled.rows, length);
@@ -291,7 +322,7 @@ void SessionState::truncate(int64_t length) {
 
 NamedTensors SessionState::values() {
   const std::lock_guard lock(mutex_);
-  memory_.require_ours();
+  require_state();
   NamedTensors named;
   for (size_t i = 0; i < state_.values.size(); ++i) {
     const Carried& carried = form_->carried()[i];
@@ -301,7 +332,7 @@ NamedTensors SessionState::values() {
       copy = zeros(value.dtype(), with_rows(value, state_.filled.rows));
       copy_cached_rows(value, state_.filled.lengths, copy);
     } else {
-      copy = copy_of(value);
+      copy = device_of(value) != nullptr ? on_host(value) : copy_of(value);
     }
   }
   return named;
@@ -316,7 +347,7 @@ void SessionState::reset() {
 
 std::shared_ptr<SessionState> SessionState::clone() {
   const std::lock_guard lock(mutex_);
-  memory_.require_ours();
+  require_state();
   auto twin = std::make_shared<SessionState>(form_);
   twin->state_ = state_;
   twin->history_ = history_;

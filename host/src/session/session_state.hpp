@@ -49,7 +49,10 @@ class SessionState {
   /// True if the run will write over rows that count; those are then a copy.
   bool make_room(const CacheStep& step, State& state);
   void move_caches(State& state, int64_t capacity);
-  std::vector<Tensor> execute(std::span<const Tensor> inputs, const RunOptions& options);
+  std::vector<Tensor> execute(std::span<const Tensor> inputs, const Filled& filled,
+                              const RunOptions& options);
+  /// Fails if the state is in memory that this process can no longer use.
+  void require_state() const;
   Snapshot snapshot_of(const State& state) const;
   void remember(Snapshot snapshot);
   int64_t length_of(const State& state) const;

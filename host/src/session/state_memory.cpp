@@ -1,7 +1,6 @@
 #include "session/state_memory.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/bytes.hpp"
 #include "base/error.hpp"
@@ -23,15 +22,12 @@ Tensor part_of(const Tensor& tensor, int64_t axis, int64_t first, int64_t count)
   Shape shape = tensor.shape();
   if (axis < 0) axis += std::ssize(shape);
   const size_t length = std::exchange(shape[axis], count);
-  Tensor part = Tensor::allocate(tensor.dtype(), shape).get();
+  Tensor part = allocate_on(device_of(tensor), tensor.dtype(), shape);
   if (part.byte_size() == 0) return part;
   const size_t outer = element_count(std::span(shape).first(axis)).get();
   const size_t inner = tensor.byte_size() / outer / length;
-  for (size_t i = 0; i < outer; ++i) {
-    std::memcpy(static_cast<std::byte*>(part.data()) + (i * count * inner),
-                static_cast<const std::byte*>(tensor.data()) + (((i * length) + first) * inner),
-                count * inner);
-  }
+  copy_rows(tensor, {first * inner, length * inner}, part, {0, count * inner}, outer,
+            count * inner);
   return part;
 }
 
@@ -39,10 +35,12 @@ void copy_cached_rows(const Tensor& from, std::span<const int64_t> lengths, Tens
   if (from.byte_size() == 0 || to.byte_size() == 0) return;
   const Shape& shape = from.shape();
   const size_t row = shape[3] * dtype_bits(from.dtype()) / 8;
-  for (int64_t head = 0; head < shape[0] * shape[1]; ++head) {
-    std::memcpy(static_cast<std::byte*>(to.data()) + (head * to.shape()[2] * row),
-                static_cast<const std::byte*>(from.data()) + (head * shape[2] * row),
-                lengths[head / shape[1]] * row);
+  const size_t heads = shape[1];
+  const size_t source = shape[2] * row;
+  const size_t target = to.shape()[2] * row;
+  for (size_t b = 0; b < static_cast<size_t>(shape[0]); ++b) {
+    copy_rows(from, {b * heads * source, source}, to, {b * heads * target, target}, heads,
+              lengths[b] * row);
   }
 }
 

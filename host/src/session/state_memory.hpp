@@ -3,6 +3,7 @@
 
 #include <tenon/tensor.hpp>
 
+#include "bridge/device_memory.hpp"
 #include "platform/shared_memory.hpp"
 
 namespace tenon {
@@ -10,7 +11,7 @@ namespace tenon {
 /// Whether its elements are whole bytes with no pointers in them.
 bool has_plain_elements(DType dtype);
 Tensor zeros(DType dtype, Shape shape);
-/// A copy of [first, first + count) along an axis, which may be negative.
+/// A copy of [first, first + count) along an axis, which may be negative, in the same memory.
 Tensor part_of(const Tensor& tensor, int64_t axis, int64_t first, int64_t count);
 /// Between caches of [batch, heads, rows, size]: the first `lengths` rows of each sequence.
 void copy_cached_rows(const Tensor& from, std::span<const int64_t> lengths, Tensor& to);

@@ -115,7 +115,10 @@ typedef struct TenonString {
 
 /* Where a tensor's bytes live. A backend gets another kind only after asking for it by a flag. */
 typedef int32_t TenonMemory;
-enum { TENON_MEMORY_HOST = 0 };
+enum {
+  TENON_MEMORY_HOST = 0,
+  TENON_MEMORY_DEVICE = 1 /* only with TENON_BACKEND_DEVICE_MEMORY: `data` is a TenonBuffer* */
+};
 
 /* Dense and row-major. Inputs are read-only and, like a caller's output buffers, aligned to their
  * element only. An output never overlaps an input or another output, but for
@@ -130,6 +133,28 @@ typedef struct TenonTensor {
   TenonMemory memory;
   int32_t device; /* 0 for host memory */
 } TenonTensor;
+
+/* ---- Device memory: since Tenon 0.2 ---- */
+
+typedef struct TenonBuffer TenonBuffer; /* the plugin's own */
+
+typedef struct TenonCopySide {
+  size_t struct_size;
+  TenonMemory memory;
+  void* data;    /* the host's bytes, or a TenonBuffer* */
+  size_t offset; /* of the first row, in bytes */
+  size_t pitch;  /* from one row's start to the next's; at least row_bytes */
+} TenonCopySide;
+
+/* At least one side is on the device, and the two do not overlap. Neither count is 0, and no number
+ * need be aligned. */
+typedef struct TenonCopy {
+  size_t struct_size;
+  const TenonCopySide* from;
+  const TenonCopySide* to;
+  size_t rows;
+  size_t row_bytes;
+} TenonCopy;
 
 /* ---- Options ---- */
 
@@ -397,7 +422,17 @@ enum {
    * past_key or past_value. That happens only when the two have one shape, no other node reads the
    * past, and the cache does not slide. Where the two addresses are equal, execute adds the new
    * rows, leaves those before them as they are, even if it fails, and reads none after them. */
-  TENON_BACKEND_IN_PLACE = 16
+  TENON_BACKEND_IN_PLACE = 16,
+  /* The plugin has allocate, free and copy, and any of execute's tensors that is not empty may be
+   * TENON_MEMORY_DEVICE: a whole buffer of this backend's, laid out as in the host's memory. */
+  TENON_BACKEND_DEVICE_MEMORY = 32,
+  /* This device is seldom quicker than the CPU, so its priority does not count: it serves only
+   * where the config names it. */
+  TENON_BACKEND_ONLY_WHEN_NAMED = 64,
+  /* With TENON_BACKEND_DYNAMIC_SHAPES: execute may answer TENON_UNSUPPORTED to shapes that are past
+   * the device's limits, and the host does that run without the backend. check may decline for
+   * such a size even with TENON_BACKEND_CHECK_IGNORES_SHAPES. */
+  TENON_BACKEND_DECLINES_SHAPES = 128
 };
 
 /* The host zeroes the results and provides the sinks. */
@@ -530,6 +565,18 @@ typedef struct TenonPluginApi {
    */
   TenonCode (*choose)(TenonBackend* backend, const TenonCompileContext* context,
                       const TenonDeclineSink* declined, const TenonSink* error);
+
+  /* Optional, since Tenon 0.2: all three or none. See TENON_BACKEND_DEVICE_MEMORY. */
+
+  /* Makes a buffer of `size` bytes, which is not 0, with any contents. After TENON_OUT_OF_MEMORY
+   * the value stays in the host's memory. */
+  TenonCode (*allocate)(TenonBackend* backend, size_t size, TenonBuffer** buffer,
+                        const TenonSink* error);
+  /* The last call on a buffer, before close. It comes even after the device is lost. */
+  void (*free)(TenonBackend* backend, TenonBuffer* buffer);
+  /* Has finished when it returns, as execute has, so the host's order of calls is all the
+   * synchronisation that a buffer needs. */
+  TenonCode (*copy)(TenonBackend* backend, const TenonCopy* copy, const TenonSink* error);
 } TenonPluginApi;
 
 /* TENON_ABI_VERSION once the build has verified that the library imports no host library.

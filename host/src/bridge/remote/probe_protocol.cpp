@@ -16,7 +16,8 @@ ProbeRequest ProbeRequest::read(WireReader& in) {
 }
 
 void Verdict::write(WireWriter& out) const {
-  out.put(status).text(reason).text(device).text(note).text(build_id).put(dependencies.size());
+  out.put(status).text(reason).text(device).text(note).text(build_id).put(only_when_named);
+  out.put(dependencies.size());
   for (const Dependency& dependency : dependencies) {
     out.text(dependency.path).put(dependency.stamp).put(dependency.bundled).put(dependency.image);
   }
@@ -25,6 +26,7 @@ void Verdict::write(WireWriter& out) const {
 Verdict Verdict::read(WireReader& in) {
   Verdict verdict = {in.choice(BackendStatus::TimedOut), in.text(), in.text(), in.text()};
   verdict.build_id = in.text();
+  verdict.only_when_named = in.flag();
   for (size_t left = in.count(); left > 0; --left) {
     verdict.dependencies.push_back({in.text(), in.get<FileStamp>(), in.flag(), in.get<Digest>()});
   }

@@ -46,6 +46,8 @@ struct Verdict {
   std::vector<Dependency> dependencies = {};
   /// Of the library's bytes.
   std::string build_id = {};
+  /// What `describe` said, if the probe opened the backend.
+  bool only_when_named = false;
 
   bool passed() const { return status == BackendStatus::Available; }
   void write(WireWriter& out) const;

@@ -29,6 +29,7 @@ void write_traits(WireWriter& out, const BackendTraits& traits) {
   }
   out.put(traits.check_ignores_shapes).put(traits.in_place);
   out.put(traits.chooses).put(traits.takes_strings);
+  out.put(traits.device_memory).put(traits.only_when_named).put(traits.declines_shapes);
 }
 
 BackendTraits read_traits(WireReader& in) {
@@ -42,6 +43,9 @@ BackendTraits read_traits(WireReader& in) {
   traits.in_place = in.flag();
   traits.chooses = in.flag();
   traits.takes_strings = in.flag();
+  traits.device_memory = in.flag();
+  traits.only_when_named = in.flag();
+  traits.declines_shapes = in.flag();
   return traits;
 }
 

@@ -16,6 +16,8 @@ struct Workbench {
 std::string check_lifecycle(const Workbench& bench);
 std::string check_option(const Workbench& bench, const OptionSpec& option);
 std::string check_concurrency(const Workbench& bench);
+/// Copies, and runs on tensors that lie on the device.
+std::string check_device_memory(const Workbench& bench);
 
 /// What a compiled program would hold of the samples; empty if that is nothing.
 std::string store_samples(const Workbench& bench);

@@ -261,6 +261,8 @@ class Examiner {
       });
     }
     with_samples("concurrency", [&] { return Remark{check_concurrency(bench)}; });
+    if (subject_.api.allocate != nullptr)
+      attempt("device memory", [&] { return Remark{check_device_memory(bench)}; });
     with_samples("blob", [&] { return check_round_trip(bench); });
   }
 

@@ -33,6 +33,12 @@ struct Description {
   bool strings = false;
   /// It extends a key-value cache where it lies: see TENON_BACKEND_IN_PLACE.
   bool in_place = false;
+  /// With `allocate` and `copy`: see TENON_BACKEND_DEVICE_MEMORY.
+  bool device_memory = false;
+  /// It serves only where the config names it: see TENON_BACKEND_ONLY_WHEN_NAMED.
+  bool only_when_named = false;
+  /// With `dynamic_shapes`: see TENON_BACKEND_DECLINES_SHAPES.
+  bool declines_shapes = false;
 };
 
 struct Compiled {
@@ -59,6 +65,8 @@ class Delegate {
 ///     static Verdict is_available(const OpenContext&);
 ///     Result<Compiled> compile(const CompileContext&);
 ///     Verdict accepts_blob(std::string_view tag);
+///     Result<std::unique_ptr<DeviceBuffer>> allocate(size_t size);
+///     Status copy(const DeviceCopy&);
 ///     std::vector<Verdict> choose(const CompileContext&);  // one for each match, in place of
 ///     check
 class Backend {

@@ -29,6 +29,13 @@ inline constexpr bool
                                                       std::declval<const CompileContext&>())),
                                                   std::vector<Verdict>>>> = true;
 
+template <class B, class = void>
+inline constexpr bool has_device_memory = false;
+template <class B>
+inline constexpr bool has_device_memory<
+    B, std::enable_if_t<std::is_same_v<decltype(std::declval<B&>().allocate(size_t{})),
+                                       Result<std::unique_ptr<DeviceBuffer>>>>> = true;
+
 template <class B>
 struct Entry {
   static B* derived(TenonBackend* backend) { return reinterpret_cast<B*>(backend); }
@@ -64,6 +71,9 @@ struct Entry {
       if (description.check_ignores_shapes) out->flags |= TENON_BACKEND_CHECK_IGNORES_SHAPES;
       if (description.strings) out->flags |= TENON_BACKEND_STRINGS;
       if (description.in_place) out->flags |= TENON_BACKEND_IN_PLACE;
+      if (description.device_memory) out->flags |= TENON_BACKEND_DEVICE_MEMORY;
+      if (description.only_when_named) out->flags |= TENON_BACKEND_ONLY_WHEN_NAMED;
+      if (description.declines_shapes) out->flags |= TENON_BACKEND_DECLINES_SHAPES;
       out->max_delegates = description.max_delegates;
       return Status();
     });
@@ -143,6 +153,24 @@ struct Entry {
     });
   }
 
+  static TenonCode allocate(TenonBackend* backend, size_t size, TenonBuffer** buffer,
+                            const TenonSink* error) {
+    return guarded(error, [&] {
+      std::unique_ptr<DeviceBuffer> made = derived(backend)->allocate(size).get();
+      if (!made) return fail("allocate returned no buffer");
+      *buffer = reinterpret_cast<TenonBuffer*>(made.release());
+      return Status();
+    });
+  }
+
+  static void free(TenonBackend* /*backend*/, TenonBuffer* buffer) {
+    const std::unique_ptr<DeviceBuffer> owned(reinterpret_cast<DeviceBuffer*>(buffer));
+  }
+
+  static TenonCode copy(TenonBackend* backend, const TenonCopy* copy, const TenonSink* error) {
+    return guarded(error, [&] { return derived(backend)->copy(DeviceCopy(copy)); });
+  }
+
   static constexpr TenonPluginApi table() {
     TenonPluginApi api = {};
     api.struct_size = sizeof(api);
@@ -158,6 +186,11 @@ struct Entry {
     if constexpr (has_compile<B>) api.compile = compile;
     if constexpr (has_accepts_blob<B>) api.accepts_blob = accepts_blob;
     if constexpr (has_choose<B>) api.choose = choose;
+    if constexpr (has_device_memory<B>) {
+      api.allocate = allocate;
+      api.free = free;
+      api.copy = copy;
+    }
     return api;
   }
 };

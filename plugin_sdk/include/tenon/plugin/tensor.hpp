@@ -3,6 +3,7 @@
 
 #include <tenon/plugin_abi.h>
 
+#include <tenon/plugin/device_memory.hpp>
 #include <tenon/plugin/span.hpp>
 
 namespace tenon::plugin {
@@ -58,6 +59,12 @@ class Tensor {
   template <class T = void>
   const T* data() const {
     return static_cast<const T*>(raw_->data);
+  }
+  /// Null unless the tensor lies on the device; data() is then no address of its elements.
+  template <class T = DeviceBuffer>
+  T* buffer() const {
+    if (raw_->memory != TENON_MEMORY_DEVICE) return nullptr;
+    return static_cast<T*>(static_cast<DeviceBuffer*>(raw_->data));
   }
   const TenonTensor* raw() const { return raw_; }
 
