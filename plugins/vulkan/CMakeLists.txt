@@ -11,15 +11,21 @@ file(MAKE_DIRECTORY "${generated}")
 file(GLOB shader_includes CONFIGURE_DEPENDS shaders/*.glsl shaders/*.h)
 file(GLOB shaders CONFIGURE_DEPENDS shaders/*.comp)
 set(spirv_files)
+# embed_shader(<kernel> <source> [<glslc's flag>...])
+macro(embed_shader kernel source)
+  set(spirv "${generated}/${kernel}.inc")
+  add_custom_command(OUTPUT "${spirv}" DEPENDS "${source}" ${shader_includes} VERBATIM
+    COMMAND "${TENON_GLSLC}" --target-env=vulkan1.1 -Werror -mfmt=num ${ARGN} "${source}"
+      -o "${spirv}")
+  list(APPEND spirv_files "${spirv}")
+endmacro()
 foreach(shader IN LISTS shaders)
-  cmake_path(GET shader STEM kernel)
-  foreach(bits IN ITEMS 32 16)
-    set(spirv "${generated}/${kernel}_fp${bits}.inc")
-    add_custom_command(OUTPUT "${spirv}" DEPENDS "${shader}" ${shader_includes} VERBATIM
-      COMMAND "${TENON_GLSLC}" --target-env=vulkan1.1 -Werror -mfmt=num -DSTORAGE_BITS=${bits}
-        "${shader}" -o "${spirv}")
-    list(APPEND spirv_files "${spirv}")
-  endforeach()
+  cmake_path(GET shader STEM stem)
+  embed_shader(${stem} "${shader}")
+  # A module of its own, since a device without shuffles cannot load one that mentions them.
+  if(stem MATCHES "product$")
+    embed_shader(shuffled_${stem} "${shader}" -DSHUFFLES)
+  endif()
 endforeach()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)

@@ -7,7 +7,7 @@
 namespace tenon::vulkan {
 namespace {
 
-/// Of an output's largest magnitude, when inputs, weights and outputs are each rounded to 11 bits.
+/// Of an output's largest magnitude, when weights and intermediates are each rounded to 11 bits.
 constexpr double kFp16Tolerance = 1e-2;
 
 class VulkanBackend final : public Backend {
@@ -20,41 +20,53 @@ class VulkanBackend final : public Backend {
   }
 
   explicit VulkanBackend(const OpenContext& context)
-      : device_(Settings(context.options()), context.logger()),
-        pipelines_(device_),
-        weights_(device_) {}
+      : shared_(Settings(context.options()), context.logger()) {}
 
   Description describe() const override {
-    const VkPhysicalDeviceProperties& device = device_.adapter().properties;
-    const std::string name = device.deviceName;
-    const std::string precision = device_.is_fp16() ? "fp16" : "fp32";
-    return {name + ", " + (device_.is_unified() ? "unified" : "discrete") + " memory, " + precision,
-            name + "/" + std::to_string(device.driverVersion) + "/" + precision};
+    const Device& device = shared_.device;
+    const VkPhysicalDeviceProperties& properties = device.adapter().properties;
+    const std::string name = properties.deviceName;
+    const std::string precision = device.limits().fp16 ? "fp16" : "fp32";
+    Description description = {
+        name + ", " + (device.is_unified() ? "unified" : "discrete") + " memory, " + precision +
+            ", " + device.adapter().identity(),
+        name + "/" + std::to_string(properties.driverVersion) + "/" + precision};
+    description.dynamic_shapes = description.check_ignores_shapes = true;
+    description.declines_shapes = description.device_memory = description.in_place = true;
+    description.only_when_named = properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
+    return description;
   }
 
   std::vector<Pattern> patterns() const override {
-    return all_patterns(device_.is_fp16() ? kFp16Tolerance : 0);
+    return all_patterns(shared_.device.limits().fp16 ? kFp16Tolerance : 0);
   }
 
   Verdict check(const Match& /*match*/, const CompileContext& context) const override {
-    const Limits& limits = device_.limits();
-    const Program program = lower(context.graph(), limits);
-    uint64_t bytes = plan_memory(program, limits).total_bytes();
-    for (const Slot& slot : program.slots) {
-      if (slot.is_used_as(Slot::Kind::Weight)) bytes += slot.bytes;
-    }
+    const Limits& limits = shared_.device.limits();
+    const uint64_t bytes = plan_memory(lower(context.graph(), limits), limits).total_bytes;
     if (bytes <= limits.memory_bytes) return accept();
     return decline("its tensors are " + size_text(bytes) + " together, past " + limits.memory_name);
   }
 
   Result<std::unique_ptr<Delegate>> init(const BackendInitContext& context) override {
-    return std::make_unique<Region>(device_, pipelines_, weights_, context);
+    shared_.device.require_usable();
+    return std::make_unique<Region>(shared_, context);
+  }
+
+  Result<std::unique_ptr<DeviceBuffer>> allocate(size_t size) {
+    shared_.device.require_usable();
+    return std::make_unique<Buffer>(shared_.device, size);
+  }
+
+  Status copy(const DeviceCopy& copy) {
+    shared_.device.require_usable();
+    copy_rows(shared_.device, copy);
+    shared_.device.instance().raise_validation_error();
+    return {};
   }
 
  private:
-  Device device_;
-  Pipelines pipelines_;
-  Weights weights_;
+  Shared shared_;
 };
 
 }  // namespace

@@ -51,8 +51,12 @@ struct Limits {
   int64_t max_loop_steps = 0;
   /// Runs on the CPU.
   bool software = false;
-  /// Of a stored element: 2 or 4.
-  uint64_t element_bytes = 4;
+  /// The size of a subgroup, if products are to shuffle their operands within one; else 0.
+  int shuffle_lanes = 0;
+  /// Whether float32 weights and intermediates are stored in 16 bits.
+  bool fp16 = false;
+  /// The most Step::work in one submission.
+  int64_t submission_work = 0;
 };
 
 }  // namespace tenon::vulkan

@@ -3,7 +3,7 @@
 
 #include <array>
 #include <cstdint>
-#include <tenon/plugin/span.hpp>
+#include <vector>
 
 namespace tenon::vulkan {
 
@@ -11,10 +11,37 @@ using ivec2 = std::array<int32_t, 2>;
 using ivec4 = std::array<int32_t, 4>;
 #include "shaders/interface.h"
 
-enum class Kernel { Elementwise, Product, Depthwise, Pool, Reduce, Normalise };
+enum class Kernel {
+  Attention,
+  Blocks,
+  Cache,
+  Depthwise,
+  Elementwise,
+  Gather,
+  Integer,
+  IntegerProduct,
+  Normalise,
+  Overlap,
+  Pool,
+  Product,
+  Reduce,
+  Scan,
+  ShuffledIntegerProduct,
+  ShuffledProduct
+};
 
 /// A kernel's storage buffers, in the order of their bindings.
-enum Operand { kOperandA, kOperandB, kOperandC, kResidual, kOutput, kOperandCount };
+enum Operand {
+  kOperandA,
+  kOperandB,
+  kOperandC,
+  kOperandD,
+  kOperandE,
+  kOperandF,
+  kOutput,
+  kFaults,
+  kOperandCount
+};
 
 /// Specialisation constants, in the order of their ids. Each distinct value is a pipeline.
 struct Variant {
@@ -28,8 +55,12 @@ struct Variant {
   ivec4 access = {};
   /// Ids 10 to 13, which each shader declares for itself.
   ivec4 own = {};
+  /// By Operand.
+  std::array<int32_t, kFaults> formats = {};
 };
 
-plugin::Span<uint32_t> spirv_of(Kernel kernel, bool fp16);
+/// A driver may assume that there are no NaNs or infinities unless the module asks it to keep them,
+/// which needs VK_KHR_shader_float_controls.
+std::vector<uint32_t> spirv_of(Kernel kernel, bool preserves_special_values);
 
 }  // namespace tenon::vulkan

@@ -1,83 +1,86 @@
 #include "device/buffer.hpp"
 
+#include <cstring>
+#include <optional>
+
 #include "device/commands.hpp"
 
 namespace tenon::vulkan {
 namespace {
 
-/// Vulkan orders the types so that the first with the wanted flags is the best.
-uint32_t memory_type_for(const Device& device, Memory kind, uint32_t allowed_types) {
-  VkMemoryPropertyFlags needed = 0;
-  VkMemoryPropertyFlags liked = 0;
-  if (kind != Memory::Staging) needed |= VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
-  if (kind != Memory::Local) {
-    needed |= VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
-    liked = VK_MEMORY_PROPERTY_HOST_CACHED_BIT;  // reading outputs is very slow without it
+void copy_mapped_rows(const DeviceCopy& copy) {
+  const auto address = [](const CopySide& side, size_t row) -> void* {
+    const Buffer* buffer = side.buffer<Buffer>();
+    if (buffer == nullptr) return side.host_row(row);
+    return buffer->mapped() + side.offset(row);
+  };
+  const Buffer* from = copy.from().buffer<Buffer>();
+  const Buffer* to = copy.to().buffer<Buffer>();
+  if (from != nullptr) from->invalidate();
+  if (to != nullptr) to->invalidate();  // a row may share its cache lines with other bytes
+  for (size_t row = 0; row < copy.rows(); ++row) {
+    std::memcpy(address(copy.to(), row), address(copy.from(), row), copy.row_bytes());
   }
-  for (const VkMemoryPropertyFlags flags : {needed | liked, needed}) {
-    for (uint32_t type = 0; type < device.memory().memoryTypeCount; ++type) {
-      const bool allowed = (allowed_types >> type & 1) != 0;
-      if (allowed && (device.memory().memoryTypes[type].propertyFlags & flags) == flags)
-        return type;
-    }
-  }
-  raise(Code::Failed, "the device has no memory type for storage buffers");
+  if (to != nullptr) to->flush();
 }
 
 }  // namespace
 
-Buffer::Buffer(Device& device, uint64_t size, Memory kind)
-    : size_(size), reservation_(nullptr, Release{size}) {
-  const Api& vk = device.api();
-  if (size > device.limits().max_allocation_bytes) {
-    raise(Code::OutOfMemory, size_text(size) + " is past the device's largest allocation (" +
-                                 size_text(device.limits().max_allocation_bytes) + ")");
-  }
-  if (kind != Memory::Staging) {
-    device.reserve(size);
-    reservation_.reset(&device);
-  }
-
-  auto info = tagged<VkBufferCreateInfo>(VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO);
-  info.size = size;
-  info.usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT;
-  if (kind != Memory::Staging) {
-    info.usage |= VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT;
-  }
-  buffer_ = device.create(vk.vkCreateBuffer, vk.vkDestroyBuffer, info, "making a buffer");
-
-  VkMemoryRequirements needs = {};
-  vk.vkGetBufferMemoryRequirements(device.get(), get(), &needs);
-  auto allocation = tagged<VkMemoryAllocateInfo>(VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO);
-  allocation.allocationSize = needs.size;
-  allocation.memoryTypeIndex = memory_type_for(device, kind, needs.memoryTypeBits);
-  memory_ = device.create(vk.vkAllocateMemory, vk.vkFreeMemory, allocation,
-                          ("allocating " + size_text(size)).c_str());
-  check(vk.vkBindBufferMemory(device.get(), get(), memory_.get(), 0), "binding memory");
-
-  if (kind == Memory::Local) return;
-  void* address = nullptr;
-  check(vk.vkMapMemory(device.get(), memory_.get(), 0, VK_WHOLE_SIZE, 0, &address),
-        "mapping memory");
-  mapped_ = static_cast<std::byte*>(address);
+void Buffer::synchronise(PFN_vkFlushMappedMemoryRanges call) const {
+  if (extent_.block->is_coherent) return;
+  auto range = tagged<VkMappedMemoryRange>(VK_STRUCTURE_TYPE_MAPPED_MEMORY_RANGE);
+  range.memory = extent_.block->memory.get();
+  range.offset = extent_.offset;
+  range.size = extent_.size;
+  check(call(device_.get(), 1, &range), "synchronising mapped memory");
 }
 
 std::unique_ptr<Buffer> Buffer::upload(Device& device, uint64_t size,
                                        const std::function<void(std::byte*)>& fill) {
-  auto buffer =
-      std::make_unique<Buffer>(device, size, device.is_unified() ? Memory::Shared : Memory::Local);
+  auto buffer = std::make_unique<Buffer>(device, size);
   if (device.is_unified()) {
     fill(buffer->mapped());
+    buffer->flush();
     return buffer;
   }
   const Buffer staging(device, size, Memory::Staging);
   fill(staging.mapped());
+  staging.flush();
   Commands commands(device);
-  commands.copy(staging.get(), buffer->get(), 0, size);
-  commands.barrier(Party::Transfer, Party::Kernels);
+  commands.copy(staging.range(0, size), buffer->range(0, size));
   commands.end();
   commands.run();
   return buffer;
+}
+
+void copy_rows(Device& device, const DeviceCopy& copy) {
+  if (device.is_unified()) return copy_mapped_rows(copy);
+  const size_t size = copy.row_bytes();
+  const bool uploads = copy.from().buffer() == nullptr;
+  const bool downloads = copy.to().buffer() == nullptr;
+  std::optional<Buffer> staging;
+  if (uploads || downloads) staging.emplace(device, copy.rows() * size, Memory::Staging);
+  const auto range_of = [&](const CopySide& side, size_t row) {
+    const Buffer* buffer = side.buffer<Buffer>();
+    return buffer != nullptr ? buffer->range(side.offset(row), size)
+                             : staging->range(row * size, size);
+  };
+  std::vector<VkBufferCopy> rows(copy.rows());
+  for (size_t row = 0; row < rows.size(); ++row) {
+    rows[row] = {range_of(copy.from(), row).offset, range_of(copy.to(), row).offset, size};
+    if (uploads) std::memcpy(staging->mapped() + (row * size), copy.from().host_row(row), size);
+  }
+  if (uploads) staging->flush();
+  Commands commands(device);
+  device.api().vkCmdCopyBuffer(commands.get(), range_of(copy.from(), 0).buffer,
+                               range_of(copy.to(), 0).buffer, rows.size(), rows.data());
+  commands.end();
+  commands.run();
+  if (!downloads) return;
+  staging->invalidate();
+  for (size_t row = 0; row < rows.size(); ++row) {
+    std::memcpy(copy.to().host_row(row), staging->mapped() + (row * size), size);
+  }
 }
 
 }  // namespace tenon::vulkan

@@ -4,7 +4,8 @@
 
 namespace tenon::vulkan {
 
-Pipelines::Pipelines(Device& device) : device_(device) {
+Pipelines::Pipelines(Device& device, const std::string& cache_folder, Logger log)
+    : device_(device), cache_(device, cache_folder, log) {
   const Api& vk = device.api();
   std::array<VkDescriptorSetLayoutBinding, 1 + kOperandCount> bindings = {};
   for (uint32_t i = 0; i < bindings.size(); ++i) {
@@ -29,19 +30,30 @@ Pipelines::Pipelines(Device& device) : device_(device) {
                           "making a pipeline layout");
 }
 
-VkPipeline Pipelines::get(Kernel kernel, const Variant& variant) {
-  Constants constants = {};
-  std::memcpy(constants.data(), &variant, sizeof(variant));
+std::vector<VkPipeline> Pipelines::get(const std::vector<Step>& steps) {
+  std::vector<VkPipeline> found;
+  found.reserve(steps.size());
   const std::lock_guard lock(mutex_);
-  Owned<VkPipeline>& pipeline = pipelines_[{kernel, constants}];
-  if (pipeline.get() == VK_NULL_HANDLE) pipeline = compile(kernel, constants);
-  return pipeline.get();
+  bool has_compiled = false;
+  for (const Step& step : steps) {
+    Constants constants = {};
+    std::memcpy(constants.data(), &step.variant, sizeof(Variant));
+    Owned<VkPipeline>& pipeline = pipelines_[{step.kernel, constants}];
+    if (pipeline.get() == VK_NULL_HANDLE) {
+      pipeline = compile(step.kernel, constants);
+      has_compiled = true;
+    }
+    found.push_back(pipeline.get());
+  }
+  if (has_compiled) cache_.save();
+  return found;
 }
 
 VkShaderModule Pipelines::module_of(Kernel kernel) {
   Owned<VkShaderModule>& shader = modules_[kernel];
   if (shader.get() == VK_NULL_HANDLE) {
-    const Span<uint32_t> words = spirv_of(kernel, device_.is_fp16());
+    const std::vector<uint32_t> words =
+        spirv_of(kernel, device_.adapter().preserves_special_values);
     auto info = tagged<VkShaderModuleCreateInfo>(VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO);
     info.codeSize = words.size() * sizeof(uint32_t);
     info.pCode = words.data();
@@ -65,7 +77,7 @@ Owned<VkPipeline> Pipelines::compile(Kernel kernel, const Constants& constants) 
   info.stage.pSpecializationInfo = &specialisation;
   info.layout = layout();
   VkPipeline pipeline = VK_NULL_HANDLE;
-  check(device_.api().vkCreateComputePipelines(device_.get(), VK_NULL_HANDLE, 1, &info, nullptr,
+  check(device_.api().vkCreateComputePipelines(device_.get(), cache_.get(), 1, &info, nullptr,
                                                &pipeline),
         "compiling a kernel");
   return {device_, pipeline, device_.api().vkDestroyPipeline};

@@ -3,17 +3,18 @@
 
 #include <map>
 
-#include "device/device.hpp"
-#include "kernel.hpp"
+#include "device/pipeline_cache.hpp"
+#include "lowering/program.hpp"
 
 namespace tenon::vulkan {
 
 /// Safe to use from any thread. All kernels have one layout: the parameters, then the operands.
 class Pipelines {
  public:
-  explicit Pipelines(Device& device);
+  Pipelines(Device& device, const std::string& cache_folder, Logger log);
 
-  VkPipeline get(Kernel kernel, const Variant& variant);
+  /// One for each step.
+  std::vector<VkPipeline> get(const std::vector<Step>& steps);
   VkPipelineLayout layout() const { return layout_.get(); }
   VkDescriptorSetLayout set_layout() const { return set_layout_.get(); }
 
@@ -27,6 +28,7 @@ class Pipelines {
   Owned<VkDescriptorSetLayout> set_layout_;
   Owned<VkPipelineLayout> layout_;
   std::mutex mutex_;
+  PipelineCache cache_;
   std::map<Kernel, Owned<VkShaderModule>> modules_;
   std::map<std::pair<Kernel, Constants>, Owned<VkPipeline>> pipelines_;
 };

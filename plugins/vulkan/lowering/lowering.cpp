@@ -1,18 +1,53 @@
 #include "lowering/lowering.hpp"
 
+#include <algorithm>
+
 #include "operators/operators.hpp"
 
 namespace tenon::vulkan {
 namespace {
 
-std::string tensor_name(Value value) { return "tensor \"" + std::string(value.name()) + "\""; }
+/// Kernels address elements with 32-bit signed integers.
+constexpr int64_t kMostElements = (int64_t{1} << 31) - (1 << 20);
+
+bool needs_integer_kernel(int operation, const std::vector<View>& inputs, const View& output,
+                          Activation activation) {
+  if (operation >= kPow || activation.function != kIdentity) return false;
+  const Format made = format_of(output);
+  const auto has = [&](bool (*kind)(Format)) {
+    return std::any_of(inputs.begin(), inputs.end(),
+                       [&](const View& input) { return input && kind(format_of(input)); });
+  };
+  if (operation == kCopy) {
+    if (is_float(made)) return has([](Format format) { return format == kInt64; });
+    return is_wide(made) || (inputs[0] && format_of(inputs[0]) != made);
+  }
+  if (is_float(made) || has(is_float)) return false;
+  const bool is_centring =
+      operation == kSub && made == kInt16 && inputs[0] && bits_of(format_of(inputs[0])) == 8;
+  if (is_centring) return false;
+  const bool may_overflow =
+      operation == kAdd || operation == kSub || operation == kMul || operation == kDiv;
+  return may_overflow || operation >= kRemainder || is_wide(made) || has(is_wide);
+}
+
+bool is_empty(Value value) { return value && value.is_static() && value.size() == 0; }
+
+/// Exporters leave these on the way to a Concat: an empty past, or the rest of a rotated head.
+bool moves_nothing(const Node& node) {
+  constexpr std::string_view kMovers[] = {"Slice", "Transpose", "Reshape", "Unsqueeze", "Expand"};
+  return is_empty(node.output()) &&
+         std::find(std::begin(kMovers), std::end(kMovers), node.op()) != std::end(kMovers);
+}
 
 }  // namespace
 
 Program lower(const Graph& graph, const Limits& limits) { return Lowering(graph, limits).run(); }
 
 Lowering::Lowering(const Graph& graph, const Limits& limits)
-    : graph_(graph), limits_(limits), views_(graph.values().size()) {}
+    : graph_(graph), limits_(limits), views_(graph.values().size()), is_output_(views_.size()) {
+  for (const Value value : graph.outputs()) is_output_[value.index()] = true;
+}
 
 Program Lowering::run() && {
   for (const Match match : graph_.matches()) {
@@ -20,22 +55,29 @@ Program Lowering::run() && {
     for (const Node node : match.nodes()) match_.push_back(node);
     for (next_node_ = 0; next_node_ < match_.size();) {
       const Node node = match_[next_node_++];
+      if (moves_nothing(node)) continue;
       step_name_ = std::string(node.op()) + " " + std::string(node.name());
       check_shape(node.output());
       lower_node(*this, node);
     }
   }
-  step_name_ = "output";
-  for (const Value value : graph_.outputs()) program_.outputs.push_back(output_slot(value));
+  for (const Value value : graph_.outputs()) {
+    step_name_ = "output " + std::string(value.name()) + " (border)";
+    program_.outputs.push_back(is_empty(value) ? -1 : output_slot(value));
+  }
+  for (const Value value : graph_.inputs()) {
+    const int slot = views_[value.index()].place.buffer;
+    program_.inputs.push_back(slot >= 0 && program_.slots[slot].last_step >= 0 ? slot : -1);
+  }
   return std::move(program_);
 }
 
 int Lowering::output_slot(Value value) {
   View result = view(value);
   const Slot& slot = program_.slots[result.place.buffer];
-  const bool is_computed = slot.kind == Slot::Kind::Temporary || slot.kind == Slot::Kind::Output;
-  if (!is_computed || !is_compact(result) || result.size() != slot.elements) {
-    const View copy = temporary(result.dims);
+  if (slot.kind != Slot::Kind::Temporary || !is_compact(result) || result.size() != slot.elements ||
+      format_of(result) != format_of(value.dtype())) {
+    const View copy = temporary(target(value));
     elementwise(kCopy, {result}, copy);
     result = copy;
   }
@@ -43,18 +85,19 @@ int Lowering::output_slot(Value value) {
   return result.place.buffer;
 }
 
-void Lowering::check_size(int64_t elements, const std::string& what) const {
-  const uint64_t bytes = round_up<uint64_t>(elements, 4) * limits_.element_bytes;
-  const auto check_limit = [&](uint64_t limit, const char* name) {
-    if (bytes <= limit) return;
-    raise(Code::Unsupported, what + " is " + size_text(bytes) + ", past the device's " + name +
-                                 " (" + size_text(limit) + ")");
+void Lowering::check_size(uint64_t bytes, Value named) const {
+  const auto refuse = [&](const std::string& limit) {
+    const std::string what =
+        named ? "tensor \"" + std::string(named.name()) + "\"" : "an intermediate tensor";
+    raise(Code::Unsupported, what + " is " + size_text(bytes) + ", past " + limit);
   };
-  check_limit(limits_.max_binding_bytes, "maxStorageBufferRange");
-  check_limit(limits_.max_allocation_bytes, "largest allocation");
-  if (bytes > limits_.memory_bytes) {
-    raise(Code::Unsupported, what + " is " + size_text(bytes) + ", past " + limits_.memory_name);
+  if (bytes > limits_.max_binding_bytes) {
+    refuse("the device's maxStorageBufferRange (" + size_text(limits_.max_binding_bytes) + ")");
   }
+  if (bytes > limits_.max_allocation_bytes) {
+    refuse("the device's largest allocation (" + size_text(limits_.max_allocation_bytes) + ")");
+  }
+  if (bytes > limits_.memory_bytes) refuse(limits_.memory_name);
 }
 
 void Lowering::check_shape(Value value) const {
@@ -62,49 +105,52 @@ void Lowering::check_shape(Value value) const {
   require(value.is_static(), "a shape depends on data");
   require(value.size() != 0, "a tensor is empty");
   require(value.rank() <= kMaxRank, "a tensor has more than 8 axes");
-  check_size(static_cast<int64_t>(value.size()), tensor_name(value));
+  require(value.size() <= kMostElements, "a tensor has 2^31 elements or so");
+  check_size(bytes_for(static_cast<int64_t>(value.size()), format_of(value.dtype())), value);
 }
 
-int Lowering::add_slot(Slot slot, const std::string& what) {
-  check_size(slot.elements, what);
-  slot.bytes = round_up<uint64_t>(slot.elements, 4) * limits_.element_bytes;
+View Lowering::add_slot(Slot slot, const Dims& dims, const Order& order) {
+  slot.elements = product_of(dims);
+  require(slot.elements <= kMostElements, "an intermediate tensor has 2^31 elements or so");
+  slot.bytes = bytes_for(slot.elements, slot.format);
+  check_size(slot.bytes, {});
+  const Place place = {static_cast<int>(program_.slots.size()), 0, slot.format};
   program_.slots.push_back(std::move(slot));
-  return static_cast<int>(program_.slots.size()) - 1;
-}
-
-View Lowering::known_or_external(Value value) {
-  View& known = views_[value.index()];
-  if (known) return known;
-  check_shape(value);
-  const Dims dims = dims_of(value);
-  const Order order = plain_order(dims.size());
-  const Slot::Kind kind = value.is_constant() ? Slot::Kind::Weight : Slot::Kind::Input;
-  const int slot = add_slot({kind, product_of(dims), 0, value, View::in_order({0}, dims, order)},
-                            tensor_name(value));
-  known = View::in_order({slot}, dims, order);
-  return known;
+  return order.empty() ? View::row_major(place, dims) : View::in_order(place, dims, order);
 }
 
 View Lowering::view(Value value) {
   if (!value) return {};
-  require(value.dtype() == DType::Float32, "an input is not float32");
-  return known_or_external(value);
-}
-
-View Lowering::condition(Value value) {
-  require(value.dtype() == DType::Bool, "the condition is not bool");
-  return known_or_external(value);
+  View& known = views_[value.index()];
+  if (known) return known;
+  check_shape(value);
+  known = value.is_constant()
+              ? add_slot({Slot::Kind::Weight, 0, target(value).format, constant_weight(value)},
+                         dims_of(value))
+              : add_slot({Slot::Kind::Input, 0, format_of(value.dtype())}, dims_of(value));
+  return known;
 }
 
 void Lowering::define(Value value, View view) {
   check_shape(value);
-  require(value.dtype() == DType::Float32, "an output is not float32");
   views_[value.index()] = std::move(view);
 }
 
-View Lowering::temporary(const Dims& dims, const Order& order) {
-  const int slot = add_slot({Slot::Kind::Temporary, product_of(dims)}, "an intermediate tensor");
-  return View::in_order({slot}, dims, order.empty() ? plain_order(dims.size()) : order);
+Target Lowering::target(Value value) const {
+  const Format own = format_of(value.dtype());
+  // Sums between a float16 model's nodes pass its range, and the CPU keeps those in float32 too.
+  const bool is_inner = own == kFloat32 || (own == kFloat16 && !value.is_constant());
+  if (!is_inner || is_output_[value.index()]) return {dims_of(value), own};
+  // A lone number is often a scale or an epsilon, and costs no memory.
+  return {dims_of(value), value.size() > 1 ? inner_format() : kFloat32};
+}
+
+View Lowering::temporary(const Target& target, const Order& order) {
+  return add_slot({Slot::Kind::Temporary, 0, target.format}, target.dims, order);
+}
+
+View Lowering::table(std::vector<float> numbers, const Dims& dims, Format format) {
+  return add_slot({Slot::Kind::Weight, 0, format, table_weight(std::move(numbers))}, dims);
 }
 
 bool Lowering::is_weight(const View& view) const {
@@ -113,13 +159,9 @@ bool Lowering::is_weight(const View& view) const {
 
 View Lowering::compact(const View& view) {
   if (is_compact(view)) return view;
-  if (is_weight(view) && is_compact(program_.slots[view.place.buffer].picked)) {
-    const Value source = program_.slots[view.place.buffer].value;
-    const int slot =
-        add_slot({Slot::Kind::Weight, view.size(), 0, source, view}, tensor_name(source));
-    return View::in_order({slot}, view.dims, plain_order(view.rank()));
-  }
-  View copy = temporary(view.dims);
+  const Target target = {view.dims, format_of(view)};
+  if (View rearranged = folded(kCopy, {view}, target, {})) return rearranged;
+  View copy = temporary(target);
   elementwise(kCopy, {view}, copy);
   return copy;
 }
@@ -139,29 +181,76 @@ void Lowering::emit(Step step) {
     if (slot.first_step < 0) slot.first_step = index;
     slot.last_step = index;
   }
+  step.parameters.step = index + 1;
   step.name = step_name_;
   program_.steps.push_back(std::move(step));
 }
 
-void Lowering::elementwise(int operation, const std::vector<View>& inputs, const View& output,
+void Lowering::watch(Step& step) {
+  if (program_.faults < 0) {
+    program_.faults =
+        add_slot({Slot::Kind::Faults, 0, kInt32}, {sizeof(Fault) / sizeof(int32_t)}).place.buffer;
+  }
+  step.slots[kFaults] = program_.faults;
+}
+
+void Lowering::elementwise(int operation, std::vector<View> inputs, const View& output,
                            Activation activation) {
-  const Order order = output.memory_order();
-  Operands operands = {{{}, {}, {}, output.permuted(order)}};
+  const bool is_exact = needs_integer_kernel(operation, inputs, output, activation);
+  Operands operands = {{{}, {}, {}, output}};
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i]) operands[i] = inputs[i].broadcast_to(output.dims).permuted(order);
+    operands[i] = is_exact ? std::move(inputs[i]) : readable_as_floats(inputs[i]);
   }
-  size_t rank = merge_axes(operands, output.rank());
-  if (rank == 0) {
-    for (View& operand : operands) operand = operand.broadcast_to({1});
-    rank = 1;
-  }
-  Step step = make_step(Kernel::Elementwise, operands, rank - 1, activation);
+  Step step = is_exact
+                  ? make_flat_step(Kernel::Integer, operands, Grain::Element, limits_)
+                  : make_flat_step(Kernel::Elementwise, operands, Grain::Quad, limits_, activation);
   step.variant.operation = operation;
-  const int64_t columns = step.parameters.columns;
-  deal_to_threads(step, output.size() / columns * divide_up<int64_t>(columns, 4), limits_);
+  if (is_exact && (operation == kDiv || operation == kRemainder || operation == kModulo))
+    watch(step);
   emit(std::move(step));
 }
 
-Node Lowering::follower() const { return next_node_ < match_.size() ? match_[next_node_] : Node(); }
+View Lowering::folded(int operation, const std::vector<View>& inputs, const Target& target,
+                      Activation activation) {
+  const bool takes_root = activation.function == kSqrt;
+  if (!can_fold(operation) || !inputs[0] || (activation.function != kIdentity && !takes_root)) {
+    return {};
+  }
+  // The host computes in floats, so an integer result must be one that cannot wrap.
+  const Format first = format_of(inputs[0]);
+  const bool is_sound = is_float(target.format) ||
+                        (operation == kCopy && first == target.format && !is_wide(first)) ||
+                        (operation == kSub && bits_of(first) == 8 && target.format == kInt16);
+  if (!is_sound) return {};
+  std::array<WeightPart, 3> parts;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i]) continue;
+    const Slot& slot = program_.slots[inputs[i].place.buffer];
+    if (!slot.weight || slot.format != format_of(inputs[i]) || slot.format == kInt64) return {};
+    parts[i] = {slot.weight, inputs[i].broadcast_to(target.dims)};
+  }
+  return add_slot({Slot::Kind::Weight, 0, target.format,
+                   folded_weight(operation, takes_root, std::move(parts))},
+                  target.dims);
+}
+
+View Lowering::compute(int operation, const std::vector<View>& inputs, const Target& target,
+                       Activation activation) {
+  if (View weight = folded(operation, inputs, target, activation)) return weight;
+  const auto leader = std::find_if(inputs.begin(), inputs.end(), [&](const View& input) {
+    return input && input.dims == target.dims && !is_weight(input);
+  });
+  View result = temporary(target, leader == inputs.end() ? Order() : leader->memory_order());
+  elementwise(operation, inputs, result, activation);
+  return result;
+}
+
+View Lowering::readable_as_floats(const View& view) {
+  return view && format_of(view) == kInt64 ? compute(kCopy, {view}, {view.dims, kFloat32}) : view;
+}
+
+Node Lowering::follower(size_t skipped) const {
+  return next_node_ + skipped < match_.size() ? match_[next_node_ + skipped] : Node();
+}
 
 }  // namespace tenon::vulkan

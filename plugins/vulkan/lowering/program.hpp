@@ -5,20 +5,18 @@
 
 #include "common.hpp"
 #include "kernel.hpp"
-#include "lowering/view.hpp"
+#include "lowering/weight.hpp"
 
 namespace tenon::vulkan {
 
 struct Slot {
-  enum class Kind { Input, Output, Temporary, Weight };
+  enum class Kind { Input, Output, Temporary, Weight, Faults };
 
   Kind kind = Kind::Temporary;
   int64_t elements = 0;
+  Format format = kFloat32;
+  WeightPtr weight = {};
   uint64_t bytes = 0;
-  /// An input's or a weight's source.
-  Value value = {};
-  /// For a weight, the elements of the constant that it holds, in order.
-  View picked = {};
   /// The first and last steps that use it; -1 if none does, and it then gets no memory.
   int first_step = -1;
   int last_step = -1;
@@ -32,19 +30,26 @@ struct Step {
   Variant variant = {};
   Parameters parameters = {};
   /// By Operand; -1 where absent.
-  std::array<int, kOperandCount> slots = {-1, -1, -1, -1, -1};
+  std::array<int, kOperandCount> slots = {-1, -1, -1, -1, -1, -1, -1, -1};
   int64_t groups = 0;
   /// At least the number of loop iterations that one thread makes.
   int64_t loop_steps = 0;
-  /// For traces.
+  /// Roughly its time, in multiply-adds.
+  int64_t work = 0;
+  /// It copies a cache from A to the output, and is left out where the two are the same memory.
+  bool keeps_cache = false;
+  /// For traces and faults.
   std::string name = {};
 };
 
 struct Program {
   std::vector<Slot> slots;
   std::vector<Step> steps;
-  /// The slot of each of the region's outputs.
+  /// The slot of each of the region's inputs and outputs; -1 for one that no step touches.
+  std::vector<int> inputs;
   std::vector<int> outputs;
+  /// The slot of its Fault; -1 if no step can report one.
+  int faults = -1;
 };
 
 /// Raises Unsupported, with the reason, for what the kernels or the limits do not allow.

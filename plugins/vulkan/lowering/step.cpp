@@ -16,8 +16,8 @@ int access_of(const View& view) {
   return view.dims.back() == 1 || view.strides.back() == 0 ? kSplat : kGather;
 }
 
-}  // namespace
-
+/// Of the first `count` axes, which all operands share, drops those of size 1 and joins those that
+/// are evenly spaced in every operand. Returns how many are left.
 size_t merge_axes(Operands& operands, size_t count) {
   for (size_t axis = count; axis-- > 0;) {
     const int64_t dim = operands.back().dims[axis];
@@ -33,8 +33,18 @@ size_t merge_axes(Operands& operands, size_t count) {
   return count;
 }
 
-Step make_step(Kernel kernel, Operands operands, size_t outer_rank, Activation activation) {
-  outer_rank = merge_axes(operands, outer_rank);
+void append_unit_axis(Operands& operands) {
+  for (View& view : operands) {
+    view.dims.push_back(1);
+    view.strides.push_back(0);
+  }
+}
+
+}  // namespace
+
+Step make_exact_step(Kernel kernel, const Operands& operands, size_t outer_rank,
+                     Activation activation) {
+  require(outer_rank <= kMaxRank, "it walks more than 8 axes");
   Step step;
   step.kernel = kernel;
   step.variant.outer_rank = static_cast<int32_t>(outer_rank);
@@ -44,11 +54,12 @@ Step make_step(Kernel kernel, Operands operands, size_t outer_rank, Activation a
   p.beta = activation.beta;
   p.scale = 1;
   p.columns = operands.back().dims.back();
+  step.work = kElementWork * operands.back().size();
 
   for (size_t i = 0; i < operands.size(); ++i) {
     const View& view = operands[i];
     if (!view) continue;
-    step.slots[i + 1 == operands.size() ? size_t{kOutput} : i] = view.place.buffer;
+    attach(step, i + 1 == operands.size() ? kOutput : static_cast<Operand>(i), view);
     step.variant.access[i] = access_of(view);
     p.offsets[i] = view.place.offset;
     p.steps[i] = view.strides.back();
@@ -59,6 +70,38 @@ Step make_step(Kernel kernel, Operands operands, size_t outer_rank, Activation a
     }
   }
   return step;
+}
+
+Step make_step(Kernel kernel, Operands operands, size_t outer_rank, Activation activation) {
+  outer_rank = merge_axes(operands, outer_rank);
+  return make_exact_step(kernel, operands, outer_rank, activation);
+}
+
+Step make_flat_step(Kernel kernel, const Operands& operands, Grain grain, const Limits& limits,
+                    Activation activation) {
+  const View& output = operands.back();
+  const Order order = output.memory_order();
+  Operands walked;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (operands[i]) walked[i] = operands[i].broadcast_to(output.dims).permuted(order);
+  }
+  size_t rank = merge_axes(walked, output.rank());
+  // A quad of gather.comp has one index.
+  const bool is_mixed = kernel == Kernel::Gather && rank > 0 && walked[1].strides.back() != 0;
+  if (rank == 0 || grain == Grain::Element || is_mixed) {
+    append_unit_axis(walked);
+    ++rank;
+  }
+  Step step = make_exact_step(kernel, walked, rank - 1, activation);
+  const int64_t columns = step.parameters.columns;
+  deal_to_threads(step, output.size() / columns * divide_up<int64_t>(columns, 4), limits);
+  return step;
+}
+
+void attach(Step& step, Operand operand, const View& view) {
+  if (!view) return;
+  step.slots[operand] = view.place.buffer;
+  step.variant.formats[operand] = format_of(view);
 }
 
 void set_threads(Step& step, int x, int y) {

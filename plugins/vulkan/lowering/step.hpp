@@ -11,6 +11,8 @@ namespace tenon::vulkan {
 using Operands = std::array<View, 4>;
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+/// The Step::work of moving one element through memory.
+inline constexpr int64_t kElementWork = 32;
 
 struct Activation {
   int function = kIdentity;
@@ -18,12 +20,20 @@ struct Activation {
   float beta = 0;
 };
 
-/// Of the first `count` axes, which all operands share, drops those of size 1 and joins those that
-/// are evenly spaced in every operand. Returns how many are left.
-size_t merge_axes(Operands& operands, size_t count);
-
-/// A step that walks the first `outer_rank` axes, and quads along each operand's last axis.
+/// A step that walks the first `outer_rank` axes as they are, and quads along each operand's last.
+Step make_exact_step(Kernel kernel, const Operands& operands, size_t outer_rank,
+                     Activation activation = {});
+/// The same, with as few outer axes as the strides allow.
 Step make_step(Kernel kernel, Operands operands, size_t outer_rank, Activation activation = {});
+
+enum class Grain { Quad, Element };
+/// A step with a thread for each quad or element of the output, in the order of its memory. The
+/// inputs broadcast to it.
+Step make_flat_step(Kernel kernel, const Operands& operands, Grain grain, const Limits& limits,
+                    Activation activation = {});
+
+/// Gives a step one of D, E and F, unless the view is absent. Its offset is not passed on.
+void attach(Step& step, Operand operand, const View& view);
 
 void set_threads(Step& step, int x, int y);
 /// The size of a workgroup where nothing else decides it: a power of two.

@@ -7,14 +7,24 @@
 #include <tenon/kit/strided_view.hpp>
 #include <tenon/plugin/tensor.hpp>
 
+#include "lowering/format.hpp"
+
 namespace tenon::vulkan {
 
 using kit::Dims;
 using kit::plain_order;
 /// A permutation of axes, outermost first.
 using Order = Dims;
-/// Its buffer is a slot.
-using View = kit::StridedView<>;
+
+struct Place {
+  /// A slot.
+  int buffer = -1;
+  int64_t offset = 0;
+  Format format = kFloat32;
+};
+using View = kit::StridedView<Place>;
+
+inline Format format_of(const View& view) { return view.place.format; }
 
 inline int64_t product_of(const Dims& dims) {
   return static_cast<int64_t>(plugin::element_count(dims));

@@ -5,7 +5,7 @@
 namespace tenon::vulkan {
 namespace {
 
-/// The shape of a workgroup of product.comp.
+/// The shape of a workgroup of product.glsl.
 struct Tile {
   int threads_x;
   int threads_y;
@@ -37,26 +37,33 @@ constexpr Tile kGpuTiles[] = {{16, 16, 8, 2, 4}, {16, 16, 8, 1, 4}, {16, 16, 4, 
                               {4, 32, 4, 1, 4},  {8, 8, 2, 1, 8},   {16, 4, 1, 1, 8}};
 
 // A software device loads lane by lane but multiplies a vector at a time, and spills cheaply, so
-// the more sums the better. It compiles such kernels slowly, though. 14 rows divide 224-pixel
-// networks.
-constexpr CostModel kSoftwareCosts = {100, 2, 1e6};
-constexpr Tile kSoftwareTiles[] = {{8, 8, 16, 4, 2}, {8, 8, 14, 4, 2},  {8, 4, 14, 4, 2},
-                                   {4, 8, 14, 4, 2}, {2, 16, 14, 4, 2}, {2, 16, 14, 2, 2},
-                                   {4, 4, 8, 2, 2},  {4, 4, 2, 1, 2},   {8, 1, 1, 1, 2}};
+// the more sums the better. It compiles such kernels slowly, though.
+constexpr CostModel kShuffleCosts = {22, 2, 3e5};
+
+/// The last fits Vulkan's least limits.
+std::vector<Tile> tiles_for(const Limits& limits) {
+  if (limits.shuffle_lanes == 0) return {std::begin(kGpuTiles), std::end(kGpuTiles)};
+  const auto tile = [&](int rows, int quads) {
+    return Tile{1, limits.shuffle_lanes, rows, quads, 1};
+  };
+  // 7 rows divide 224-pixel networks.
+  return {tile(8, 8), tile(7, 8), tile(7, 4), tile(2, 8), tile(1, 2)};
+}
 
 Tile choose_tile(int64_t batch, int64_t rows, int64_t columns, int64_t depth,
                  const Limits& limits) {
-  const CostModel costs = limits.software ? kSoftwareCosts : kGpuCosts;
-  const Span<Tile> tiles = limits.software ? Span<Tile>(kSoftwareTiles, std::size(kSoftwareTiles))
-                                           : Span<Tile>(kGpuTiles, std::size(kGpuTiles));
-  Tile best = tiles.back();  // fits Vulkan's least limits
+  const bool shuffles = limits.shuffle_lanes != 0;
+  const CostModel costs = shuffles ? kShuffleCosts : kGpuCosts;
+  const std::vector<Tile> tiles = tiles_for(limits);
+  Tile best = tiles.back();
   double least = 0;
   for (const Tile& tile : tiles) {
     if (tile.threads() > limits.max_threads || tile.shared_bytes() > limits.shared_bytes) continue;
     const int64_t groups =
         batch * divide_up(rows, tile.tile_rows()) * divide_up(columns, tile.tile_columns());
-    const int64_t loads = tile.threads() * (tile.rows + 4 * tile.quads) +
-                          2 * (tile.tile_rows() + tile.tile_columns());
+    const int64_t fetched = tile.tile_rows() + tile.tile_columns();
+    const int64_t loads =
+        shuffles ? fetched : (2 * fetched) + (tile.threads() * (tile.rows + (4 * tile.quads)));
     const double each = tile.tile_rows() * tile.tile_columns() + costs.load_cost * loads;
     const double cost = each * depth * std::max(groups, costs.parallel_groups) +
                         costs.code_cost * tile.rows * tile.quads;
@@ -77,29 +84,30 @@ Value addend_of(const Node& next, Value result) {
 
 }  // namespace
 
-Product begin_product(Lowering& lowering, const Node& node, View bias, const Order& order,
-                      const Dims& dims) {
+Product fuse_ending(Lowering& lowering, const Node& node, View bias, const Order& order) {
+  Product product;
+  product.bias = std::move(bias);
   Value result = node.output();
-  View residual;
   while (const Value addend = addend_of(lowering.follower(), result)) {
-    View& place = bias ? residual : bias;
-    if (place || (bias && addend.size() != result.size())) break;
+    View& place = product.bias ? product.residual : product.bias;
+    if (place || (product.bias && addend.size() != result.size())) break;
     place = lowering.view(addend);
     result = lowering.follower().output();
     lowering.absorb();
   }
-
-  Product product;
   product.activation = absorb_activation(lowering, result);
-  const View output = lowering.temporary(dims_of(result), order);
-  lowering.define(result, output);
-  const auto in_order = [&](const View& view) {
-    return view.broadcast_to(output.dims).permuted(order);
-  };
-  product.output = lowering.reshape(in_order(output), dims);
-  if (bias) product.bias = lowering.reshape(in_order(bias), dims);
-  if (residual) product.residual = lowering.reshape(lowering.compact(in_order(residual)), dims);
+  product.output = lowering.temporary(lowering.target(result), order);
+  lowering.define(result, product.output);
   return product;
+}
+
+void shape_ending(Lowering& lowering, Product& product, const Order& order, const Dims& dims) {
+  const Dims whole = product.output.dims;
+  for (View* view : {&product.output, &product.bias, &product.residual}) {
+    if (!*view) continue;
+    *view = view->broadcast_to(whole).permuted(order);
+    *view = lowering.reshape(view == &product.residual ? lowering.compact(*view) : *view, dims);
+  }
 }
 
 Step make_product_step(Kernel kernel, const Product& product) {
@@ -109,19 +117,21 @@ Step make_product_step(Kernel kernel, const Product& product) {
   if (activation.function == kIdentity) activation = {kClip, -kInfinity, kInfinity};
   Step step = make_step(kernel, {product.a, product.b, product.bias, product.output}, batch_rank,
                         activation);
-  if (product.residual) {
-    step.slots[kResidual] = product.residual.place.buffer;
-    step.parameters.has_residual = 1;
-  }
+  attach(step, kOperandD, product.residual);
+  step.parameters.has_residual = product.residual ? 1 : 0;
   step.parameters.rows = product.output.dims[batch_rank];
-  step.parameters.depth = product.b.dims[batch_rank];
+  step.parameters.depth = product.b ? product.b.dims[batch_rank] : 0;
   step.parameters.scale = product.scale;
   step.parameters.bias_scale = product.bias_scale;
+  step.work += product.output.size() * step.parameters.depth;
   return step;
 }
 
 Step make_tiled_step(const Product& product, const Limits& limits) {
-  Step step = make_product_step(Kernel::Product, product);
+  const bool is_exact = format_of(product.output) == kInt32;
+  const Kernel tiled = is_exact ? Kernel::IntegerProduct : Kernel::Product;
+  const Kernel shuffled = is_exact ? Kernel::ShuffledIntegerProduct : Kernel::ShuffledProduct;
+  Step step = make_product_step(limits.shuffle_lanes == 0 ? tiled : shuffled, product);
   const int64_t rows = step.parameters.rows;
   const int64_t columns = step.parameters.columns;
   const int64_t batch = product.output.size() / (rows * columns);
@@ -130,7 +140,8 @@ Step make_tiled_step(const Product& product, const Limits& limits) {
   step.variant.own = {tile.rows, tile.quads, tile.depth_quads, 0};
   step.groups = batch * divide_up(rows, tile.tile_rows()) * divide_up(columns, tile.tile_columns());
   const int64_t slices = divide_up(step.parameters.depth, 4 * tile.depth_quads) + 1;
-  step.loop_steps = slices * (tile.depth_quads + 2) + tile.rows * (5 * tile.quads + 1) + 1;
+  const int turns = step.kernel == shuffled ? 1 : tile.depth_quads + 2;
+  step.loop_steps = slices * turns + tile.rows * (5 * tile.quads + 1) + 1;
   return step;
 }
 

@@ -5,8 +5,8 @@
 
 namespace tenon::vulkan {
 
-/// output = activation(scale * A B + bias_scale * bias + residual). The last three views are
-/// [batch..., M, N], and the residual has the output's strides.
+/// output = activation(scale * A B + bias_scale * bias + residual). An output in kInt32 is instead
+/// the exact A B + bias of integers.
 struct Product {
   View a = {};
   View b = {};
@@ -19,13 +19,21 @@ struct Product {
 };
 
 /// Fuses in the Adds and the activation that follow `node`, and defines their result with its axes
-/// in memory in `order`. In that order, the product sees it as `dims`. A and B are left to fill in.
-Product begin_product(Lowering& lowering, const Node& node, View bias, const Order& order,
-                      const Dims& dims);
+/// in memory in `order`. A and B are left to fill in, and the rest broadcasts to the node's output.
+Product fuse_ending(Lowering& lowering, const Node& node, View bias, const Order& order = {});
+/// Makes the last three views [batch..., M, N]: the output's axes, in `order`, seen as `dims`. The
+/// residual gets the output's strides.
+void shape_ending(Lowering& lowering, Product& product, const Order& order, const Dims& dims);
 
 /// The parameters of finish_product() in functions.glsl.
 Step make_product_step(Kernel kernel, const Product& product);
-/// A launch of product.comp. B is [batch..., K, N].
+/// A launch of product.glsl. B is [batch..., K, N].
 Step make_tiled_step(const Product& product, const Limits& limits);
+
+/// These take A and B as the operator does, and an ending that is not yet shaped. A convolution's
+/// output is in the order that channels_last gives.
+void emit_matmul(Lowering& lowering, Product product);
+void emit_conv(Lowering& lowering, const Node& node, Product product);
+Order channels_last(const Node& node);
 
 }  // namespace tenon::vulkan

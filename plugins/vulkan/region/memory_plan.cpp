@@ -4,22 +4,18 @@
 #include <tenon/kit/arena.hpp>
 
 namespace tenon::vulkan {
-namespace {
 
-void place_border(const Program& program, Slot::Kind kind, uint64_t alignment, MemoryPlan& plan) {
-  for (size_t i = 0; i < program.slots.size(); ++i) {
-    if (!program.slots[i].is_used_as(kind)) continue;
-    plan.places[i].offset = plan.border_bytes;
-    plan.border_bytes += round_up(program.slots[i].bytes, alignment);
-  }
-}
-
-void place_temporaries(const Program& program, const Limits& limits, MemoryPlan& plan) {
+MemoryPlan plan_memory(const Program& program, const Limits& limits) {
+  MemoryPlan plan;
+  plan.places.resize(program.slots.size());
   std::vector<size_t> slots;
   std::vector<kit::ArenaBuffer> buffers;
   for (size_t i = 0; i < program.slots.size(); ++i) {
     const Slot& slot = program.slots[i];
-    if (!slot.is_used_as(Slot::Kind::Temporary)) continue;
+    if (!slot.is_used_as(Slot::Kind::Temporary)) {
+      if (slot.last_step >= 0) plan.total_bytes += round_up(slot.bytes, limits.binding_alignment);
+      continue;
+    }
     slots.push_back(i);
     buffers.push_back(
         {slot.bytes, static_cast<size_t>(slot.first_step), static_cast<size_t>(slot.last_step)});
@@ -32,23 +28,7 @@ void place_temporaries(const Program& program, const Limits& limits, MemoryPlan&
     uint64_t& bytes = plan.block_bytes[buffer.arena];
     bytes = std::max<uint64_t>(bytes, buffer.offset + buffer.size);
   }
-}
-
-}  // namespace
-
-uint64_t MemoryPlan::total_bytes() const {
-  uint64_t total = border_bytes;
-  for (const uint64_t bytes : block_bytes) total += bytes;
-  return total;
-}
-
-MemoryPlan plan_memory(const Program& program, const Limits& limits) {
-  MemoryPlan plan;
-  plan.places.resize(program.slots.size());
-  place_border(program, Slot::Kind::Input, limits.binding_alignment, plan);
-  plan.input_bytes = plan.border_bytes;
-  place_border(program, Slot::Kind::Output, limits.binding_alignment, plan);
-  place_temporaries(program, limits, plan);
+  for (const uint64_t bytes : plan.block_bytes) plan.total_bytes += bytes;
   return plan;
 }
 

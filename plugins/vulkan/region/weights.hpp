@@ -24,7 +24,7 @@ class Weights {
     std::weak_ptr<const Buffer> buffer;
     uint64_t offset = 0;
   };
-  /// The constant's id, and which of its elements are picked.
+  /// The weight's, and its format.
   using Key = Dims;
 
   void upload(const std::vector<const Slot*>& slots, Held& held);

@@ -5,8 +5,6 @@
 #include "rows.glsl"
 
 const bool kIsNorm = kOperation == kLayerNorm || kOperation == kRmsNorm;
-const bool kIsAttention =
-    kOperation == kAttentionSoftmax || kOperation == kCausalSoftmax || kOperation == kGuardedSoftmax;
 
 ivec4 origin;
 
@@ -15,22 +13,22 @@ vec4 quad_at(int column) {
 }
 
 // The mean, or for a softmax the maximum.
-float find_centre(int visible) {
+float find_centre(int columns) {
   if (kOperation == kRmsNorm) return 0.0;
   const int kFold = kIsNorm ? kAdd : kMax;
   vec4 total = vec4(neutral(kFold));
-  for (int column = 4 * team_member(); column < visible; column += kColumnStep) {
-    total = fold(kFold, total, quad_at(column), visible - column);
+  for (int column = 4 * team_member(); column < columns; column += kColumnStep) {
+    total = fold(kFold, total, quad_at(column), columns - column);
   }
   return across_team(kFold, total) / (kIsNorm ? float(p.columns) : 1.0);
 }
 
 // The sum of squares, or for a softmax of exponentials, about the centre.
-float find_spread(int visible, float centre) {
+float find_spread(int columns, float centre) {
   vec4 total = vec4(0);
-  for (int column = 4 * team_member(); column < visible; column += kColumnStep) {
+  for (int column = 4 * team_member(); column < columns; column += kColumnStep) {
     vec4 term = apply(kIsNorm ? kSquare : kExp, quad_at(column) - centre);
-    total = fold(kAdd, total, term, visible - column);
+    total = fold(kAdd, total, term, columns - column);
   }
   return across_team(kAdd, total);
 }
@@ -38,26 +36,23 @@ float find_spread(int visible, float centre) {
 void main() {
   int row = team_row();
   int columns = row < p.count ? p.columns : 0;
-  int visible = kOperation == kCausalSoftmax ? min(columns, row % p.rows + 1) : columns;
   origin = locate(row);
 
-  float centre = find_centre(visible);
-  float spread = find_spread(visible, centre);
+  float centre = find_centre(columns);
+  float spread = find_spread(columns, centre);
   float factor = kIsNorm ? inversesqrt(spread / float(p.columns) + p.epsilon) : 1.0 / spread;
-  if (kIsAttention && centre == -INFINITY) visible = 0;
-  if (kOperation == kGuardedSoftmax && isnan(spread)) visible = 0;
 
   for (int column = 4 * team_member(); column < columns; column += kColumnStep) {
     ivec4 at = origin + column * p.steps;
     int left = columns - column;
     precise vec4 value = quad_at(column) - centre;
     if (kIsNorm) {
-      value *= factor * read_b(at.y, p.steps.y, left);
+      value *= factor * (kAccessB == kAbsent ? vec4(1) : read_b(at.y, p.steps.y, left));
       if (kAccessC != kAbsent) value += read_c(at.z, p.steps.z, left);
     } else if (kOperation == kLogSoftmax) {
       value -= apply(kLog, vec4(spread));
     } else {
-      value = mix(vec4(0), factor * exp(value), lessThan(column + kLanes, ivec4(visible)));
+      value = factor * exp(value);
     }
     write_output(at.w, p.steps.w, left, value);
   }

@@ -1,28 +1,11 @@
-#include <random>
 #include <thread>
 
 #include "harness.hpp"
+#include "support/decoder_nodes.hpp"
 #include "support/files.hpp"
 
 namespace tenon::test {
 namespace {
-
-Tensor random_codes(const Shape& shape, DType dtype = DType::UInt8) {
-  Tensor codes = Tensor::allocate(dtype, shape).get();
-  std::mt19937 random(codes.size());
-  for (size_t i = 0; i < codes.byte_size(); ++i) static_cast<uint8_t*>(codes.data())[i] = random();
-  return codes;
-}
-
-std::vector<ValueId> microsoft_node(Network& net, size_t outputs, const std::string& op,
-                                    std::vector<ValueId> inputs,
-                                    std::vector<Attribute> attributes) {
-  std::vector<ValueId> made =
-      net.node_with_outputs(outputs, op, std::move(inputs), std::move(attributes));
-  net.graph().nodes.back().domain = "com.microsoft";
-  net.graph().nodes.back().version = 1;
-  return made;
-}
 
 struct BlockCase {
   int64_t bits, block, depth, columns, level;

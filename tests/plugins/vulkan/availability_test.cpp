@@ -13,8 +13,8 @@ using Words = std::vector<std::string>;
 
 std::string text_of(const boost::json::value& value) { return value.as_string().c_str(); }
 
-/// "<status>: <reason>" for vulkan. Whatever that is, portable must still be available.
-std::string vulkan_status(const Words& variables, const Words& options = {}) {
+/// vulkan's row of the listing. Whatever that says, portable must still be available.
+boost::json::object vulkan_row(const Words& variables, const Words& options) {
   Words command = {"env"};
   command.insert(command.end(), variables.begin(), variables.end());
   command.insert(command.end(), {build_dir() / "bin" / "tenon", "backends", "--json"});
@@ -22,17 +22,23 @@ std::string vulkan_status(const Words& variables, const Words& options = {}) {
   const Finished listed = run_program(command);
   EXPECT_EQ(listed.status, 0) << listed.err;
 
-  std::string found;
+  boost::json::object found;
   const boost::json::value report = boost::json::parse(listed.out);
   for (const boost::json::value& backend : report.at("backends").as_array()) {
-    const std::string status = text_of(backend.at("status"));
     if (backend.at("id") == "portable") {
-      EXPECT_EQ(status, "available");
+      EXPECT_EQ(backend.at("status"), "available");
     } else if (backend.at("id") == "vulkan") {
-      found = status == "available" ? status : status + ": " + text_of(backend.at("reason"));
+      found = backend.as_object();
     }
   }
   return found;
+}
+
+/// "<status>: <reason>".
+std::string vulkan_status(const Words& variables, const Words& options = {}) {
+  const boost::json::object row = vulkan_row(variables, options);
+  const std::string status = text_of(row.at("status"));
+  return status == "available" ? status : status + ": " + text_of(row.at("reason"));
 }
 
 /// Hides every driver but lavapipe.
@@ -43,6 +49,12 @@ std::string only_lavapipe() {
     }
   }
   throw std::runtime_error("these tests need lavapipe (mesa-vulkan-drivers)");
+}
+
+/// lavapipe, behind the stand-in with one of its variables set.
+Words disguised(const std::string& variable) {
+  return {only_lavapipe(), "LD_LIBRARY_PATH=" + fixture_dir("vulkan_stand_in").string(),
+          variable + "=1"};
 }
 
 TEST(VulkanAvailability, SaysThatThereIsNoLoader) {
@@ -59,8 +71,7 @@ TEST(VulkanAvailability, SaysThatThereIsNoDriver) {
 }
 
 TEST(VulkanAvailability, SaysThatThereIsNoDevice) {
-  EXPECT_THAT(vulkan_status({"LD_LIBRARY_PATH=" + fixture_dir("vulkan_stand_in").string(),
-                             std::string(kHideDevices) + "=1"}),
+  EXPECT_THAT(vulkan_status(disguised(kHideDevices)),
               HasSubstr("unavailable: no Vulkan device: a driver is installed"));
 }
 
@@ -81,6 +92,41 @@ TEST(VulkanAvailability, ADeviceIsChosenByIndexOrPartOfItsName) {
   EXPECT_EQ(choosing("LLVMp"), "available");
   EXPECT_THAT(choosing("1"), HasSubstr("no Vulkan device matches \"1\"; there are 0: llvmpipe"));
   EXPECT_THAT(choosing("radeon"), HasSubstr("no Vulkan device matches \"radeon\""));
+}
+
+TEST(VulkanAvailability, OneOfTwoAlikeIsChosenByUuidOrPciAddress) {
+  const auto choosing = [](const std::string& device) {
+    return serialize(vulkan_row(disguised(kShowTwins),
+                                {"vulkan.allow_software=true", "vulkan.device=" + device}));
+  };
+  const std::string uuid = "a2a2a2a2-a2a2-a2a2-a2a2-a2a2a2a2a2a2";
+  const std::string second = "fp32, UUID " + uuid + ", PCI 0000:02:00.0";
+  EXPECT_THAT(choosing("llvmpipe"), HasSubstr("PCI 0000:01:00.0"));
+  // As vulkaninfo, nvidia-smi and lspci write them.
+  for (const std::string& name : Words{uuid, "GPU-" + uuid, "00000000:02:00.0", "02:00.0"}) {
+    EXPECT_THAT(choosing(name), HasSubstr(second)) << name;
+  }
+  EXPECT_THAT(choosing("03:00.0"),
+              ::testing::AllOf(HasSubstr("no Vulkan device matches"), HasSubstr(uuid)));
+}
+
+TEST(VulkanAvailability, AnIntegratedGpuServesOnlyWhereItIsNamed) {
+  EXPECT_THAT(serialize(vulkan_row(disguised(kLookIntegrated), {})),
+              HasSubstr("it serves only where"));
+  const auto backends_with = [](const Words& flags) {
+    Words command = disguised(kLookIntegrated);
+    command.insert(command.begin(), "env");
+    command.insert(command.end(), {build_dir() / "bin" / "tenon", "explain",
+                                   source_dir() / "packaging/demo/digits.onnx", "--json", "--set",
+                                   "vulkan.pipeline_cache=off"});
+    command.insert(command.end(), flags.begin(), flags.end());
+    const Finished explained = run_program(command);
+    EXPECT_EQ(explained.status, 0) << explained.err;
+    return serialize(boost::json::parse(explained.out).at("nodes"));
+  };
+  const auto has_nodes = HasSubstr(R"("backend":"vulkan")");
+  EXPECT_THAT(backends_with({}), ::testing::Not(has_nodes));
+  EXPECT_THAT(backends_with({"--prefer", "vulkan"}), has_nodes);
 }
 
 TEST(VulkanAvailability, SaysThatTheValidationLayerIsMissing) {

@@ -21,7 +21,14 @@ class Net : public ModelBuilder {
   }
   ValueId random(const Shape& shape) { return given(random_tensor(shape, inputs.size() + 1)); }
   ValueId ints(const Ints& list) { return constant(Shape{std::ssize(list)}, list); }
+  template <class T>
+  ValueId given(const Shape& shape, const std::vector<T>& elements) {
+    return given(Tensor::copy(shape, elements).get());
+  }
   ValueId scalar(float value) { return constant<float>({}, {value}); }
+  ValueId cast(ValueId x, DType to) {
+    return node("Cast", {x}, {int_attribute("to", static_cast<int64_t>(to))});
+  }
   /// With random weights of this shape, and a bias.
   ValueId conv(ValueId x, const Shape& shape, std::vector<Attribute> attributes = {},
                std::string name = {}) {
@@ -37,6 +44,16 @@ class Net : public ModelBuilder {
 
 inline Attribute padded(int64_t by) { return ints_attribute("pads", {by, by, by, by}); }
 inline Attribute strided(int64_t by) { return ints_attribute("strides", {by, by}); }
+inline Attribute on_axis(int64_t axis) { return int_attribute("axis", axis); }
+
+/// `length` different steps over a tensor of `elements`.
+inline Net chain(int length, int64_t elements) {
+  Net net;
+  ValueId x = net.random({elements});
+  for (int i = 0; i < length; ++i) x = net.node("Mul", {x, net.scalar(1.5F + i)});
+  net.output(x);
+  return net;
+}
 
 /// The layers of ResNet and MobileNetV2, small: a stem, a residual block, an inverted one, a head.
 inline Net small_cnn() {
@@ -79,7 +96,7 @@ class Vulkan : public ::testing::Test {
   Vulkan() { reset_stand_in(); }
   /// Closes the device first, which is when validation reports leaks.
   void TearDown() override {
-    host_.reset();
+    close();
     if (expects_silence) {
       EXPECT_EQ(log.text, "");
     }
@@ -93,7 +110,11 @@ class Vulkan : public ::testing::Test {
     }
     return *host_;
   }
+  /// The next use opens a new host, and so a new device.
+  void close() { host_.reset(); }
   void set(const std::string& option) { options.set.push_back("vulkan." + option); }
+  /// Tests take a GPU if there is one, but for those that fake or count what depends on the driver.
+  void use_lavapipe() { set("device=llvmpipe"); }
   Result<Module> load(const Net& net) { return Module::load(host(), net.program()); }
   Result<std::vector<Tensor>> run(const Net& net) {
     const Result<Module> module = load(net);
@@ -101,9 +122,11 @@ class Vulkan : public ::testing::Test {
     return module->run(net.inputs);
   }
 
+  static Module on_portable(const Net& net) {
+    return Module::load(Host::open({.use = {"portable"}}).get(), net.program()).get();
+  }
   static std::vector<Tensor> reference(const Net& net) {
-    const Host portable = Host::open({.use = {"portable"}}).get();
-    return Module::load(portable, net.program()).get().run(net.inputs).get();
+    return on_portable(net).run(net.inputs).get();
   }
 
   void expect_same_answer(const Net& net, double tolerance = 1e-4) {
@@ -116,10 +139,10 @@ class Vulkan : public ::testing::Test {
   }
 
   /// With no fallback, a right answer is one that the device computed.
-  HostOptions options = {
-      .use = {"vulkan"},
-      .fallback = false,
-      .set = {"vulkan.allow_software=true", "vulkan.validation=true", "vulkan.deadline_ms=500000"}};
+  HostOptions options = {.use = {"vulkan"},
+                         .fallback = false,
+                         .set = {"vulkan.allow_software=true", "vulkan.validation=true",
+                                 "vulkan.deadline_ms=500000", "vulkan.pipeline_cache=off"}};
   CapturedLog log;
   bool expects_silence = true;
 

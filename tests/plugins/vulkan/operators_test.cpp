@@ -97,7 +97,7 @@ TEST_F(Vulkan, NansAndInfinitiesStayInTheirPlaces) {
   const std::vector<float> edges = {NAN, kInf, -kInf, 0, -2, 3, 0.5, -1, 1, 1e-3, -20, 20};
   const ValueId x = net.given(Tensor::copy({12}, edges).get());
   for (const char* op : {"Relu", "LeakyRelu", "Elu", "Sigmoid", "HardSigmoid", "Tanh", "Softplus",
-                         "Erf", "Exp", "Log", "Sqrt", "Reciprocal", "Floor"}) {
+                         "Erf", "Exp", "Log", "Sqrt", "Reciprocal", "Floor", "Swish"}) {
     net.output(net.node(op, {x}));
   }
   const ValueId exponents = net.constant<float>({6, 1}, {0, 1, 2, 3, -1, 0.5});
@@ -147,6 +147,39 @@ TEST_F(Vulkan, AttentionWithSharedHeadsAndMasks) {
   expect_same_answer(net);
 }
 
+TEST_F(Vulkan, AttentionOverSeveralBlocksOfKeysOnAGpu) {
+  stand_in().looks_discrete = stand_in().least_limits = true;
+  Net net;
+  const ValueId k = net.random({1, 2, 150, 10});
+  net.output(net.node("Attention", {net.random({1, 2, 150, 10}), k, net.random({1, 2, 150, 70})},
+                      {int_attribute("is_causal", 1)}));
+  expect_same_answer(net);
+}
+
+TEST_F(Vulkan, IntegersOf64BitsAreExact) {
+  constexpr int64_t kLarge = (int64_t{1} << 53) + 1;
+  Net net;
+  const ValueId x = net.given<int64_t>({5}, {kLarge, -kLarge, 7, -7, 0xffffffff});
+  const ValueId y = net.given<int64_t>({5}, {3, kLarge - 2, -2, 2, 1});
+  for (const char* op : {"Add", "Mul", "Div", "Mod", "Greater"}) net.output(net.node(op, {x, y}));
+  net.output(net.cast(x, DType::Int8));
+  expect_same_answer(net);
+}
+
+TEST_F(Vulkan, AnIndexOutOfRangeFailsOnlyItsOwnRun) {
+  Net net;
+  net.output(
+      net.node("Gather", {net.weights({5, 8}), net.given<int64_t>({2}, {4, -5})}, {}, "words"));
+  const Module module = load(net).get();
+  for (const int64_t index : {int64_t{5}, int64_t{-6}, int64_t{1} << 32}) {
+    const std::vector<Tensor> bad = {Tensor::copy<int64_t>({2}, {0, index}).get()};
+    EXPECT_THAT(failure_of(module.run(bad)),
+                HasSubstr("Gather words: index " + std::to_string(index) +
+                          " is out of range for an axis of size 5"));
+  }
+  EXPECT_TRUE(same_answer(module.run(net.inputs).get()[0], reference(net)[0]));
+}
+
 TEST_F(Vulkan, MovementBetweenLayouts) {
   Net net;
   const ValueId image = net.conv(net.random({2, 4, 5, 6}), {8, 4, 1, 1});
@@ -161,6 +194,14 @@ TEST_F(Vulkan, MovementBetweenLayouts) {
       net.node("Gather", {image, net.constant<int64_t>({}, {-2})}, {int_attribute("axis", 2)}));
   net.output(net.node("Pad", {image, net.ints({0, 0, 1, 2, 0, 0, 3, 0}), net.scalar(7)}));
   net.output(net.node("Expand", {halves[0], net.ints({2, 1, 1, 1, 1})}));
+  expect_same_answer(net);
+}
+
+TEST_F(Vulkan, AnEmptySliceStaysInItsRegion) {
+  Net net;
+  const ValueId x = net.node("Neg", {net.random({3, 8})});
+  const ValueId rest = net.node("Slice", {x, net.ints({8}), net.ints({99}), net.ints({1})});
+  net.output(net.node("Concat", {x, rest, x}, {on_axis(1)})).output(rest);
   expect_same_answer(net);
 }
 
@@ -187,17 +228,27 @@ TEST_F(Vulkan, ProductsOfEverySizeOnAGpu) {
   EXPECT_GE(stand_in().pipelines, 7);
 }
 
+TEST_F(Vulkan, Float16IsRoundedOnlyByACastAndAtTheBorder) {
+  Net net;
+  const ValueId x = net.cast(net.given<float>({4}, {1 + 0x1p-12, 3, 300, -6e4}), DType::Float16);
+  const ValueId square = net.node("Mul", {x, x});
+  net.output(net.cast(net.node("Div", {square, x}), DType::Float32));
+  EXPECT_THAT(elements_of(run(net).get()[0]), ::testing::ElementsAre(1, 3, 300, -6e4));
+}
+
 TEST_F(Vulkan, HalfPrecisionKeepsFiniteValuesFinite) {
   set("precision=fp16");
   Net net;
   const std::vector<float> values = {1, -3e38, 65504, 1 + 0x1p-11, 1 + 0x3p-11, 0x3p-25, kInf, 3e4};
   const ValueId x = net.given(Tensor::copy({8}, values).get());
-  net.output(net.node("Neg", {x})).output(net.node("Add", {x, x}));
+  // The region's own inputs and outputs stay float32.
+  net.output(net.node("Abs", {net.node("Neg", {x})}));
+  net.output(net.node("Neg", {net.node("Add", {x, x})}));
   const Result<std::vector<Tensor>> outputs = run(net);
   ASSERT_OK(outputs);
   EXPECT_THAT(elements_of(outputs.get()[0]),
-              ::testing::ElementsAre(-1, 65504, -65504, -1, -1 - 0x1p-9, -0x1p-23, -kInf, -3e4));
-  EXPECT_EQ(elements_of(outputs.get()[1])[2], 65504);
+              ::testing::ElementsAre(1, 65504, 65504, 1, 1 + 0x1p-9, 0x1p-23, kInf, 3e4));
+  EXPECT_EQ(elements_of(outputs.get()[1])[2], -65504);
 }
 
 TEST_F(Vulkan, DeclinesWhatItHasNoKernelFor) {

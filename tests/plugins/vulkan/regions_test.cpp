@@ -7,15 +7,6 @@
 namespace tenon::test {
 namespace {
 
-/// `length` different steps over a tensor of `elements`.
-Net chain(int length, int64_t elements) {
-  Net net;
-  ValueId x = net.random({elements});
-  for (int i = 0; i < length; ++i) x = net.node("Mul", {x, net.scalar(1.5F + i)});
-  net.output(x);
-  return net;
-}
-
 TEST_F(Vulkan, ANetworkIsOneSubmissionWithNoAllocationOrRecording) {
   for (const Net& net : {small_cnn(), small_encoder()}) {
     const Module module = load(net).get();
@@ -45,15 +36,8 @@ TEST_F(Vulkan, NetworksRunInHalfPrecision) {
   expect_same_answer(small_encoder(), 1e-2);
 }
 
-TEST_F(Vulkan, HalfPrecisionGivesWayWhereTheDeviceLacksIt) {
-  stand_in().lacks_fp16 = true;
-  expects_silence = false;
-  set("precision=fp16");
-  expect_same_answer(chain(2, 64), 1e-6);
-  EXPECT_THAT(log.text, HasSubstr("has no 16-bit storage, so precision stays fp32"));
-}
-
 TEST_F(Vulkan, WeightsAreUploadedOnceForAllShapes) {
+  use_lavapipe();
   constexpr uint64_t kWeightBytes = 256 * 256 * sizeof(float);
   Net net;
   net.output(net.node("Gemm", {net.input("x", {-1, 256}), net.weights({256, 256})},
@@ -68,7 +52,55 @@ TEST_F(Vulkan, WeightsAreUploadedOnceForAllShapes) {
   EXPECT_EQ(stand_in().pipelines, 1);
 }
 
+TEST_F(Vulkan, NewShapesAreNotPlacedAgain) {
+  Net net;
+  const ValueId x = net.input("x", {-1, -1, 16});
+  const ValueId attended =
+      net.node("Attention", {net.linear(x, 16, 16), x, x},
+               {int_attribute("q_num_heads", 2), int_attribute("kv_num_heads", 2)});
+  net.output(net.node("LayerNormalization", {attended, net.weights({16})}));
+  const Module module = load(net).get();
+  const auto traced_run = [&](const Shape& shape) {
+    net.inputs = {random_tensor(shape)};
+    const Tensor expected = reference(net)[0];
+    host().start_trace();
+    EXPECT_TRUE(same_answer(module.run(net.inputs).get()[0], expected));
+    return host().stop_trace();
+  };
+  EXPECT_THAT(traced_run({2, 9, 16}), HasSubstr("\"plan\""));
+  for (const Shape& shape : {Shape{3, 11, 16}, Shape{2, 40, 16}, Shape{2, 9, 16}}) {
+    EXPECT_THAT(traced_run(shape), ::testing::Not(HasSubstr("\"plan\"")));
+  }
+}
+
+TEST_F(Vulkan, AShapePastTheDevicesLimitsRunsElsewhereAndLaterOnesComeBack) {
+  use_lavapipe();
+  stand_in().max_storage_range = 4096;
+  expects_silence = false;
+  options.fallback = true;
+  Net net;
+  net.output(net.node("Neg", {net.input("x", {-1})}));
+  const Module module = load(net).get();
+  for (const int64_t size : {64, 2000, 0, 128}) {
+    net.inputs = {random_tensor({size})};
+    EXPECT_TRUE(same_answer(module.run(net.inputs).get()[0], reference(net)[0]));
+  }
+  EXPECT_EQ(stand_in().submissions, 2);
+  EXPECT_THAT(log.text, HasSubstr("past the device's maxStorageBufferRange (4096 bytes); running"));
+}
+
+TEST_F(Vulkan, AttentionHoldsNoScoreMatrix) {
+  use_lavapipe();
+  constexpr int64_t kTokens = 1024;
+  Net net;
+  const ValueId x = net.random({1, 1, kTokens, 8});
+  net.output(net.node("Attention", {x, x, net.random({1, 1, kTokens, 8})}));
+  expect_same_answer(net);
+  EXPECT_LT(stand_in().allocated_bytes, kTokens * kTokens * sizeof(float) / 8);
+}
+
 TEST_F(Vulkan, IntermediatesShareMemory) {
+  use_lavapipe();
   constexpr uint64_t kTensorBytes = 1 << 16;
   expect_same_answer(chain(12, kTensorBytes / sizeof(float)));
   EXPECT_EQ(stand_in().dispatches, 12);
@@ -150,7 +182,7 @@ TEST_F(Vulkan, ALostDeviceIsAnError) {
 TEST_F(Vulkan, AWaitPastItsDeadlineIsAnError) {
   expects_silence = false;
   set("deadline_ms=1");
-  set("device=llvmpipe");  // which needs about a hundred times as long
+  use_lavapipe();  // which needs about a hundred times as long
   const Net net = chain(4, 1 << 21);
   EXPECT_THAT(failure_of(run(net)) + log.text, HasSubstr("did not finish within deadline_ms (1)"));
 }

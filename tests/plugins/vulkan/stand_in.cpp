@@ -1,26 +1,50 @@
 #include "stand_in.hpp"
 
 #include <dlfcn.h>
-#define VK_NO_PROTOTYPES
-#include <vulkan/vulkan_core.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <optional>
-#include <string_view>
+#include <vector>
+
+#include "stand_in_parts.hpp"
 
 namespace tenon::test {
 namespace {
 
 std::optional<StandIn> state(std::in_place);
 
-/// The real function that `replacement` stands for.
-template <auto replacement>
-decltype(replacement) real = nullptr;
+/// Twins share a handle, so they differ only by the order in which they are asked about.
+std::atomic<uint32_t> twins_described = 0;
+
+bool is_set(const char* variable) { return std::getenv(variable) != nullptr; }
 
 VkResult list_devices(VkInstance instance, uint32_t* count, VkPhysicalDevice* devices) {
-  if (std::getenv(kHideDevices) == nullptr) return real<list_devices>(instance, count, devices);
-  *count = 0;
+  if (!is_set(kHideDevices) && !is_set(kShowTwins)) {
+    return real<list_devices>(instance, count, devices);
+  }
+  if (devices != nullptr) {
+    *count = 1;
+    real<list_devices>(instance, count, devices);
+    devices[1] = devices[0];
+  }
+  *count = is_set(kShowTwins) ? 2 : 0;
+  return VK_SUCCESS;
+}
+
+VkResult list_extensions(VkPhysicalDevice device, const char* layer, uint32_t* count,
+                         VkExtensionProperties* extensions) {
+  uint32_t own = 0;
+  real<list_extensions>(device, layer, &own, nullptr);
+  std::vector<VkExtensionProperties> all(own);
+  real<list_extensions>(device, layer, &own, all.data());
+  std::erase_if(all, [](const VkExtensionProperties& each) {
+    return state->lacks_float_controls &&
+           each.extensionName == std::string_view(VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME);
+  });
+  if (is_set(kShowTwins)) all.push_back({VK_EXT_PCI_BUS_INFO_EXTENSION_NAME, 2});
+  *count = all.size();
+  if (extensions != nullptr) std::ranges::copy(all, extensions);
   return VK_SUCCESS;
 }
 
@@ -28,6 +52,10 @@ void get_properties(VkPhysicalDevice device, VkPhysicalDeviceProperties* propert
   real<get_properties>(device, properties);
   VkPhysicalDeviceLimits& limits = properties->limits;
   if (state->looks_discrete) properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+  if (is_set(kLookIntegrated)) properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
+  if (state->max_allocation_count != 0) {
+    limits.maxMemoryAllocationCount = state->max_allocation_count;
+  }
   if (state->max_storage_range != 0) limits.maxStorageBufferRange = state->max_storage_range;
   if (state->max_groups != 0) limits.maxComputeWorkGroupCount[0] = state->max_groups;
   if (state->least_limits) {
@@ -36,32 +64,57 @@ void get_properties(VkPhysicalDevice device, VkPhysicalDeviceProperties* propert
   }
 }
 
-// The plugin chains exactly one struct to each of these two queries.
 void get_more_properties(VkPhysicalDevice device, VkPhysicalDeviceProperties2* properties) {
   real<get_more_properties>(device, properties);
-  auto* more = static_cast<VkPhysicalDeviceMaintenance3Properties*>(properties->pNext);
-  if (state->max_allocation != 0) more->maxMemoryAllocationSize = state->max_allocation;
+  const uint32_t twin = is_set(kShowTwins) ? 1 + (twins_described++ % 2) : 0;
+  for (void* more = properties->pNext; more != nullptr;
+       more = static_cast<VkBaseOutStructure*>(more)->pNext) {
+    const VkStructureType type = static_cast<VkBaseOutStructure*>(more)->sType;
+    if (type == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES) {
+      auto* limits = static_cast<VkPhysicalDeviceMaintenance3Properties*>(more);
+      if (state->max_allocation != 0) limits->maxMemoryAllocationSize = state->max_allocation;
+    } else if (type == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ID_PROPERTIES && twin != 0) {
+      std::ranges::fill(static_cast<VkPhysicalDeviceIDProperties*>(more)->deviceUUID, 0xa0 + twin);
+    } else if (type == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT && twin != 0) {
+      static_cast<VkPhysicalDevicePCIBusInfoPropertiesEXT*>(more)->pciBus = twin;
+    }
+  }
 }
 
-void get_features(VkPhysicalDevice device, VkPhysicalDeviceFeatures2* features) {
-  real<get_features>(device, features);
-  auto* storage = static_cast<VkPhysicalDevice16BitStorageFeatures*>(features->pNext);
-  if (state->lacks_fp16) storage->storageBuffer16BitAccess = VK_FALSE;
+// The added family is the first under another number.
+void list_families(VkPhysicalDevice device, uint32_t* count, VkQueueFamilyProperties* families) {
+  if (!state->has_compute_family) return real<list_families>(device, count, families);
+  if (families != nullptr) {
+    *count = 1;
+    real<list_families>(device, count, families);
+    families[1] = families[0];
+    families[1].queueFlags &= ~VK_QUEUE_GRAPHICS_BIT;
+  }
+  *count = 2;
 }
 
-VkResult allocate(VkDevice device, const VkMemoryAllocateInfo* info,
-                  const VkAllocationCallbacks* callbacks, VkDeviceMemory* memory) {
-  ++state->allocations;
-  state->allocated_bytes += info->allocationSize;
-  state->largest_allocation = std::max(state->largest_allocation.load(), info->allocationSize);
-  return real<allocate>(device, info, callbacks, memory);
+uint32_t real_family(uint32_t family) { return state->has_compute_family ? 0 : family; }
+
+VkResult open_device(VkPhysicalDevice physical, const VkDeviceCreateInfo* info,
+                     const VkAllocationCallbacks* callbacks, VkDevice* device) {
+  VkDeviceQueueCreateInfo queue = *info->pQueueCreateInfos;
+  queue.queueFamilyIndex = real_family(queue.queueFamilyIndex);
+  VkDeviceCreateInfo changed = *info;
+  changed.pQueueCreateInfos = &queue;
+  return real<open_device>(physical, &changed, callbacks, device);
 }
 
-VkResult compile(VkDevice device, VkPipelineCache cache, uint32_t count,
-                 const VkComputePipelineCreateInfo* infos, const VkAllocationCallbacks* callbacks,
-                 VkPipeline* pipelines) {
-  ++state->pipelines;
-  return real<compile>(device, cache, count, infos, callbacks, pipelines);
+void get_queue(VkDevice device, uint32_t family, uint32_t index, VkQueue* queue) {
+  state->queue_family = family;
+  real<get_queue>(device, real_family(family), index, queue);
+}
+
+VkResult make_pool(VkDevice device, const VkCommandPoolCreateInfo* info,
+                   const VkAllocationCallbacks* callbacks, VkCommandPool* pool) {
+  if (info->queueFamilyIndex != state->queue_family) return VK_ERROR_UNKNOWN;
+  VkCommandPoolCreateInfo changed = *info;
+  changed.queueFamilyIndex = real_family(info->queueFamilyIndex);
+  return real<make_pool>(device, &changed, callbacks, pool);
 }
 
 VkResult begin_recording(VkCommandBuffer commands, const VkCommandBufferBeginInfo* info) {
@@ -91,8 +144,9 @@ void barrier(VkCommandBuffer commands, VkPipelineStageFlags before, VkPipelineSt
 }
 
 VkResult submit(VkQueue queue, uint32_t count, const VkSubmitInfo* infos, VkFence fence) {
-  ++state->submissions;
-  return real<submit>(queue, count, infos, fence);
+  const bool is_killed = ++state->submissions == state->killed_submission;
+  if (state->on_submission) state->on_submission();
+  return real<submit>(queue, is_killed ? 0 : count, infos, fence);
 }
 
 VkResult wait(VkDevice device, uint32_t count, const VkFence* fences, VkBool32 all,
@@ -102,26 +156,22 @@ VkResult wait(VkDevice device, uint32_t count, const VkFence* fences, VkBool32 a
   return state->loses_device ? VK_ERROR_DEVICE_LOST : result;
 }
 
-template <auto replacement>
-PFN_vkVoidFunction replace(PFN_vkVoidFunction found) {
-  real<replacement> = reinterpret_cast<decltype(replacement)>(found);
-  return reinterpret_cast<PFN_vkVoidFunction>(replacement);
-}
-
 PFN_vkVoidFunction replaced(std::string_view name, PFN_vkVoidFunction found) {
   if (name == "vkEnumeratePhysicalDevices") return replace<list_devices>(found);
   if (name == "vkGetPhysicalDeviceProperties") return replace<get_properties>(found);
   if (name == "vkGetPhysicalDeviceProperties2") return replace<get_more_properties>(found);
-  if (name == "vkGetPhysicalDeviceFeatures2") return replace<get_features>(found);
-  if (name == "vkAllocateMemory") return replace<allocate>(found);
-  if (name == "vkCreateComputePipelines") return replace<compile>(found);
+  if (name == "vkEnumerateDeviceExtensionProperties") return replace<list_extensions>(found);
+  if (name == "vkGetPhysicalDeviceQueueFamilyProperties") return replace<list_families>(found);
+  if (name == "vkCreateDevice") return replace<open_device>(found);
+  if (name == "vkGetDeviceQueue") return replace<get_queue>(found);
+  if (name == "vkCreateCommandPool") return replace<make_pool>(found);
   if (name == "vkBeginCommandBuffer") return replace<begin_recording>(found);
   if (name == "vkCmdDispatch") return replace<dispatch>(found);
   if (name == "vkCmdCopyBuffer") return replace<copy>(found);
   if (name == "vkCmdPipelineBarrier") return replace<barrier>(found);
   if (name == "vkQueueSubmit") return replace<submit>(found);
   if (name == "vkWaitForFences") return replace<wait>(found);
-  return found;
+  return replaced_for_memory(name, replaced_for_pipelines(name, found));
 }
 
 }  // namespace
