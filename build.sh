@@ -190,6 +190,46 @@ job_models() {
   "$python" tests/models/check.py --tenon build/bin/tenon "$@"
 }
 
+## gpu [ID.KEY=VALUE...]
+##                   Check and profile the vulkan backend on this machine's GPU, with no network
+job_gpu() {
+  local flags=("${@/#/--set=}") failed=()
+  say "Building"
+  configure_tenon -DTENON_BUILD_TESTS=ON \
+    ${TENON_ONNX_TESTS:+"-DTENON_ONNX_TESTS=$(realpath "$TENON_ONNX_TESTS")"}
+  cmake --build build --parallel "$(nproc)" --target vulkan_tests
+  say "Looking for the device"
+  build/bin/tenon backends "${flags[@]}"
+  build/bin/tenon explain packaging/demo/digits.onnx --brief --use vulkan "${flags[@]}"
+  say "Running the backend's tests and ONNX's cases under validation"
+  ctest --test-dir build --label-regex vulkan --output-on-failure --no-tests=error || failed+=(tests)
+  say "Running the plugin check under validation"
+  build/bin/tenon plugin check build/lib/tenon/plugins/vulkan.json --save-dir build/gpu/cases \
+    --set vulkan.validation=true "${flags[@]}" || failed+=("plugin check")
+  say "Checking and profiling whole models; the profiles go in build/gpu"
+  python3 tests/gpu/whole_models.py "${flags[@]}" || failed+=(models)
+  ((${#failed[@]} == 0)) || fail "these failed: ${failed[*]}"
+}
+
+## gpu-models        Install the packages and export the models that `gpu` uses
+job_gpu_models() {
+  install_packages build test python
+  use_python models tests/models/requirements.txt
+  "$python" tests/gpu/kinds.py >/dev/null
+}
+
+## bench-gpu [ARG...]
+##                   Time the vulkan backend beside ncnn and ONNX Runtime's WebGPU provider
+job_bench_gpu() {
+  install_packages build python
+  build_tenon
+  use_python bench-gpu tests/models/requirements.txt tests/benchmarks/vulkan/requirements.txt
+  local folders
+  folders=$("$python" tests/models/export.py resnet18 mobilenetv2 yolo)
+  mapfile -t folders <<<"$folders"
+  "$python" tests/benchmarks/vulkan/against_peers.py "$@" "${folders[@]}"
+}
+
 ## bench [ARG...]    Time Tenon beside ONNX Runtime and OpenVINO; --help lists the sections
 job_bench() {
   if [[ ${1:-} != language ]]; then benchmark bench.py "$@"; fi
