@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "partition/near_miss.hpp"
 
 namespace tenon {
 namespace {
@@ -28,7 +29,12 @@ class OccurrenceFinder {
  public:
   OccurrenceFinder(const Graph& graph, const Links& links, const PatternSet& patterns,
                    const std::vector<uint8_t>& offered, Reasons* reasons)
-      : graph_(graph), links_(links), patterns_(patterns), offered_(offered), reasons_(reasons) {}
+      : graph_(graph), links_(links), patterns_(patterns), offered_(offered), reasons_(reasons) {
+    if (reasons != nullptr) misses_.emplace(graph, links, patterns);
+  }
+
+  /// Set if reasons are wanted.
+  const NearMisses& misses() const { return *misses_; }
 
   // Best first. Ties go to the earlier root, then to the earlier pattern.
   std::vector<Occurrence> find_all() {
@@ -86,7 +92,10 @@ class OccurrenceFinder {
     const Term& term = pattern_->terms[goal.term];
     if (term.name == kNone) return meet_term(term, goal);
     const Binding before = bindings_[term.name];
-    if (before.value != kNone && before.value != goal.value) return;
+    if (before.value != kNone && before.value != goal.value) {
+      if (misses_) note_miss(misses_->two_values(index_, term, before.value, goal.value));
+      return;
+    }
     bindings_[term.name].value = goal.value;
     meet_term(term, goal);
     bindings_[term.name] = before;
@@ -101,14 +110,17 @@ class OccurrenceFinder {
   void meet_operand(const Term& term, const Goal& goal) {
     if (goal.reader == kNone) return;  // every node of the pattern is absent
     if (goal.value == kNone) {
-      if (term.optional) solve();
+      if (term.optional) return solve();
+      if (misses_) note_miss(misses_->missing_operand(index_, term, goal.reader));
       return;
     }
     if (term.constant && !graph_.value(goal.value).constant) {
-      if (reasons_ == nullptr) return;
-      return reasons_->note(goal.reader, Reasons::Rank::Operand,
-                            formatted("{} needs {} to be a constant", patterns_.full_name(index_),
-                                      in_quotes(graph_.value(goal.value).name)));
+      if (!misses_) return;
+      // It is the reason only if the rest fits.
+      const ValueId before = std::exchange(not_constant_, goal.value);
+      solve();
+      not_constant_ = before;
+      return;
     }
     if (term.name == kNone) return solve();
     bindings_[term.name].captured = true;
@@ -118,12 +130,12 @@ class OccurrenceFinder {
   }
 
   void meet_node(const Term& term, const Goal& goal) {
-    if (goal.node == kNone || offered_[goal.node] == 0) return;
-    const Node& node = graph_.node(goal.node);
-    const auto fits = [&](const OperatorName& name) { return name.matches(node); };
-    if (std::ranges::none_of(term.operators, fits) || std::ranges::count(nodes_, goal.node) > 0) {
+    if (goal.node == kNone || offered_[goal.node] == 0 || !term.fits(graph_.node(goal.node))) {
+      if (misses_ && !term.optional && goal.reader != kNone) note_wrong_node(term, goal);
       return;
     }
+    const Node& node = graph_.node(goal.node);
+    if (std::ranges::count(nodes_, goal.node) > 0) return;
     if (term.commutative && node.inputs.size() != 2) return;
     Binding unnamed;
     Binding& bound = term.name == kNone ? unnamed : bindings_[term.name];
@@ -149,6 +161,11 @@ class OccurrenceFinder {
   }
 
   void finish() {
+    if (not_constant_ != kNone) {
+      return note_all(Reasons::Rank::Operand,
+                      formatted("{} needs {} to be a constant", patterns_.full_name(index_),
+                                in_quotes(graph_.value(not_constant_).name)));
+    }
     if (!has_allowed_type() || !keeps_inner_values()) return;
     found_.push_back(
         {pattern_->spec.priority, nodes_.size(), index_, node_pool_.size(), binding_pool_.size()});
@@ -185,11 +202,7 @@ class OccurrenceFinder {
       for (const ValueId id : graph_.node(nodes_[i]).outputs) {
         const auto expected = std::exchange(spelled_out, 0);
         if (id == kNone || (links_.uses[id] == expected && graph_.value(id).is_static())) continue;
-        if (reasons_ != nullptr) {
-          note_all(Reasons::Rank::Fusion,
-                   formatted("{} would hide {}, which is needed outside the match",
-                             patterns_.full_name(index_), in_quotes(graph_.value(id).name)));
-        }
+        if (misses_) note_all(Reasons::Rank::Fusion, misses_->hidden_value(index_, id, nodes_));
         return false;
       }
     }
@@ -200,11 +213,27 @@ class OccurrenceFinder {
     for (const NodeId id : nodes_) reasons_->note(id, rank, text);
   }
 
+  // `near` is a node that fits the pattern too, though not in its place.
+  void note_miss(const std::string& text, NodeId near = kNone) {
+    const size_t fitted = nodes_.size() + (near == kNone ? 0 : 1);
+    for (const NodeId id : nodes_) reasons_->note_miss(id, fitted, text);
+    if (near != kNone) reasons_->note_miss(near, fitted, text);
+  }
+
+  void note_wrong_node(const Term& term, const Goal& goal) {
+    if (goal.node != kNone && term.fits(graph_.node(goal.node))) {
+      return note_miss(misses_->taken_elsewhere(index_, goal.node), goal.node);
+    }
+    const NearMisses::Miss miss = misses_->wrong_source(index_, term, goal.value, goal.reader);
+    note_miss(miss.text, miss.beyond);
+  }
+
   const Graph& graph_;
   const Links& links_;
   const PatternSet& patterns_;
   const std::vector<uint8_t>& offered_;
   Reasons* reasons_;
+  std::optional<NearMisses> misses_;
 
   size_t index_ = 0;
   const Pattern* pattern_ = nullptr;
@@ -213,6 +242,7 @@ class OccurrenceFinder {
   std::vector<NodeId> readers_;
   std::vector<Binding> bindings_;
   std::vector<int> named_reads_;
+  ValueId not_constant_ = kNone;
 
   std::vector<Occurrence> found_;
   std::vector<NodeId> node_pool_;
@@ -262,6 +292,12 @@ class MatchTaker {
     } else {
       for (const Occurrence& found : untried) check(found);
     }
+    for (size_t i = 0; reasons_ != nullptr && i < links_.order.size(); ++i) {
+      const NodeId id = links_.order[i];
+      if (offered_[id] != 0 && reasons_->rank(id) == Reasons::Rank::None) {
+        finder_.misses().explain_from_below(id, *reasons_);
+      }
+    }
     return std::move(taken_);
   }
 
@@ -269,7 +305,14 @@ class MatchTaker {
   bool is_lost() const { return may_ask_ && !may_ask_(); }
 
   bool is_offered(const Occurrence& found) const {
-    return std::ranges::all_of(finder_.nodes_of(found), [&](NodeId id) { return offered_[id]; });
+    const std::span<const NodeId> nodes = finder_.nodes_of(found);
+    const auto gone = std::ranges::find_if(nodes, [&](NodeId id) { return offered_[id] == 0; });
+    if (gone == nodes.end()) return true;
+    for (const NodeId id : nodes) {
+      if (reasons_ == nullptr || offered_[id] == 0) continue;
+      reasons_->note_miss(id, nodes.size(), finder_.misses().taken_elsewhere(found.pattern, *gone));
+    }
+    return false;
   }
 
   void settle(Match match, const Refusal& refusal) {
@@ -352,12 +395,25 @@ void Links::index(const Graph& graph) {
 }
 
 void Reasons::note(NodeId node, Rank rank, const std::string& text) {
-  auto& held = notes_[node];
-  if (rank >= held.first) held = {rank, text};
+  Note& held = notes_[node];
+  if (rank >= held.rank) held = {rank, 0, text};
+}
+
+void Reasons::note_miss(NodeId node, size_t fitted, const std::string& text) {
+  Note& held = notes_[node];
+  if (held.rank <= Rank::Form && fitted > held.fitted) held = {Rank::Form, fitted, text};
+}
+
+bool Reasons::share(NodeId from, NodeId to) {
+  if (!notes_.contains(from)) return false;
+  const Note shared = notes_.at(from);
+  if (shared.rank == Rank::Form) note_miss(to, shared.fitted, shared.text);
+  if (shared.rank > Rank::Form) note(to, shared.rank, shared.text);
+  return true;
 }
 
 std::string Reasons::why_left(const Graph& graph, NodeId node, const PatternSet& patterns) const {
-  if (const auto found = notes_.find(node); found != notes_.end()) return found->second.second;
+  if (const auto found = notes_.find(node); found != notes_.end()) return found->second.text;
   const Node& left = graph.node(node);
   std::vector<std::string> names;
   for (const size_t index : patterns.mentioning(left)) names.push_back(patterns.full_name(index));

@@ -33,17 +33,25 @@ struct BackendMatcher {
 /// The most telling reason, for each node, why a backend did not take it.
 class Reasons {
  public:
-  enum class Rank { None, Operand, Fusion, Type, Check };
+  enum class Rank { None, Form, Operand, Fusion, Type, Check };
 
   /// Replaces one of the same rank or lower: smaller matches are tried later and say more.
   void note(NodeId node, Rank rank, const std::string& text);
-  Rank rank(NodeId node) const {
-    return notes_.contains(node) ? notes_.at(node).first : Rank::None;
-  }
+  /// Of the rank Form: the one with the most nodes that did fit stays, and then the first.
+  void note_miss(NodeId node, size_t fitted, const std::string& text);
+  /// Gives a node the reason of another. False if that has none.
+  bool share(NodeId from, NodeId to);
+  Rank rank(NodeId node) const { return notes_.contains(node) ? notes_.at(node).rank : Rank::None; }
   std::string why_left(const Graph& graph, NodeId node, const PatternSet& patterns) const;
 
  private:
-  std::unordered_map<NodeId, std::pair<Rank, std::string>> notes_;
+  struct Note {
+    Rank rank = Rank::None;
+    size_t fitted = 0;
+    std::string text;
+  };
+
+  std::unordered_map<NodeId, Note> notes_;
 };
 
 /// The matches that the backend accepts among the nodes that are `offered` (by node id). Those that

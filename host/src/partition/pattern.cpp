@@ -199,6 +199,10 @@ bool OperatorName::matches(const Node& node) const {
   return version != 0 ? node.version == version : !domain.empty() || node.version <= kOpset;
 }
 
+bool Term::fits(const Node& node) const {
+  return std::ranges::any_of(operators, [&](const auto& each) { return each.matches(node); });
+}
+
 Result<Pattern> parse_pattern(PatternSpec spec) {
   return guarded([&]() -> Result<Pattern> {
     Pattern pattern = {std::move(spec)};
@@ -273,10 +277,7 @@ std::span<const size_t> PatternSet::rooted_at(const std::string& op) const {
 
 std::vector<size_t> PatternSet::mentioning(const Node& node) const {
   const auto found = look_up(by_any_, node.op);
-  const auto fits = [&](const Term& term) {
-    return std::ranges::any_of(term.operators,
-                               [&](const auto& name) { return name.matches(node); });
-  };
+  const auto fits = [&](const Term& term) { return term.fits(node); };
   std::vector<size_t> indices(found.begin(), found.end());
   std::erase_if(indices, [&](size_t i) { return std::ranges::none_of(patterns_[i].terms, fits); });
   return indices;

@@ -32,6 +32,8 @@ struct Term {
   bool constant = false;
 
   bool is_node() const { return !operators.empty(); }
+  /// Whether the node has one of its operators.
+  bool fits(const Node& node) const;
 };
 
 struct Pattern {

@@ -28,7 +28,57 @@ TEST_F(Matching, BracesMatchEitherOrderAndParenthesesOne) {
   model.output(op("Add", {y, op("Neg", {x})}));
   EXPECT_EQ(regions("p 0 Add(Neg(a), b)", "p 0 Add{Neg(a), b}"), "beta[Neg+Add]");
   EXPECT_EQ(captures(), "a=x b=y");
-  EXPECT_EQ(reason_for("Add"), "it and its neighbours do not fit alpha.p");
+  EXPECT_EQ(reason_for("Add"),
+            "alpha.p needs input 0 of Add to come from Neg, but it is an input of the graph");
+}
+
+TEST_F(Matching, AnOperatorInBetweenIsNamedOnBothSides) {
+  model.output(op("Relu", {op("Tanh", {op("Abs", {op("Mul", {x, y})})})}));
+  regions("p 0 Relu(Mul)");
+  const char* why =
+      "alpha.p needs input 0 of Relu to come from Mul, but Abs and Tanh lie in between";
+  EXPECT_EQ(reason_for("Relu"), why);
+  EXPECT_EQ(reason_for("Mul"), why);
+  EXPECT_EQ(reason_for("Abs"), "no pattern for Abs");
+}
+
+TEST_F(Matching, AnInnerNodeIsToldWhatShouldFollowIt) {
+  model.output(op("Tanh", {op("Neg", {op("Mul", {x, y})})})).output(op("Sub", {x, y}));
+  regions("p 0 Relu(Abs?(Neg(Mul))); q 0 Relu(Sub)");
+  EXPECT_EQ(reason_for("Mul"),
+            "alpha.p needs Neg to be followed by Relu, but it is followed by Tanh");
+  EXPECT_EQ(reason_for("Sub"),
+            "alpha.q needs Sub to be followed by Relu, but its result leaves the graph");
+}
+
+TEST_F(Matching, EveryNodeOfANearMissIsToldWhichOperandIsNotConstant) {
+  model.output(op("Relu", {op("Mul", {op("Neg", {x}), y})}));
+  regions("far 0 Relu(Tanh); p 0 Relu(Mul(Neg, const w))");
+  for (const char* name : {"Relu", "Mul", "Neg"}) {
+    EXPECT_EQ(reason_for(name), "alpha.p needs \"y\" to be a constant") << name;
+  }
+}
+
+TEST_F(Matching, TheOtherReaderOfAnInnerValueIsNamed) {
+  const ValueId product = op("Mul", {x, y});
+  model.output(op("Relu", {product})).output(model.node("Abs", {product}, {}, "spy"));
+  regions("p 0 Relu(Mul)");
+  EXPECT_THAT(reason_for("Relu"), ::testing::EndsWith(R"(outside the match, by node "spy" (Abs))"));
+}
+
+TEST_F(Matching, TheNearestMissIsTheOneTold) {
+  model.output(op("Relu", {op("Mul", {x, op("Tanh", {y})})}));
+  regions("far 0 Relu(Sub); p 0 Relu(Mul(a, Tanh(a))); q 0 Relu(Abs)");
+  EXPECT_EQ(reason_for("Relu"),
+            R"(alpha.p needs its "a" to be one value, but it is both "x" and "y")");
+}
+
+TEST_F(Matching, AnOmittedInputAndANodeOfAnotherMatchAreNamed) {
+  model.output(op("Clip", {x})).output(op("Relu", {model.node("Neg", {y}, {}, "n")}));
+  regions("clip 0 Clip(a, low); first 9 Neg; p 0 Relu(Neg)");
+  EXPECT_EQ(reason_for("Clip"), "alpha.clip needs input 1 of Clip, but it is omitted");
+  EXPECT_EQ(reason_for("Relu"),
+            R"(alpha.p also needs node "n" (Neg), which goes to another match or backend)");
 }
 
 TEST_F(Matching, ANameUsedTwiceIsOneValue) {
