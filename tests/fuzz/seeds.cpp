@@ -101,7 +101,7 @@ void add_model(const fs::path& corpora, const std::string& name, std::string_vie
   write_file(corpora / "onnx" / name, onnx).get();
   if (!model) return;
   write_file(corpora / "kernels" / name, onnx).get();
-  SavedWork saved{{{"portable", "0.1.0", "build", "device", {}}}, {{{{2, 2, 2}}, {}, {0}}}};
+  SavedWork saved{{{"portable", "0.1.0", "build", "device", {}}}, {{{{2, 2, 2}}, {}, {0}}}, {}};
   saved.backends[0].blobs[{}] = {{copy_bytes("blob", 4), {}}, "tag"};
   write_program_file({name, {{"forward", std::move(*model), std::move(saved)}}},
                      corpora / "program" / name)

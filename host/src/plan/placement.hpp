@@ -69,6 +69,8 @@ struct Placement {
   std::shared_ptr<const Partition> partition;
   /// Of the graph that was partitioned; see SavedPlan.
   Digest graph_digest;
+  /// Also tells apart two bodies of one node. Set only where a program is written or read.
+  Digest nodes_digest;
   size_t given_nodes = 0;
   /// The backends that it does without.
   std::vector<int> without;

@@ -16,6 +16,15 @@ Digest operators_digest(const Graph& graph) {
   return hasher.digest();
 }
 
+Digest digest_of_nodes(const Graph& graph) {
+  Hasher hasher;
+  for (const Node& node : graph.nodes) {
+    hasher.add(node.op).add(node.name).add_all(node.origins).add_all(node.inputs);
+    for (const ValueId id : node.outputs) hasher.add(id == kNone ? "" : graph.value(id).name);
+  }
+  return hasher.digest();
+}
+
 std::string region_label(const Graph& graph, const Region& region, size_t index) {
   const Node& first = graph.node(region.matches.front().nodes.front());
   const Node& last = graph.node(region.matches.back().nodes.back());
@@ -112,6 +121,9 @@ void Placer::partition(const PlanRequest& request, const Wishes& wishes, Attempt
   Stage stage = specialise(request.routine, request.inputs, folding, setup_.rewrite_revision,
                            attempt.request.recorder);
   placement.graph_digest = operators_digest(stage.graph);
+  if (setup_.compiling || (wishes.saved != nullptr && !wishes.saved->later_plans.empty())) {
+    placement.nodes_digest = digest_of_nodes(stage.graph);
+  }
   placement.given_nodes = stage.graph.nodes.size();
   placement.rest = std::move(stage.rest);
   placement.fixed_slots = std::move(stage.fixed_slots);

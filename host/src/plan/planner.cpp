@@ -95,7 +95,10 @@ Digest Planner::key_of(const PlanRequest& request, Hasher& scratch) {
 }
 
 Placer::Wishes Planner::wishes_for(const PlanRequest& request) const {
-  if (&request.routine != &*method_) return {.for_any_shape = true};
+  if (&request.routine != &*method_) {
+    const bool may_be_stored = stored_ && !stored_->later_plans.empty();
+    return {.for_any_shape = !setup_.compiling, .saved = may_be_stored ? stored_.get() : nullptr};
+  }
   if (stored_ && has_stored_shapes(*stored_, request.inputs)) return {.saved = stored_.get()};
   const Graph& graph = *method_->graph;
   const bool has_one_shape =

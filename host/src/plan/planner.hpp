@@ -23,6 +23,7 @@ class Planner {
   const MethodBackends& backends() const { return backends_; }
   const MethodSetup& setup() const { return setup_; }
   DelegateFactory& factory(size_t backend) { return placer_.factory(backend); }
+  ConstantFolder& folder() { return placer_.folder(); }
   std::vector<BackendRecord> records() { return placer_.records(); }
   NodePlaces node_places(const std::vector<int>& without) { return placer_.node_places(without); }
 

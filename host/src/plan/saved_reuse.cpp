@@ -38,9 +38,10 @@ Refusal judge_constants(const OpenBackend& backend, const SavedBackend& saved) {
 }
 
 bool forbids_packing(const OpenBackend& backend, const SavedBackend& saved) {
-  // Upgrading Tenon replaces its own plugins, and a program must still open afterwards.
-  const bool upgraded = saved.from_another_release && !backend.instance->traits().compiles;
-  return backend.settings.never_compile && !upgraded;
+  // Another release or architecture has other builds of Tenon's own plugins, and a program must
+  // still open there.
+  const bool is_excused = saved.from_another_host && !backend.instance->traits().compiles;
+  return backend.settings.never_compile && !is_excused;
 }
 
 OptionSet compile_options_of(const OpenBackend& backend) {

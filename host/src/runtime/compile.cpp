@@ -5,6 +5,7 @@
 #include "runtime/arguments.hpp"
 #include "runtime/method_state.hpp"
 #include "runtime/public_call.hpp"
+#include "runtime/rehearsal.hpp"
 #include "store/program_file.hpp"
 
 namespace tenon {
@@ -21,15 +22,24 @@ StoredMethod compile_method(const CompileMethod& method, MethodLoad load) {
     all_shapes.push_back(complete_shapes(state.meta(), none));
   }
   std::vector<PlanPtr> plans;
+  std::vector<std::vector<PlanInput>> unfinished;
   for (const std::vector<Shape>& shapes : all_shapes) {
     const PlanPtr plan = state.prepare(shapes);
     if (!plan || plan->placement->rest || plan->placement->has_host_steps()) {
-      state.services().log.warning_once(formatted(
-          "method {} has control flow or shapes that depend on data; those parts are planned and "
-          "compiled when it runs",
-          in_quotes(method.name)));
+      std::vector<PlanInput>& inputs = unfinished.emplace_back();
+      for (size_t i = 0; i < shapes.size(); ++i) {
+        inputs.push_back({state.meta().inputs()[i].dtype, shapes[i]});
+      }
     }
     if (plan && std::ranges::find(plans, plan) == plans.end()) plans.push_back(plan);
+  }
+  Rehearsed later = rehearse(state.planner(), unfinished);
+  std::erase_if(later.plans.known,
+                [&](const PlanPtr& plan) { return std::ranges::count(plans, plan) > 0; });
+  for (const std::string& gap : later.gaps) {
+    state.services().log.warning_once(
+        formatted("method {} is not stored whole; this is planned and compiled when it runs: {}",
+                  in_quotes(method.name), gap));
   }
   const Model& source = state.source().model;
   return {method.name,
@@ -38,7 +48,7 @@ StoredMethod compile_method(const CompileMethod& method, MethodLoad load) {
            source.declared_outputs,
            {},
            source.metadata},
-          saved_work_of(state.planner().backends(), plans)};
+          saved_work_of(state.planner().backends(), plans, later.plans)};
 }
 
 }  // namespace

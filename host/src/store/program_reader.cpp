@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/values.hpp"
 #include "graph/operators.hpp"
+#include "platform/machine.hpp"
 #include "store/container.hpp"
 #include "store/content_ids.hpp"
 #include "store/program_file.hpp"
@@ -133,7 +134,8 @@ class ProgramReader {
  public:
   ProgramReader(SharedBytes data, const fb::Program& index)
       : data_(std::move(data)),
-        from_another_release_(text_from(index.producer()) != "tenon " TENON_VERSION) {
+        from_another_host_(text_from(index.producer()) != "tenon " TENON_VERSION ||
+                           text_from(index.architecture()) != machine_architecture()) {
     constants_ = list_from(index.constants(), [&](const auto& each) { return constant(each); });
   }
 
@@ -156,9 +158,11 @@ class ProgramReader {
     }
     read.saved.backends =
         list_from(stored.backends(), [&](const auto& each) { return backend(each); });
-    read.saved.plans = list_from(stored.plans(), [&](const fb::Plan& each) {
+    const auto read_plan = [&](const fb::Plan& each) {
       return plan(each, read.saved.backends.size());
-    });
+    };
+    read.saved.plans = list_from(stored.plans(), read_plan);
+    read.saved.later_plans = list_from(stored.later_plans(), read_plan);
     read.saved.rewrites = stored.rewrites();
     if (stored.metadata() != nullptr) model.metadata = metadata_from(*stored.metadata());
     return read;
@@ -269,7 +273,7 @@ class ProgramReader {
     for (auto& [id, packed] : list_from(stored.constants(), product)) {
       read.constants[id] = std::move(packed.section);
     }
-    read.from_another_release = from_another_release_;
+    read.from_another_host = from_another_host_;
     return read;
   }
 
@@ -285,7 +289,7 @@ class ProgramReader {
   }
 
   SharedBytes data_;
-  bool from_another_release_;
+  bool from_another_host_;
   std::vector<std::pair<ConstantPtr, Section>> constants_;
   std::set<size_t> used_;
   size_t source_nodes_ = 0;

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/values.hpp"
 #include "platform/files.hpp"
+#include "platform/machine.hpp"
 #include "store/container.hpp"
 #include "store/program_file.hpp"
 
@@ -21,8 +22,9 @@ class ProgramWriter {
     const auto methods = list(program.methods, [&](const auto& each) { return method(each); });
     const auto constants = index_.CreateVector(constants_);
     const auto name = text(program.name);
-    index_.Finish(
-        fb::CreateProgram(index_, name, text("tenon " TENON_VERSION), constants, methods));
+    const auto producer = text("tenon " TENON_VERSION);
+    const auto architecture = text(std::string(machine_architecture()));
+    index_.Finish(fb::CreateProgram(index_, name, producer, constants, methods, architecture));
   }
 
   Status write(const std::filesystem::path& path) const {
@@ -215,8 +217,10 @@ class ProgramWriter {
     const auto backends =
         list(held.saved.backends, [&](const auto& each) { return backend(each); });
     const auto plans = list(held.saved.plans, [&](const SavedPlan& each) { return plan(each); });
+    const auto later_plans =
+        list(held.saved.later_plans, [&](const SavedPlan& each) { return plan(each); });
     return fb::CreateMethod(index_, name, root, sources, outputs, backends, plans,
-                            held.saved.rewrites, metadata(held.model.metadata));
+                            held.saved.rewrites, metadata(held.model.metadata), later_plans);
   }
 
   flatbuffers::FlatBufferBuilder index_;

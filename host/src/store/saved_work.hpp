@@ -33,7 +33,8 @@ struct SavedBackend {
   std::map<Digest, SavedBlob> blobs = {};
   /// By constant-store key.
   std::map<Digest, Section> constants = {};
-  bool from_another_release = false;
+  /// Written by another release of Tenon, or on another architecture.
+  bool from_another_host = false;
 };
 
 struct SavedPlan {
@@ -43,12 +44,16 @@ struct SavedPlan {
   Digest graph;
   /// For each node of that graph, an index into the backends, or -1.
   std::vector<int> placement;
+
+  bool operator==(const SavedPlan&) const = default;
 };
 
 struct SavedWork {
   /// Those that were given nodes, in the order that they were offered them.
   std::vector<SavedBackend> backends;
   std::vector<SavedPlan> plans;
+  /// Of bodies and later stages. One with no shapes serves any.
+  std::vector<SavedPlan> later_plans;
   /// The revision of the rewrites that made it; see kRewriteRevision.
   uint32_t rewrites = 1;
 
