@@ -14,8 +14,7 @@ namespace {
 ConstantPtr aligned_constant(uint64_t id, DType dtype, Shape shape, SharedBytes bytes) {
   const size_t element = std::max<size_t>(dtype_bits(dtype) / 8, 1);
   if (reinterpret_cast<uintptr_t>(bytes.data()) % element != 0) {
-    const SharedBytes misaligned = std::exchange(bytes, copy_bytes(bytes.data(), bytes.size()));
-    release_mapped_pages(misaligned);
+    bytes = FileSnapshot::aligned_copy(bytes);
   }
   return std::make_shared<const Constant>(
       Constant{std::max<uint64_t>(id, 1), dtype, std::move(shape), std::move(bytes)});

@@ -96,8 +96,7 @@ SharedBytes ExternalData::read(std::string_view location, size_t offset, size_t 
     raise(ErrorCode::InvalidModel, "its external data overlaps that of other tensors in {}",
           in_quotes(location));
   }
-  copy = copy_bytes(part.data(), size);
-  release_mapped_pages(part);
+  copy = FileSnapshot::aligned_copy(part);
   return copy;
 }
 

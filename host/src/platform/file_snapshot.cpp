@@ -125,13 +125,31 @@ bool copy_between(const FileDescriptor& from, const FileDescriptor& to, size_t s
   return true;
 }
 
-/// On a disk if one has room, so that the kernel can take back the pages that nothing reads.
-void* map_private_copy(const std::filesystem::path& path, const FileDescriptor& file, size_t size) {
+/// In the first folder where `fill` can write it. None if there is no such folder.
+FileDescriptor filled_file(size_t size, const std::function<bool(const FileDescriptor&)>& fill) {
   for (const std::string& folder :
        std::vector<std::string>{environment_variable("TMPDIR"), "/var/tmp", "/tmp"}) {
     if (size > file_size_limit()) break;
-    const FileDescriptor copy = unnamed_file_in(folder, size);
-    if (!copy || !copy_between(file, copy, size)) continue;
+    FileDescriptor file = unnamed_file_in(folder, size);
+    if (file && fill(file)) return file;
+  }
+  return FileDescriptor();
+}
+
+bool write_whole(const FileDescriptor& file, std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(file.get(), bytes.data(), bytes.size());
+    if (written < 0 && errno == EINTR) continue;
+    if (written <= 0) return false;
+    bytes = bytes.subspan(static_cast<size_t>(written));
+  }
+  return true;
+}
+
+/// On a disk if one has room, so that the kernel can take back the pages that nothing reads.
+void* map_private_copy(const std::filesystem::path& path, const FileDescriptor& file, size_t size) {
+  if (const FileDescriptor copy = filled_file(
+          size, [&](const FileDescriptor& to) { return copy_between(file, to, size); })) {
     void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, copy.get(), 0);
     if (start != MAP_FAILED) return start;
   }
@@ -243,6 +261,21 @@ SharedBytes FileSnapshot::copy(std::span<const std::byte> bytes) {
     snapshot = share_copy(key, snapshot, read);
   }
   return {snapshot->bytes_.span, snapshot};
+}
+
+SharedBytes FileSnapshot::aligned_copy(const SharedBytes& part) {
+  // Each takes a mapping, of which a process has only some thousands.
+  constexpr size_t kLeastMapped = size_t{256} << 10U;
+  const FileSnapshot* snapshot = holding(part);
+  SharedBytes copy;
+  if (snapshot != nullptr && snapshot->mapped_ && part.size() >= kLeastMapped) {
+    const auto fill = [&](const FileDescriptor& to) { return write_whole(to, part.span); };
+    const OpenFile file = {filled_file(part.size(), fill), part.size()};
+    if (file.fd) static_cast<void>(attempt([&] { copy = map_open_file({}, file); }));
+  }
+  if (!copy.owner) copy = copy_bytes(part.data(), part.size());
+  release_mapped_pages(part);
+  return copy;
 }
 
 // Runs go on meanwhile: one mapping replaces the other atomically, at the same address.

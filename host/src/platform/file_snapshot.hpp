@@ -22,6 +22,8 @@ class FileSnapshot {
   /// map_file() fails.
   static SharedBytes read(const std::filesystem::path& path);
   static SharedBytes copy(std::span<const std::byte> bytes);
+  /// An aligned copy of some bytes. Where their pages could be dropped, so can the copy's.
+  static SharedBytes aligned_copy(const SharedBytes& part);
   /// The snapshot that `part` lies in, or null.
   static const FileSnapshot* holding(const SharedBytes& part);
 
