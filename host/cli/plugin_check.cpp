@@ -46,6 +46,16 @@ void print_check(const Arguments& arguments, const CheckResult& result) {
                        coloured(kColours[outcome], formatted("{:<7}", kOutcomeNames[outcome])),
                        result.name, result.detail.empty() ? "" : ": ", result.detail));
   if (!result.saved.empty()) print_line("        replay: " + replay_command(arguments, result));
+  constexpr size_t kMostShown = 5;
+  for (size_t i = 0; i < std::min(result.untested.size(), kMostShown); ++i) {
+    print_line(coloured(Colour::Faint, "        untested: " + result.untested[i]));
+  }
+  if (result.untested.size() > kMostShown) {
+    print_line(coloured(
+        Colour::Faint,
+        formatted("        and {} more: --json lists them, and a higher --covering tries more",
+                  result.untested.size() - kMostShown)));
+  }
 }
 
 int check_a_plugin(const Arguments& arguments) {
@@ -53,6 +63,7 @@ int check_a_plugin(const Arguments& arguments) {
                                    arguments.all("--cases")};
   settings.host.log = terminal_log();
   settings.samples = arguments.number("--samples", static_cast<int>(settings.samples));
+  settings.covering = arguments.number("--covering", static_cast<int>(settings.covering), 0);
   settings.seed = arguments.number("--seed", 1, 0);
   settings.timeout_ms = arguments.number("--timeout-ms", static_cast<int>(settings.timeout_ms));
   settings.save_folder = arguments.one("--save-dir", "failed-cases");
@@ -68,6 +79,9 @@ int check_a_plugin(const Arguments& arguments) {
     boost::json::object entry = {
         {"name", result.name}, {"outcome", kOutcomeNames[outcome]}, {"detail", result.detail}};
     if (!result.saved.empty()) entry["case"] = result.saved.native();
+    if (!result.untested.empty()) {
+      entry["untested"] = boost::json::array(result.untested.begin(), result.untested.end());
+    }
     checks.push_back(std::move(entry));
     if (!arguments.json()) print_check(arguments, result);
   };
@@ -93,7 +107,9 @@ const Registration kPluginCheckCommand([] {
       .parameters =
           {{"MANIFEST", "The plugin's manifest"},
            {"--cases", "Also run these cases, in ONNX's test layout", Arity::Many, "DIR"},
-           {"--samples", "Cases to generate for each pattern (default: 24)", Arity::One, "N"},
+           {"--samples", "Random cases for each pattern (default: 24)", Arity::One, "N"},
+           {"--covering", "The most to add, to cover its attributes and their pairs (default: 400)",
+            Arity::One, "N"},
            {"--seed", "Draws other cases (default: 1)", Arity::One, "N"},
            {"--timeout-ms", "How long one case may take (default: 60000)", Arity::One, "N"},
            {"--save-dir", "Where failing cases go (default: failed-cases)", Arity::One, "DIR"}},

@@ -72,7 +72,9 @@ def test_a_node_that_the_runtime_refuses_goes_to_the_next_backend(
 @both
 def test_it_passes_the_plugin_check(backend: str, tmp_path: Path) -> None:
     manifest = PLUGINS / f"{backend}.json"
-    report = tenon_json("plugin", "check", manifest, "--samples=2", "--save-dir", tmp_path)
+    report = tenon_json(
+        "plugin", "check", manifest, "--samples=2", "--covering=0", "--save-dir", tmp_path
+    )
     passed = {check["name"] for check in report["checks"] if check["outcome"] == "passed"}
     assert {"operator Conv", "operator Attention", "pattern onnx", "concurrency"} <= passed
 

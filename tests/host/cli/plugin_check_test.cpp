@@ -7,8 +7,8 @@ class PluginCheck : public CommandTest {
  protected:
   /// Returns the names of the checks that failed.
   Words failed_checks(Words more, int status = 1) {
-    more.insert(more.begin(),
-                {"plugin", "check", manifest, "--samples", "6", "--save-dir", files / "saved"});
+    more.insert(more.begin(), {"plugin", "check", manifest, "--samples", "6", "--covering", "6",
+                               "--save-dir", files / "saved"});
     result = tenon_json(more, status);
     Words names;
     for (const boost::json::value& check : result.at("checks").as_array()) {

@@ -20,17 +20,20 @@ void expect_to_pass_plugin_check(const std::string& id, std::vector<std::string>
 }
 
 TEST(ShippedPlugins, PortableKeepsTheContract) {
-  expect_to_pass_plugin_check("portable", {"--samples", "8"});
+  expect_to_pass_plugin_check("portable", {"--samples", "8", "--covering", "4"});
 }
 
 #ifdef WITH_ONEDNN
-TEST(ShippedPlugins, OnednnKeepsTheContract) { expect_to_pass_plugin_check("onednn", {}); }
+TEST(ShippedPlugins, OnednnKeepsTheContract) {
+  expect_to_pass_plugin_check("onednn", {"--covering", "24"});
+}
 #endif
 
 #ifdef WITH_VULKAN
 // Few samples, since a software device is slow to compile each.
 TEST(ShippedPlugins, VulkanKeepsTheContract) {
-  expect_to_pass_plugin_check("vulkan", {"--samples", "3", "--set", "vulkan.allow_software=true"});
+  expect_to_pass_plugin_check(
+      "vulkan", {"--samples", "3", "--covering", "0", "--set", "vulkan.allow_software=true"});
 }
 #endif
 

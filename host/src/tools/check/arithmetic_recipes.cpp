@@ -11,6 +11,31 @@ constexpr Range kDivisor = {1, 5};
 constexpr Range kAnyByte = {-128, 255};
 constexpr Range kStep = {0.01, 0.05};
 
+// Halves, which are ties when rounded or compared.
+Range with_ties(Sketch& s) { return s.chance(0.4) ? Range{-3, 3, 0.5} : Range{}; }
+
+// Where a plain exp() overflows. A few such elements might all give nearly 0, and leave no
+// magnitude to measure an error against.
+Range with_large(Sketch& s) {
+  return element_count(s.hint()).get() >= 32 && s.chance(0.3) ? Range{-100, 100, 1} : Range{};
+}
+
+void comparison(Sketch& s) {
+  const Range range = with_ties(s);
+  elementwise_recipe(s, 2, range, range);
+}
+
+void division(Sketch& s) {
+  const bool is_negative = s.has_signed_type() && s.chance(0.3);
+  elementwise_recipe(s, 2, {-20, 20}, is_negative ? Range{-5, -1} : kDivisor);
+}
+
+// A negative base has whole powers, which exp() and log() do not give.
+void power(Sketch& s) {
+  if (s.chance(0.3)) return elementwise_recipe(s, 2, {}, {1, 3, 1});
+  elementwise_recipe(s, 2, kPositive, {0, 3});
+}
+
 void variadic(Sketch& s) {
   const bool is_listed = s.listed_inputs() > 0 && s.chance(0.8);
   elementwise_recipe(s, is_listed ? s.listed_inputs() : s.one_of<size_t>({1, 2, 2, 3}));
@@ -42,10 +67,18 @@ void reduce(Sketch& s) {
   const Range range = s.is("ReduceProd") ? Range{0.5, 1.5} : Range{};
   const Shape x = s.input(0, s.shape(), s.is("ReduceLogSum") ? kPositive : range);
   if (s.chance(0.3) && !x.empty()) return s.list(1, {-1});
-  if (s.wants(1) || s.chance(0.5)) s.list(1, s.some_axes(x.size()));
+  if (!s.wants(1) && s.chance(0.5)) return;
+  std::vector<int64_t> axes = s.some_axes(x.size());
+  for (int64_t& axis : axes) axis -= s.chance(0.2) ? std::ssize(x) : 0;
+  s.list(1, axes);
 }
 
-void along_an_axis(Sketch& s) { s.axis(s.input(0, s.shape(1))); }
+void along_an_axis(Sketch& s) {
+  Range range;
+  if (s.is("Softmax") || s.is("LogSoftmax")) range = with_large(s);
+  if (s.is("ArgMax") || s.is("ArgMin") || s.is("Hardmax")) range = with_ties(s);
+  s.axis(s.input(0, s.shape(1), range));
+}
 
 void top_k(Sketch& s) {
   const Shape x = s.input(0, s.shape(1));
@@ -66,7 +99,7 @@ void loss(Sketch& s) {
   s.optional(2, {classes}, kPositive);
 }
 
-int64_t inner_size(Sketch& s) { return s.one_of<int64_t>({1, 3, 8, 16, 37, 64}); }
+int64_t inner_size(Sketch& s) { return s.one_of<int64_t>({1, 2, 3, 8, 16, 37, 64, 133}); }
 
 // Returns the second factor's shape.
 Shape factors(Sketch& s, size_t second, Range range) {
@@ -74,8 +107,13 @@ Shape factors(Sketch& s, size_t second, Range range) {
   const int64_t columns = std::exchange(a.back(), inner_size(s));
   a = s.input(0, a, range);
   const int64_t depth = a.at(a.size() - 1);
-  Shape b = a.size() > 2 && s.chance(0.6) ? Shape(a.begin(), a.end() - 2) : Shape();
-  if (s.chance(0.2)) b = s.broadcast_to(b);
+  Shape b = a.size() > 2 && s.chance(0.7) ? Shape(a.begin(), a.end() - 2) : Shape();
+  // Either factor's batch may be broadcast, axis by axis.
+  if (s.chance(0.4)) {
+    for (int64_t& dim : b) dim = s.chance(0.5) ? dim : (dim == 1 ? s.between(2, 3) : 1);
+    if (s.chance(0.3) && !b.empty()) b.erase(b.begin());
+    if (s.chance(0.3) && b.size() + 2 == a.size()) b.insert(b.begin(), 2);
+  }
   b.insert(b.end(), {depth, columns});
   return s.input(second, s.chance(0.05) ? Shape{depth} : b, range);
 }
@@ -111,27 +149,44 @@ void determinant(Sketch& s) {
   s.input(0, {s.between(1, 3), size, size});
 }
 
-// For the whole tensor, or for each place along one axis.
+// For the whole tensor, or for each place or each block along one axis.
 void quantisation(Sketch& s) {
   const bool quantises = s.is("QuantizeLinear");
-  const Shape x = s.input(0, s.shape(), quantises ? Range{} : kAnyByte);
+  // These reach both limits of a byte, and fall halfway between two codes.
+  const bool has_ties = quantises && !s.is_computed(0) && s.chance(0.3);
+  const Range real = has_ties ? Range{-80, 80, 0.125} : Range{};
+  const Shape x = s.input(0, s.shape(), quantises ? real : kAnyByte);
   Shape parameters;
-  if (!x.empty() && s.chance(0.3)) parameters = {x[s.axis(x)]};
-  s.input(1, parameters, quantises ? Range{0.03, 0.5} : kStep);
-  const bool is_symmetric = s.dtype(0) == DType::Int32 || s.chance(0.5);
-  s.optional(2, parameters, is_symmetric ? Range{0, 0} : Range{-9, 9});
+  if (!x.empty() && s.chance(0.35)) {
+    const size_t axis = s.axis(x);
+    parameters = {x[axis]};
+    if (s.chance(0.2)) {
+      const auto block = s.one_of<int64_t>({2, 3, 16});
+      s.set("block_size", block);
+      parameters = x;
+      parameters[axis] = (x[axis] + block - 1) / block;
+    }
+  }
+  s.input(1, parameters, quantises ? (has_ties ? Range{0.25, 0.25} : Range{0.03, 0.5}) : kStep);
+  if (s.wants(2)) {
+    s.input(2, parameters, s.dtype(0) == DType::Int32 ? Range{0, 0} : s.zero_points());
+  } else if (quantises && s.chance(0.3)) {
+    s.set("output_dtype", static_cast<int64_t>(DType::Int8));
+  }
 }
 
 void integer_product(Sketch& s) {
-  factors(s, 1, kAnyByte);
-  for (const size_t zero_point : {2, 3}) s.optional(zero_point, {}, {-9, 9});
+  const Shape b = factors(s, 1, kAnyByte);
+  s.optional(2, {}, s.zero_points());
+  s.optional(3, b.size() == 2 && s.chance(0.3) ? Shape{b[1]} : Shape(), s.zero_points());
 }
 
 void quantised_product(Sketch& s) {
-  factors(s, 3, kAnyByte);
+  const Shape b = factors(s, 3, kAnyByte);
   for (const size_t scale : {1, 4, 6}) {
-    s.input(scale, {}, scale == 6 ? Range{0.3, 1} : kStep);
-    s.input(scale + 1, {}, {-9, 9});
+    const Shape shape = scale == 4 && b.size() == 2 && s.chance(0.3) ? Shape{b[1]} : Shape();
+    s.input(scale, shape, scale == 6 ? Range{0.3, 1} : kStep);
+    s.input(scale + 1, shape, s.zero_points());
   }
 }
 
@@ -165,9 +220,14 @@ std::vector<RecipeRow> arithmetic_recipes() {
       {"Log Sqrt Reciprocal", [](Sketch& s) { elementwise_recipe(s, 1, kPositive); }},
       {"Acos Asin Atanh Tan", [](Sketch& s) { elementwise_recipe(s, 1, {-0.95, 0.95}); }},
       {"Acosh", [](Sketch& s) { elementwise_recipe(s, 1, {1.1, 5}); }},
-      {"Div Mod", [](Sketch& s) { elementwise_recipe(s, 2, {-20, 20}, kDivisor); }},
-      {"Pow", [](Sketch& s) { elementwise_recipe(s, 2, kPositive, {0, 3}); }},
+      {"Div Mod", division},
+      {"Pow", power},
       {"BitShift", [](Sketch& s) { elementwise_recipe(s, 2, {0, 15}, {0, 3}); }},
+      {"Ceil Floor Round Sign", [](Sketch& s) { elementwise_recipe(s, 1, with_ties(s)); }},
+      {"Celu Elu Erf Gelu HardSigmoid HardSwish Mish Selu Sigmoid Softplus Swish Tanh "
+       "ThresholdedRelu",
+       [](Sketch& s) { elementwise_recipe(s, 1, with_large(s)); }},
+      {"Equal Greater GreaterOrEqual Less LessOrEqual", comparison},
       {"Max Min Mean Sum", variadic},
       {"Clip", clip},
       {"Dropout", idle_dropout},

@@ -9,8 +9,8 @@
 #include "platform/process.hpp"
 #include "runtime/inspection.hpp"
 #include "tools/check/contract.hpp"
+#include "tools/check/motif_check.hpp"
 #include "tools/check/protocol.hpp"
-#include "tools/check/sketch.hpp"
 #include "tools/verify.hpp"
 
 namespace tenon::check {
@@ -46,6 +46,7 @@ class Examiner {
   struct Remark {
     std::string detail;
     Outcome outcome = Outcome::Passed;
+    std::vector<std::string> untested = {};
   };
 
   static Remark skipped(std::string why) { return {std::move(why), Outcome::Skipped}; }
@@ -59,7 +60,11 @@ class Examiner {
 
   void conclude(const std::string& name, const Remark& remark) {
     assignment_.finished.emplace(name, remark.outcome);
-    send(WireWriter().put(Note::Result).text(name).put(remark.outcome).text(remark.detail));
+    WireWriter out;
+    out.put(Note::Result).text(name).put(remark.outcome).text(remark.detail);
+    out.put(remark.untested.size());
+    for (const std::string& line : remark.untested) out.text(line);
+    send(out);
   }
 
   // Does the check even if it is settled.
@@ -74,9 +79,15 @@ class Examiner {
     if (!outcome_of(name)) perform(name, check);
   }
 
-  void announce(const Sample* sample) const {
+  void announce(const Sample* sample, bool can_shrink = false) const {
+    WireWriter origin;
+    if (sample != nullptr && sample->is_generated && can_shrink) {
+      const std::vector<Choice>& choices = sample->origin.choices;
+      origin.put(sample->origin.dtype).put(sample->origin.data_seed);
+      origin.list(choices.data(), choices.size()).put(!sample->siblings.empty());
+    }
     WireWriter out;
-    out.put(Note::Case).text(sample == nullptr ? "" : sample->summary());
+    out.put(Note::Case).text(sample == nullptr ? "" : sample->summary()).text(origin.bytes());
     const auto files = sample == nullptr ? std::map<std::string, std::string>() : sample->files();
     out.put(files.size());
     for (const auto& [name, bytes] : files) out.text(name).text(bytes);
@@ -152,30 +163,33 @@ class Examiner {
     std::vector<Sample> regions = samples_of_case(host_, folder);
     if (regions.empty()) raise(ErrorCode::Failed, "{} takes none of its nodes", manifest_->id);
     for (Sample& sample : regions) {
-      try_sample(sample);
+      const Examination examination = this->examination();
+      const Findings findings = examine(examination, sample).findings;
+      if (findings.trespass && examination.on_trespass) examination.on_trespass(*findings.trespass);
+      if (findings.wrong_answer) raise(ErrorCode::Failed, "{}", *findings.wrong_answer);
       for (const Match& match : sample.matches) ++supplied_matches_[match.pattern_index];
       supplied_.push_back(std::move(sample));
     }
     return {counted(regions.size(), "region")};
   }
 
-  // False if the case turns out to have no answer that a backend could be held to.
-  bool try_sample(const Sample& sample) {
-    announce(&sample);
-    const Trial trial(*rig_, sample);
-    for (size_t i = 0; i < 2; ++i) {
-      const DataSet& set = sample.sets[i % sample.sets.size()];
-      const Findings findings = trial.run(set, sample.tolerance, i == 1);
-      if (findings.trespass && !outcome_of("bounds")) {
-        conclude("bounds", {*findings.trespass, Outcome::Failed});
-      }
-      if (!findings.wrong_answer) continue;
-      if (is_ill_conditioned(host_, sample, set)) return false;
-      raise(ErrorCode::Failed, "{}{}", *findings.wrong_answer,
-            i == 1 ? " (in a second run, on one thread, with tensors aligned to their element only)"
-                   : "");
+  Examination examination() {
+    Examination made = {host_, *rig_, [this](const Sample* sample) { announce(sample, true); }, {}};
+    if (!outcome_of("bounds")) {
+      made.on_trespass = [this](const std::string& what) {
+        conclude("bounds", {what, Outcome::Failed});
+      };
     }
-    return true;
+    return made;
+  }
+
+  // The parent has the crash, and reports it.
+  Remark shrink_crash(MotifCheck& check) const {
+    WireReader in(assignment_.crashed_case);
+    const Origin origin = {in.get<DType>(), in.get<uint32_t>(), in.list<Choice>()};
+    check.retry_smaller(origin, in.flag());
+    send(WireWriter().put(Note::Smallest));
+    return {"", Outcome::Failed};
   }
 
   Remark sum_up_wildcard(size_t index) const {
@@ -191,14 +205,21 @@ class Examiner {
     if (pattern_of(motif).is_wildcard() && !motif.only) return sum_up_wildcard(index);
     const std::string foreign = motif.only ? "" : join(foreign_operators(pattern_of(motif)));
     const size_t wanted = 1 + ((settings().samples - 1) / (motif.only ? kWildcardShare : 1));
-    size_t unsteady = 0;
-    const Generation made =
-        generate_samples(host_, *matcher_, motif, wanted, settings().seed,
-                         [&](const Sample& sample) { unsteady += try_sample(sample) ? 0 : 1; });
+    Examination examination = this->examination();
+    CaseMaker maker(host_, *matcher_, motif, settings().seed);
+    // With few patterns there is time to meet each pair in other company too.
+    constexpr size_t kFewPatterns = 16;
+    const bool has_time = !motif.only && matcher_->patterns.patterns().size() <= kFewPatterns;
+    MotifCheck check(examination, maker, has_time ? 3 : 1);
+    if (assignment_.crashed_check == name_of(motif)) return shrink_crash(check);
+    const size_t covering =
+        settings().covering / (motif.only ? kWildcardShare * kWildcardShare : 1);
+    MotifReport made = check.run(wanted, covering, motif.only.has_value());
+    const size_t unsteady = made.unsteady;
     announce(nullptr);
-    if (made.accepted == unsteady) {
+    if (made.passed == 0) {
       if (motif.only)
-        return skipped(unsteady > 0 ? "its cases are ill-conditioned" : made.obstacle);
+        return skipped(unsteady > 0 ? "its cases are ill-conditioned" : maker.obstacle());
       if (supplied_matches_.contains(index)) return {"in the supplied cases only"};
       if (!foreign.empty()) {
         return skipped(
@@ -208,13 +229,13 @@ class Examiner {
         raise(ErrorCode::Failed, "it departs on each of {}", counted(unsteady, "case"));
       raise(ErrorCode::Failed,
             "it accepts no generated case ({}); give cases with --cases if it needs special ones",
-            made.obstacle);
+            maker.obstacle());
     }
-    std::string detail = counted(made.accepted - unsteady, "case");
+    std::string detail = formatted("{}, with {}", counted(made.passed, "case"), made.covered);
     if (unsteady > 0) detail += formatted("; {} more set aside as ill-conditioned", unsteady);
     for (const DType dtype : made.untried) detail += formatted("; none in {}", dtype_name(dtype));
     if (!foreign.empty()) detail += "; none with " + foreign;
-    return {detail};
+    return {detail, Outcome::Passed, std::move(made.untested)};
   }
 
   // A few of each kind, from the patterns that passed, so that one fault fails one check.
@@ -225,14 +246,13 @@ class Examiner {
     const size_t patterns = std::min(passed.size(), wanted);
     for (size_t i = 0; i < patterns; ++i) {
       const size_t each = wanted / patterns;
-      generate_samples(host_, *matcher_, passed[i * passed.size() / patterns], each,
-                       settings().seed, [&](Sample sample) {
-                         const auto is_unsteady = [&](const DataSet& set) {
-                           return is_ill_conditioned(host_, sample, set);
-                         };
-                         if (std::ranges::none_of(sample.sets, is_unsteady))
-                           samples.push_back(std::move(sample));
-                       });
+      CaseMaker maker(host_, *matcher_, passed[i * passed.size() / patterns], settings().seed);
+      maker.draw_some(each, [&](Sample sample) {
+        const auto is_unsteady = [&](const DataSet& set) {
+          return is_ill_conditioned(host_, sample, set);
+        };
+        if (std::ranges::none_of(sample.sets, is_unsteady)) samples.push_back(std::move(sample));
+      });
     }
     return samples;
   }

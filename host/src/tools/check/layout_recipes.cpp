@@ -21,11 +21,17 @@ void reshape(Sketch& s) {
   s.list(1, volume_of(from) == volume_of(s.hint()) ? s.hint() : Shape{1, volume_of(from)});
 }
 
+// Any of them may count from the end.
+void list_axes(Sketch& s, size_t index, std::vector<int64_t> axes, size_t rank) {
+  for (int64_t& axis : axes) axis -= s.chance(0.2) ? static_cast<int64_t>(rank) : 0;
+  s.list(index, axes);
+}
+
 void squeeze(Sketch& s) {
   Shape from = s.shape(0, 4);
   from.insert(from.begin() + s.between(0, std::ssize(from)), 1);
   from = s.input(0, from);
-  if (s.wants(1)) s.list(1, {std::ranges::find(from, 1) - from.begin()});
+  if (s.wants(1)) list_axes(s, 1, {std::ranges::find(from, 1) - from.begin()}, from.size());
 }
 
 void transpose(Sketch& s) {
@@ -46,7 +52,7 @@ void transpose(Sketch& s) {
 void concat(Sketch& s) {
   Shape part = s.input(0, s.shape(1));
   const size_t axis = s.axis(part);
-  const size_t count = std::max<size_t>(s.listed_inputs(), s.between(1, 3));
+  const size_t count = std::max<size_t>(s.listed_inputs(), s.one_of<size_t>({1, 2, 2, 3, 5}));
   for (size_t i = 1; i < count; ++i) {
     part[axis] = s.between(1, 9);
     s.input(i, part);
@@ -55,11 +61,13 @@ void concat(Sketch& s) {
 
 void split(Sketch& s) {
   const Shape x = s.input(0, s.shape(1));
-  const int64_t length = x[s.axis(x)];
-  const int64_t first = s.between(1, length - 1);
-  s.outputs(2);
-  if (s.wants(1)) return s.list(1, {first, length - first});
-  s.set("num_outputs", 2);
+  int64_t left = x[s.axis(x)];
+  Shape lengths(s.between(2, std::min<int64_t>(left, 4)));
+  s.outputs(lengths.size());
+  if (!s.wants(1)) return s.set("num_outputs", std::ssize(lengths));
+  for (int64_t i = std::ssize(lengths) - 1; i > 0; --i) left -= lengths[i] = s.between(1, left - i);
+  lengths[0] = left;
+  s.list(1, lengths);
 }
 
 void slice(Sketch& s) {
@@ -70,27 +78,42 @@ void slice(Sketch& s) {
   std::vector<int64_t> ends;
   std::vector<int64_t> steps;
   for (const int64_t axis : axes) {
-    steps.push_back(has_steps ? s.one_of<int64_t>({1, 1, 2, -1, -2}) : 1);
+    steps.push_back(has_steps ? s.one_of<int64_t>({1, 1, 2, 3, -1, -2}) : 1);
     const int64_t start = s.between(0, x[axis] - 1);
     starts.push_back(s.chance(0.3) ? start - x[axis] : start);
-    ends.push_back(steps.back() > 0 ? s.between(start + 1, x[axis] + 1) : -x[axis] - 1);
+    const bool is_forward = steps.back() > 0;
+    int64_t end = is_forward ? s.between(start + 1, x[axis] + 1) : s.between(-1, start - 1);
+    if (end < 0 || (end < x[axis] && s.chance(0.3))) end -= x[axis];
+    // As exporters write "to the end".
+    ends.push_back(s.chance(0.15) ? (is_forward ? INT32_MAX : INT32_MIN) : end);
   }
   s.list(1, starts);
   s.list(2, ends);
-  s.list(3, axes);
+  list_axes(s, 3, axes, x.size());
   if (has_steps) s.list(4, steps);
 }
 
-// A list with a number from `low` to `high` for each axis, `times` over.
-void list_for_each_axis(Sketch& s, int64_t low, int64_t high, size_t times = 1) {
-  std::vector<int64_t> numbers(s.input(0, s.shape(1, 4)).size() * times);
+// A list with a number from `low` to `high` for each axis.
+void list_for_each_axis(Sketch& s, int64_t low, int64_t high) {
+  std::vector<int64_t> numbers(s.input(0, s.shape(1, 4)).size());
   for (int64_t& number : numbers) number = s.between(low, high);
   s.list(1, numbers);
 }
 
 void pad(Sketch& s) {
-  list_for_each_axis(s, s.chance(0.2) ? -1 : 0, 2, 2);
+  const size_t rank = s.input(0, s.shape(1, 4)).size();
+  const bool has_axes = s.wants(3) && s.chance(0.4);
+  const std::vector<int64_t> axes = has_axes ? s.some_axes(rank) : std::vector<int64_t>(rank);
+  const int64_t least = s.chance(0.2) ? -1 : 0;
+  // A backend may pad only the last axes, as of an image.
+  const size_t plain = !has_axes && rank > 2 && s.chance(0.4) ? 2 : 0;
+  std::vector<int64_t> pads(2 * axes.size());
+  for (size_t i = 0; i < pads.size(); ++i) {
+    if (i % axes.size() >= plain) pads[i] = s.between(least, 3);
+  }
+  s.list(1, pads);
   s.optional(2, {});
+  if (has_axes) list_axes(s, 3, axes, rank);
 }
 
 void blocks(Sketch& s) {
@@ -113,15 +136,21 @@ void by_element(Sketch& s) {
   Shape picked = s.input(0, s.shape(1, 4));
   int64_t& along = picked[s.axis(picked)];
   const int64_t length = std::exchange(along, s.is("GatherElements") ? s.between(1, 5) : 1);
-  s.input(1, picked, indices_below(length));
+  Range indices = indices_below(length);
+  if (s.chance(0.3)) indices.low = static_cast<double>(-length);
+  s.input(1, picked, indices);
   if (s.is("ScatterElements")) s.input(2, picked);
 }
 
 void by_coordinates(Sketch& s) {
   const Shape x = s.input(0, s.shape(1, 4));
-  const int64_t depth = s.between(1, std::ssize(x));
+  const int64_t batches = s.is("GatherND") && x.size() > 1 && s.chance(0.2) ? 1 : 0;
+  const int64_t depth = s.between(1, std::ssize(x) - batches);
   const int64_t count = s.is("GatherND") ? s.between(1, 5) : 1;
-  s.input(1, {count, depth}, indices_below(*std::min_element(x.begin(), x.begin() + depth)));
+  const auto first = x.begin() + batches;
+  if (batches > 0) s.set("batch_dims", batches);
+  s.input(1, batches > 0 ? Shape{x[0], count, depth} : Shape{count, depth},
+          indices_below(*std::min_element(first, first + depth)));
   Shape updates = {count};
   updates.insert(updates.end(), x.begin() + depth, x.end());
   if (s.is("ScatterND")) s.input(2, updates);
@@ -137,7 +166,10 @@ void tensor_scatter(Sketch& s) {
 
 void reverse_sequence(Sketch& s) {
   const Shape x = s.input(0, s.shape(2, 4));
-  s.input(1, {x.at(1)}, {1, static_cast<double>(x[0])});
+  const int64_t time = s.between(0, 1);
+  s.set("time_axis", time);
+  s.set("batch_axis", 1 - time);
+  s.input(1, {x.at(1 - time)}, {1, static_cast<double>(x.at(time))});
 }
 
 void triangle(Sketch& s) {
@@ -150,6 +182,7 @@ void one_hot(Sketch& s) {
   s.input(0, s.shape(0, 3), indices_below(depth));
   s.literal(1, {}, {static_cast<double>(depth)});
   s.input(2, {2});
+  s.set("axis", s.one_of<int64_t>({-1, 0}));
 }
 
 void compress(Sketch& s) {
@@ -163,6 +196,11 @@ void range(Sketch& s) {
   s.literal(0, {}, {start});
   s.literal(1, {}, {start + (step * static_cast<double>(s.between(1, 9)))});
   s.literal(2, {}, {step});
+}
+
+void eye(Sketch& s) {
+  s.input(0, s.shape(2, 2));
+  s.set("k", s.between(-2, 2));
 }
 
 void expand(Sketch& s) {
@@ -196,7 +234,7 @@ std::vector<RecipeRow> layout_recipes() {
       {"Trilu com.microsoft::Trilu", triangle},
       {"OneHot", one_hot},
       {"Compress", compress},
-      {"EyeLike", [](Sketch& s) { s.input(0, s.shape(2, 2)); }},
+      {"EyeLike", eye},
       {"ConstantOfShape", [](Sketch& s) { s.list(0, s.hint()); }},
       {"Range", range},
   };

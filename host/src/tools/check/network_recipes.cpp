@@ -9,18 +9,36 @@ namespace {
 
 constexpr Range kWeights = {-1, 1};
 constexpr Range kBytes = {-128, 255};
-constexpr Range kZeroPoint = {-9, 9};
 
 // Counts on both sides of the channel blocks that tuned kernels use.
-int64_t channel_count(Sketch& s) { return s.one_of<int64_t>({1, 2, 3, 4, 8, 16, 19, 32}); }
+int64_t channel_count(Sketch& s) {
+  // One choice, so that any count can shrink to any other.
+  return s.one_of<int64_t>({1, 2, 2, 3, 3, 4, 4, 6, 8, 8, 12, 16, 16, 19, 19, 32, 1, 67});
+}
+
+// Often 1, and else any number that divides the channels.
+int64_t group_count(Sketch& s, int64_t channels) {
+  const auto wish = s.one_of<int64_t>({1, 1, 1, 1, 2, 3, 4, channels, channels});
+  return wish > 0 && channels % wish == 0 ? wish : 1;
+}
 
 // [batch, channels, ...], with two spatial axes more often than one or three.
 Shape image_shape(Sketch& s, int64_t spatial_axes = 0) {
   if (spatial_axes == 0) spatial_axes = s.one_of<int64_t>({1, 2, 2, 2, 2, 3});
-  Shape shape = {s.between(1, 2), channel_count(s)};
+  Shape shape = {s.one_of<int64_t>({1, 1, 2, 2, 3}), channel_count(s)};
   for (int64_t i = 0; i < spatial_axes; ++i)
     shape.push_back(s.between(3, spatial_axes == 3 ? 5 : 12));
+  if (spatial_axes < 3 && s.chance(0.08)) shape.back() = s.between(13, 70);
+  if (s.chance(0.05)) shape[s.between(2, spatial_axes + 1)] = s.between(1, 2);
   return shape;
+}
+
+// A dilated window can step over a short axis, and a pool then has no answer.
+void require_a_tap_inside(int64_t size, int64_t before, int64_t stride, int64_t dilation) {
+  for (int64_t start = -before; start < 0; start += stride) {
+    if (((start % dilation) + dilation) % dilation < size) continue;
+    raise(ErrorCode::Failed, "a window has no tap inside its input");
+  }
 }
 
 // Sets the window's attributes and returns the kernel. With `keeps_size`, the output's spatial axes
@@ -28,34 +46,53 @@ Shape image_shape(Sketch& s, int64_t spatial_axes = 0) {
 Shape window(Sketch& s, const Shape& x, bool keeps_size) {
   if (x.size() < 3) raise(ErrorCode::Failed, "a window needs a spatial axis");
   const size_t axes = x.size() - 2;
-  const bool is_even = keeps_size || s.chance(0.6);
-  const auto for_each_axis = [&](size_t count, int64_t low, int64_t high) {
-    Shape values(count, s.between(low, high));
-    for (int64_t& value : values) value = is_even ? value : s.between(low, high);
+  // Each list is even or not on its own, since a backend may take one kind and not the other.
+  const auto for_each_axis = [&](size_t count, int64_t low, int64_t high,
+                                 int line = __builtin_LINE()) {
+    const bool is_even = !s.chance(0.5, line);
+    Shape values(count, s.between(low, high, line));
+    for (size_t i = 1; i < count && !is_even; ++i) values[i] = s.between(low, high, line);
     return values;
   };
-  const Shape kernel =
-      keeps_size ? Shape(axes, s.one_of<int64_t>({1, 3})) : for_each_axis(axes, 1, 3);
-  const int64_t most_pad = std::ranges::min(kernel) / 2;
+  Shape kernel = keeps_size ? Shape(axes, s.one_of<int64_t>({1, 3}))
+                            : for_each_axis(axes, 1, axes < 3 ? (s.chance(0.1) ? 7 : 5) : 3);
+  if (!keeps_size && s.chance(0.2)) kernel.assign(axes, 3);
   s.set(ints_attribute("kernel_shape", kernel));
-  s.set(ints_attribute("pads", for_each_axis(2 * axes, keeps_size ? most_pad : 0, most_pad)));
+  Shape pads(2 * axes, keeps_size ? kernel[0] / 2 : 0);
+  if (!keeps_size && s.chance(0.7)) pads = for_each_axis(2 * axes, 0, 3);
+  // A pool has no answer for a window that lies in the padding.
+  const bool is_pool = s.is("AveragePool") || s.is("LpPool") || s.is("MaxPool");
+  for (size_t i = 0; i < pads.size() && is_pool; ++i)
+    pads[i] = std::min(pads[i], kernel[i % axes] - 1);
+  s.set(ints_attribute("pads", pads));
   if (keeps_size) return kernel;
-  s.set(ints_attribute("strides", for_each_axis(axes, 1, 2)));
-  if (s.chance(0.2)) s.set(ints_attribute("dilations", for_each_axis(axes, 1, 2)));
+  const Shape strides = s.chance(0.6) ? for_each_axis(axes, 1, 4) : Shape(axes, 1);
+  s.set(ints_attribute("strides", strides));
+  if (s.chance(0.3)) {
+    const Shape dilations = for_each_axis(axes, 1, 3);
+    s.set(ints_attribute("dilations", dilations));
+    for (size_t i = 0; i < axes && is_pool; ++i) {
+      require_a_tap_inside(x[2 + i], pads[i], strides[i], dilations[i]);
+    }
+  }
+  if (s.is("ConvTranspose") && s.chance(0.4)) {
+    Shape extra;
+    for (const int64_t stride : strides) extra.push_back(s.between(0, stride - 1));
+    s.set(ints_attribute("output_padding", extra));
+  }
   return kernel;
 }
 
 // Gives the data and the weights, and returns the number of output channels.
 int64_t convolution(Sketch& s, size_t weights_at, Range range) {
-  const bool follows_hint = s.hint().size() >= 3 && s.chance(0.5);
+  const bool follows_hint = s.hint().size() >= 3 && s.chance(0.3);
   Shape x = follows_hint ? s.hint() : image_shape(s);
   x[1] = channel_count(s);
   x = s.input(0, x, range);
   const Shape kernel = window(s, x, follows_hint);
-  const int64_t groups =
-      follows_hint ? 1 : s.one_of<int64_t>({1, 1, 1, x[1] % 2 == 0 ? 2 : 1, x[1]});
+  const int64_t groups = follows_hint ? 1 : group_count(s, x[1]);
   s.set("group", groups);
-  const int64_t each = groups > 2 ? s.between(1, 2) : channel_count(s);
+  const int64_t each = groups > 2 ? s.between(1, 3) : channel_count(s);
   const int64_t filters = follows_hint ? s.hint()[1] : each * groups;
   const int64_t divisor = std::max<int64_t>(groups, 1);
   Shape w = s.is("ConvTranspose") ? Shape{x[1], filters / divisor} : Shape{filters, x[1] / divisor};
@@ -65,15 +102,17 @@ int64_t convolution(Sketch& s, size_t weights_at, Range range) {
 }
 
 void integer_convolution(Sketch& s) {
-  convolution(s, 1, kBytes);
-  for (const size_t zero_point : {2, 3}) s.optional(zero_point, {}, kZeroPoint);
+  const int64_t filters = convolution(s, 1, kBytes);
+  s.optional(2, {}, s.zero_points());
+  s.optional(3, s.chance(0.3) ? Shape{filters} : Shape(), s.zero_points());
 }
 
 void quantised_convolution(Sketch& s) {
   const int64_t filters = convolution(s, 3, kBytes);
   for (const size_t scale : {1, 4, 6}) {
-    s.input(scale, {}, scale == 6 ? Range{0.3, 1} : Range{0.01, 0.05});
-    s.input(scale + 1, {}, kZeroPoint);
+    const Shape shape = scale == 4 && s.chance(0.4) ? Shape{filters} : Shape();
+    s.input(scale, shape, scale == 6 ? Range{0.3, 1} : Range{0.01, 0.05});
+    s.input(scale + 1, shape, s.zero_points());
   }
   s.optional(8, {filters}, {-999, 999});
 }
@@ -100,11 +139,28 @@ void unpool(Sketch& s) {
 }
 
 void columns_to_image(Sketch& s) {
-  const Shape block = {s.between(1, 3), s.between(1, 3)};
-  const Shape steps = {s.between(1, 4), s.between(1, 4)};
-  s.input(0, {s.between(1, 2), s.between(1, 3) * block[0] * block[1], steps[0] * steps[1]});
-  s.list(1, {block[0] + steps[0] - 1, block[1] + steps[1] - 1});
+  Shape block;
+  Shape image;
+  Shape strides;
+  Shape dilations;
+  Shape pads(4);
+  int64_t places = 1;
+  for (size_t i = 0; i < 2; ++i) {
+    const int64_t steps = s.between(1, 4);
+    block.push_back(s.between(1, 3));
+    strides.push_back(s.between(1, 2));
+    dilations.push_back(s.between(1, 2));
+    for (const size_t side : {i, i + 2}) pads[side] = s.between(0, 1);
+    image.push_back(((steps - 1) * strides[i]) + ((block[i] - 1) * dilations[i]) + 1 - pads[i] -
+                    pads[i + 2]);
+    places *= steps;
+  }
+  s.input(0, {s.between(1, 2), s.between(1, 3) * block[0] * block[1], places});
+  s.list(1, image);
   s.list(2, block);
+  s.set(ints_attribute("strides", strides));
+  s.set(ints_attribute("dilations", dilations));
+  s.set(ints_attribute("pads", pads));
 }
 
 void channel_norm(Sketch& s) {
@@ -112,7 +168,7 @@ void channel_norm(Sketch& s) {
   const Shape channels = {x.at(1)};
   s.input(1, channels);
   s.input(2, channels);
-  if (s.is("GroupNormalization")) s.set("num_groups", x[1] % 2 == 0 ? 2 : 1);
+  if (s.is("GroupNormalization")) s.set("num_groups", group_count(s, x[1]));
   if (!s.is("BatchNormalization")) return;
   s.input(3, channels);
   s.input(4, channels, {0.25, 4});
@@ -141,12 +197,24 @@ void resize(Sketch& s) {
   Shape x = s.input(0, image_shape(s));
   std::vector<double> scales(x.size(), 1);
   for (size_t i = 2; i < x.size(); ++i) {
-    scales[i] = s.one_of({2.0, 2.0, 0.5, 1.5});
+    scales[i] = s.one_of({2.0, 2.0, 1.0, 3.0, 0.5, 1.5, 0.75});
     x[i] = s.between(1, 2 * x[i]);
   }
   s.set(string_attribute("mode", s.one_of<const char*>({"nearest", "nearest", "linear", "cubic"})));
+  if (x.size() > 2 && s.chance(0.15)) {  // only the spatial axes, and the last first
+    Shape axes;
+    for (int64_t i = std::ssize(x) - 1; i >= 2; --i) axes.push_back(i);
+    s.set(ints_attribute("axes", axes));
+    x = Shape(x.rbegin(), x.rend() - 2);
+    scales = std::vector(scales.rbegin(), scales.rend() - 2);
+  }
   if (s.wants(2)) return s.literal(2, {std::ssize(x)}, scales);
   s.list(3, x);
+}
+
+void mean_variance_norm(Sketch& s) {
+  s.input(0, image_shape(s, 2));
+  if (s.chance(0.5)) s.set(ints_attribute("axes", s.one_of<Shape>({{2, 3}, {1, 2, 3}})));
 }
 
 void grid_sample(Sketch& s) {
@@ -166,6 +234,7 @@ void roi_align(Sketch& s) {
   s.input(2, {2}, {0, static_cast<double>(x.at(0) - 1)});
   s.set("output_height", s.between(1, 3));
   s.set("output_width", s.between(1, 3));
+  s.set("sampling_ratio", s.between(0, 2));
 }
 
 void roi_pool(Sketch& s) {
@@ -201,7 +270,7 @@ std::vector<RecipeRow> network_recipes() {
       {"LayerNormalization RMSNormalization", layer_norm},
       {"com.microsoft::SkipLayerNormalization com.microsoft::SkipSimplifiedLayerNormalization",
        skip_layer_norm},
-      {"MeanVarianceNormalization", [](Sketch& s) { s.input(0, image_shape(s, 2)); }},
+      {"MeanVarianceNormalization", mean_variance_norm},
       {"LRN", local_response_norm},
       {"Resize", resize},
       {"GridSample com.microsoft::GridSample", grid_sample},

@@ -37,6 +37,15 @@ class Supervisor {
   }
 
  private:
+  /// Of one check, while its case is shrunk.
+  static constexpr size_t kMostCrashes = 40;
+
+  struct Case {
+    std::string summary;
+    std::string origin;
+    std::vector<std::pair<std::string, std::string>> files;
+  };
+
   bool report(CheckResult result) {
     if (!assignment_.finished.emplace(result.name, result.outcome).second) return false;
     listener_.on_result(result);
@@ -130,14 +139,27 @@ class Supervisor {
     }
     if (current_.empty()) raise(ErrorCode::Failed, "the check could not go on: {}", cause);
     const bool is_new = !assignment_.finished.contains(current_);
-    conclude({current_, Outcome::Failed, cause});
+    if (is_new && !is_late && !case_.origin.empty() && ++crashes_ < kMostCrashes) {
+      // The next process looks for a smaller case that crashes too.
+      assignment_.crashed_check = current_;
+      assignment_.crashed_case = case_.origin;
+      crash_ = {std::move(cause), std::move(case_)};
+    } else if (is_new && assignment_.crashed_check == current_ && case_.origin.empty()) {
+      conclude_crash();
+    } else {
+      conclude({current_, Outcome::Failed, cause});
+    }
     return is_new;
+  }
+
+  void conclude_crash() {
+    case_ = std::move(crash_.second);
+    conclude({current_, Outcome::Failed, crash_.first});
   }
 
   void begin(std::string name) {
     current_ = std::move(name);
-    case_summary_.clear();
-    case_files_.clear();
+    case_ = {};
   }
 
   void take(Note note, WireReader& in) {
@@ -145,18 +167,24 @@ class Supervisor {
       begin(in.text());
       listener_.on_begin(current_);
     } else if (note == Note::Case) {
-      case_summary_ = in.text();
-      case_files_.resize(in.count());
-      for (auto& file : case_files_) file = {in.text(), in.text()};
+      case_ = {in.text(), in.text(), {}};
+      case_.files.resize(in.count());
+      for (auto& file : case_.files) file = {in.text(), in.text()};
       listener_.on_begin(current_);
+    } else if (note == Note::Smallest) {
+      conclude_crash();
     } else {
-      conclude({in.text(), in.choice(Outcome::Skipped), in.text()});
+      CheckResult result = {in.text(), in.choice(Outcome::Skipped), in.text()};
+      result.untested.resize(in.count());
+      for (std::string& line : result.untested) line = in.text();
+      conclude(std::move(result));
     }
   }
 
   void conclude(CheckResult result) {
     if (result.outcome == Outcome::Failed && !assignment_.finished.contains(result.name)) {
-      if (!case_summary_.empty()) result.detail = case_summary_ + ": " + result.detail;
+      crashes_ = 0;
+      if (!case_.summary.empty()) result.detail = case_.summary + ": " + result.detail;
       if (const Status saved = attempt([&] { save_case(result); }); !saved) {
         result.detail += "; the case could not be saved: " + saved.error().message;
       }
@@ -165,13 +193,15 @@ class Supervisor {
   }
 
   void save_case(CheckResult& result) const {
-    if (case_files_.empty()) return;
+    if (case_.files.empty()) return;
     const auto folder = settings_.save_folder / as_file_name(manifest_->id + ' ' + result.name);
     std::error_code ignored;  // write_file says what is wrong
-    for (const char* set : {"test_data_set_0", "test_data_set_1"}) {
-      std::filesystem::remove_all(folder / set, ignored);  // an earlier case's may hold more files
+    // An earlier case may have had more sets, and more files in them.
+    for (size_t set = 0;
+         std::filesystem::exists(folder / formatted("test_data_set_{}", set), ignored); ++set) {
+      std::filesystem::remove_all(folder / formatted("test_data_set_{}", set), ignored);
     }
-    for (const auto& [name, bytes] : case_files_) {
+    for (const auto& [name, bytes] : case_.files) {
       std::filesystem::create_directories((folder / name).parent_path(), ignored);
       write_file(folder / name, bytes).get();
     }
@@ -183,8 +213,10 @@ class Supervisor {
   Assignment assignment_;
   ManifestPtr manifest_;
   std::string current_;
-  std::string case_summary_;
-  std::vector<std::pair<std::string, std::string>> case_files_;
+  Case case_;
+  /// The cause and the case of the latest crash.
+  std::pair<std::string, Case> crash_;
+  size_t crashes_ = 0;
 };
 
 }  // namespace

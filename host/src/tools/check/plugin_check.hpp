@@ -16,6 +16,8 @@ struct CheckResult {
   std::string detail = {};
   /// Where the failing case was saved, if there is one.
   std::filesystem::path saved = {};
+  /// Of a pattern that passed: what the backend accepts, or may, and was not tested on.
+  std::vector<std::string> untested = {};
 };
 
 struct CheckSettings {
@@ -23,8 +25,10 @@ struct CheckSettings {
   HostOptions host = {};
   /// Folders of the vendor's own cases, in ONNX's test layout.
   std::vector<std::string> case_folders = {};
-  /// Generated cases for each pattern.
+  /// Random cases for each pattern.
   size_t samples = 24;
+  /// The most that are added to cover its attributes and their pairs.
+  size_t covering = 400;
   uint32_t seed = 1;
   /// How long the plugin may take over one case.
   int64_t timeout_ms = 60000;

@@ -23,9 +23,10 @@ std::string Assignment::encode() const {
   write_texts(out, settings.host.plugin_dirs);
   write_texts(out, settings.host.set);
   write_texts(out, settings.case_folders);
-  out.put(settings.host.threads).put(settings.samples).put(settings.seed).put(finished.size());
+  out.put(settings.host.threads).put(settings.samples).put(settings.covering).put(settings.seed);
+  out.put(finished.size());
   for (const auto& [name, outcome] : finished) out.text(name).put(outcome);
-  return out.text(handover).bytes();
+  return out.text(handover).text(crashed_check).text(crashed_case).bytes();
 }
 
 Assignment Assignment::decode(std::string_view bytes) {
@@ -38,12 +39,15 @@ Assignment Assignment::decode(std::string_view bytes) {
   read_texts(in, read.case_folders);
   read.host.threads = in.get<int>();
   read.samples = in.get<size_t>();
+  read.covering = in.get<size_t>();
   read.seed = in.get<uint32_t>();
   for (size_t left = in.count(); left > 0; --left) {
     const std::string name = in.text();
     result.finished[name] = in.choice(Outcome::Skipped);
   }
   result.handover = in.text();
+  result.crashed_check = in.text();
+  result.crashed_case = in.text();
   return result;
 }
 

@@ -17,6 +17,9 @@ struct Assignment {
   std::map<std::string, Outcome, std::less<>> finished = {};
   /// What the last one left for this one.
   std::string handover = {};
+  /// The check whose case crashed the last process, and that case as its Note gave it.
+  std::string crashed_check = {};
+  std::string crashed_case = {};
 
   std::string encode() const;
   static Assignment decode(std::string_view bytes);
@@ -25,8 +28,9 @@ struct Assignment {
 /// The first field of each message from the child.
 enum class Note {
   Begin,     // name
-  Case,      // summary, then (path, bytes) pairs: what is tried next, to be saved if it fails
-  Result,    // name, outcome, detail
+  Case,      // summary, how to draw it again, then (path, bytes) pairs to save if it fails
+  Result,    // name, outcome, detail, then what is untested
+  Smallest,  // no case smaller than `crashed_case` crashes
   Handover,  // bytes: a new process is to go on with the current check
   Done,
 };

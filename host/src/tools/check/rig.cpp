@@ -178,9 +178,10 @@ Trial::Trial(const Rig& rig, const Sample& sample, const Stored& stored)
   view_->assign(sample.graph, sample.matches, sample.graph.outputs);
   InitRequest request = {
       {view_, &view_->raw()}, options_, "check", "forward", stored.blob, threads_};
-  request.find_saved = [&](const Digest& key) -> std::optional<SharedBytes> {
-    const auto found = stored.constants.find(key);
-    return found == stored.constants.end() ? std::nullopt : std::optional(found->second);
+  // A copy, since a delegate may ask again when it meets a new shape.
+  request.find_saved = [saved = stored.constants](const Digest& key) -> std::optional<SharedBytes> {
+    const auto found = saved.find(key);
+    return found == saved.end() ? std::nullopt : std::optional(found->second);
   };
   delegate_ = from_call("init", rig.backend_->init(request));
 }
@@ -195,17 +196,28 @@ Digest Trial::digest_of_constants() const {
 }
 
 Findings Trial::run(const DataSet& set, const Tolerance& tolerance, bool awkward) const {
-  const Graph& graph = sample_.graph;
+  return run_at({sample_.graph, *view_, shape_id_}, set, tolerance, awkward);
+}
+
+Findings Trial::run_reshaped(const Sample& sibling) const {
+  GraphView view;
+  view.assign(sibling.graph, sibling.matches, sibling.graph.outputs);
+  return run_at({sibling.graph, view, next_shape_id()}, sibling.sets[0], sibling.tolerance, false);
+}
+
+Findings Trial::run_at(const Shaped& shaped, const DataSet& set, const Tolerance& tolerance,
+                       bool awkward) const {
+  const Graph& graph = shaped.graph;
   WatchedMemory memory(graph, awkward);
   std::vector<TenonTensor> inputs;
-  for (const ValueId id : view_->input_ids()) {
+  for (const ValueId id : shaped.view.input_ids()) {
     inputs.push_back(
         memory.add_input(set.inputs[std::ranges::find(graph.inputs, id) - graph.inputs.begin()]));
   }
   std::vector<TenonTensor> outputs(graph.outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = memory.add_output(i);
   const Status status = delegate_->execute(
-      {inputs, outputs, view_->raw(), shape_id_, *options_, awkward ? 1 : threads_, memory});
+      {inputs, outputs, shaped.view.raw(), shaped.id, *options_, awkward ? 1 : threads_, memory});
   if (!status) throw Exception(at_place("execute failed", status.error()));
 
   Findings findings = {.wrong_answer = {}, .trespass = memory.trespass()};

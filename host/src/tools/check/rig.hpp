@@ -60,6 +60,8 @@ class Trial {
   /// Between guard bytes, in memory that starts out poisoned. An `awkward` run has one thread, and
   /// tensors that are aligned to their element only.
   Findings run(const DataSet& set, const Tolerance& tolerance, bool awkward) const;
+  /// The same, on a sibling of the sample at other shapes. For a backend with `dynamic_shapes`.
+  Findings run_reshaped(const Sample& sibling) const;
   /// Runs each of the sample's data sets, and throws at any finding.
   void expect_right(const Tolerance& tolerance) const;
   void expect_right() const { expect_right(sample_.tolerance); }
@@ -67,6 +69,14 @@ class Trial {
   std::map<Digest, SharedBytes> stored_constants() const;
 
  private:
+  struct Shaped {
+    const Graph& graph;
+    const GraphView& view;
+    uint64_t id;
+  };
+
+  Findings run_at(const Shaped& shaped, const DataSet& set, const Tolerance& tolerance,
+                  bool awkward) const;
   Digest digest_of_constants() const;
 
   const Sample& sample_;

@@ -6,7 +6,9 @@
 #include <tenon/host.hpp>
 
 #include "base/answers.hpp"
+#include "base/hash.hpp"
 #include "partition/matcher.hpp"
+#include "tools/check/choices.hpp"
 
 namespace tenon::check {
 
@@ -24,31 +26,22 @@ struct Sample {
   Tolerance tolerance = {};
   /// Whether the graph is the region and no more, and so can be saved as a case.
   bool is_generated = true;
+  /// Whether no rounding excuses a departure.
+  bool is_exact = false;
+  Origin origin = {};
+  /// Cases to run between its own, which find state that is kept under too short a key.
+  std::vector<Sample> siblings = {};
 
-  /// "Conv, Relu on float32 [1, 3, 8, 8]".
+  /// Whether a sibling is the same region at other shapes.
+  bool is_reshaped(const Sample& sibling) const;
+  /// "Conv, Relu on float32 [1, 3, 8, 8], strides [1, 2]".
   std::string summary() const;
   /// The sample in ONNX's test layout, by relative path.
   std::map<std::string, std::string> files() const;
 };
 
-struct Generation {
-  size_t accepted = 0;
-  /// The declared types of which the backend accepted no case.
-  std::vector<DType> untried = {};
-  /// Why the last draw that came to nothing did so; the backend's own reason if it gave any.
-  std::string obstacle = {};
-};
-
-/// What to draw: one of the backend's patterns, or a wildcard narrowed to one operator.
-struct Motif {
-  size_t pattern = 0;
-  std::optional<OperatorName> only = {};
-};
-
-/// Draws cases of one motif until the backend has accepted about `wanted`, or seems to accept
-/// none, and hands each to `use` with the fallback's answers. The same seed gives the same cases.
-Generation generate_samples(const Host& host, const BackendMatcher& matcher, const Motif& motif,
-                            size_t wanted, uint32_t seed, const std::function<void(Sample)>& use);
+/// Of a generated graph, as region_key().
+Digest key_of(const Graph& graph, bool any_shape);
 
 /// Whether rounding errors in the inputs already move the fallback's own answer out of tolerance,
 /// as near a tie or after cancellation. No backend can be held to such a case.

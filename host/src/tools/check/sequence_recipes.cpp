@@ -34,8 +34,15 @@ void attention(Sketch& s) {
     s.set("q_num_heads", queries.count);
     s.set("kv_num_heads", keys.count);
   }
-  s.input(0, is_packed ? queries.packed() : queries.apart(), kUnit);
-  for (const size_t index : {1, 2}) s.input(index, is_packed ? keys.packed() : keys.apart(), kUnit);
+  for (const char* side : {"left_window_size", "right_window_size"}) {
+    if (s.chance(0.1)) s.set(side, s.between(0, 3));
+  }
+  Heads values = keys;
+  if (s.chance(0.2)) values.size = s.between(1, 9);
+  size_t next = 0;
+  for (const Heads& heads : {queries, keys, values}) {
+    s.input(next++, is_packed ? heads.packed() : heads.apart(), kUnit);
+  }
   Heads past = keys;
   past.length = s.wants(4) && s.chance(0.5) ? s.between(1, 6) : 0;
   if (s.wants(3)) {
@@ -45,15 +52,20 @@ void attention(Sketch& s) {
   }
   s.outputs(past.length == 0 ? 1 : 3);
   if (past.length == 0) return;
-  for (const size_t index : {4, 5}) s.input(index, past.apart(), kUnit);
+  s.input(4, past.apart(), kUnit);
+  past.size = values.size;
+  s.input(5, past.apart(), kUnit);
 }
 
 void rotary_embedding(Sketch& s) {
   const Heads heads(s);
-  s.input(0, heads.apart());
+  const bool is_packed = s.chance(0.3);
+  if (is_packed) s.set("num_heads", heads.count);
+  s.input(0, is_packed ? heads.packed() : heads.apart());
+  int64_t pairs = heads.size / 2;
+  if (s.chance(0.3)) s.set("rotary_embedding_dim", 2 * (pairs = s.between(1, pairs)));
   const bool has_positions = s.wants(3);
-  const Shape cache =
-      has_positions ? Shape{8, heads.size / 2} : Shape{heads.batch, heads.length, heads.size / 2};
+  const Shape cache = has_positions ? Shape{8, pairs} : Shape{heads.batch, heads.length, pairs};
   for (const size_t index : {1, 2}) s.input(index, cache, kUnit);
   if (has_positions) s.input(3, {heads.batch, heads.length}, {0, 7});
 }
@@ -130,8 +142,15 @@ void recurrent(Sketch& s) {
     s.input(7 + (2 * index), {ways}, kSmallSteps);
   }
   s.optional(3, {ways, 2 * gates * hidden}, kUnit);
-  s.optional(5, {ways, x[1], hidden}, kUnit);
-  if (gates == 4) s.optional(6, {ways, x[1], hidden}, kUnit);
+  const bool is_batch_first = !s.is("DynamicQuantizeLSTM") && s.chance(0.15);
+  if (!s.is("DynamicQuantizeLSTM")) s.set("layout", is_batch_first ? 1 : 0);
+  const int64_t batch = x[is_batch_first ? 0 : 1];
+  if (s.chance(0.4)) s.optional(4, {batch}, {1, static_cast<double>(x[is_batch_first ? 1 : 0])});
+  const Shape state = is_batch_first ? Shape{batch, ways, hidden} : Shape{ways, batch, hidden};
+  s.optional(5, state, kUnit);
+  if (gates != 4) return;
+  s.optional(6, state, kUnit);
+  if (s.chance(0.3)) s.optional(7, {ways, 3 * hidden}, kUnit);
 }
 
 void short_time_transform(Sketch& s) {

@@ -1,6 +1,7 @@
 #include "tools/check/sketch.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <numeric>
 #include <utility>
@@ -56,24 +57,29 @@ void limit_size(const Shape& shape) {
 // The state of one draw.
 class Artist {
  public:
-  Artist(const Pattern& drawn, DType aim, std::mt19937& source)
-      : pattern(drawn), dtype(aim), random(source) {
+  Artist(const Pattern& drawn, const Origin& origin, std::mt19937* random)
+      : pattern(drawn), dtype(origin.dtype), chooser(origin.choices, random) {
+    drawing.origin = {origin.dtype, origin.data_seed};
     // A backend that takes only the usual attributes must meet those often.
     constexpr double kLevels[] = {0, 0.15, 0.4};
     wildness = kLevels[between(0, 2)];
   }
 
-  int64_t between(int64_t low, int64_t high) {
+  int64_t between(int64_t low, int64_t high, int line = __builtin_LINE()) {
     if (high < low) raise(ErrorCode::Failed, "an input has too few axes or elements");
-    return low + static_cast<int64_t>(random() % static_cast<uint64_t>(high - low + 1));
+    return low + chooser.below(place_of(line), high - low + 1);
   }
-  bool chance(double probability) { return static_cast<double>(random()) * 0x1p-32 < probability; }
+  bool chance(double probability, int line = __builtin_LINE()) {
+    return chooser.chance(place_of(line), probability);
+  }
 
   // Mostly small, with a last axis that sometimes passes a vector's width by an odd amount.
   Shape random_shape(int64_t least_rank, int64_t most_rank) {
     Shape shape(between(least_rank, most_rank));
-    for (int64_t& dim : shape) dim = chance(wildness / 20) ? 0 : between(1, 5);
-    if (!shape.empty() && chance(0.4)) shape.back() = between(6, 70);
+    for (int64_t& dim : shape) dim = between(1, 5);
+    if (shape.empty()) return shape;
+    if (chance(0.4)) shape.back() = chance(0.1) ? between(71, 300) : between(6, 70);
+    if (chance(wildness / 8)) shape[between(0, std::ssize(shape) - 1)] = 0;
     return shape;
   }
 
@@ -82,6 +88,8 @@ class Artist {
     DType dtype;
     Range range = {};
     bool constant = false;
+    /// Which input of the node it is.
+    size_t index = 0;
   };
 
   // `term` is null for an input that the pattern does not list.
@@ -112,13 +120,15 @@ class Artist {
 
   const Pattern& pattern;
   DType dtype;
-  std::mt19937& random;
+  Chooser chooser;
   double wildness;
   /// Set while quantised weights are drawn, whose DequantizeLinear the host never folds.
   bool constants_only = false;
   Drawing drawing;
 
  private:
+  uint32_t place_of(int line) const { return (term_ << 16U) | static_cast<uint32_t>(line); }
+
   ValueId unnamed_value_for(const Term* term, Wish wish) {
     if (term != nullptr && term->is_node()) {
       if (term->optional && chance(0.45)) return value_for(&pattern.terms[term->inputs[0]], wish);
@@ -126,8 +136,9 @@ class Artist {
     }
     limit_size(wish.shape);
     if (wish.constant || constants_only || (term != nullptr && term->constant)) {
-      return add_constant(
-          random_elements(wish.dtype, wish.shape, wish.range.low, wish.range.high, random));
+      // A neighbour of this case gets the same weights.
+      std::mt19937 random(drawing.origin.data_seed ^ place_of(static_cast<int>(wish.index)));
+      return add_constant(elements_in(wish.range, wish.dtype, wish.shape, random));
     }
     Graph& graph = drawing.graph;
     const std::string name = formatted("input_{}", graph.inputs.size());
@@ -137,6 +148,7 @@ class Artist {
   }
 
   ValueId add_node(const Term& term, const Wish& wish) {
+    const uint32_t reader = std::exchange(term_, 1 + (&term - pattern.terms.data()));
     const OperatorName& name = term.operators[between(0, std::ssize(term.operators) - 1)];
     const ops::Operator* op = table_entry(name);
     if (op == nullptr) raise(ErrorCode::Failed, "the host does not know {}", printable(name.op));
@@ -152,12 +164,15 @@ class Artist {
     }
     const ValueId output = std::move(sketch).finish();
     constants_only = outer;
+    term_ = reader;
     if (!name.domain.empty())
       drawing.graph.nodes.back().version = std::max<int64_t>(name.version, 1);
     return output;
   }
 
   std::map<int, ValueId> named_;
+  /// The node that is being drawn, from 1.
+  uint32_t term_ = 0;
 };
 
 Sketch::Sketch(Artist& artist, const Term& term, const ops::Operator& op, Shape hint, DType dtype)
@@ -169,9 +184,19 @@ Sketch::Sketch(Artist& artist, const Term& term, const ops::Operator& op, Shape 
       swapped_(term.commutative && artist.chance(0.5)),
       node_{.op = std::string(op.name), .domain = std::string(op.domain)} {}
 
-int64_t Sketch::between(int64_t low, int64_t high) { return artist_.between(low, high); }
+int64_t Sketch::between(int64_t low, int64_t high, int line) {
+  return artist_.between(low, high, line);
+}
 
-bool Sketch::chance(double probability) { return artist_.chance(probability); }
+bool Sketch::chance(double probability, int line) { return artist_.chance(probability, line); }
+
+bool Sketch::has_signed_type() const {
+  using enum DType;
+  constexpr DType kSigned[] = {Float16, BFloat16, Float32, Float64, Int8, Int16, Int32, Int64};
+  return std::ranges::count(kSigned, wanted_dtype_) > 0;
+}
+
+Range Sketch::zero_points() { return one_of<Range>({{0, 0}, {-9, 9}, {-9, 9}, {-128, 255}}); }
 
 Shape Sketch::shape(int64_t least_rank, int64_t most_rank) {
   const bool fits = std::ssize(hint_) >= least_rank && std::ssize(hint_) <= most_rank;
@@ -255,14 +280,16 @@ Shape Sketch::input(size_t index, const Shape& proposed, Range range, DType type
   const bool is_first = node_.inputs.empty();
   const bool constant = op_.input(index).decides_shape || (!is_first && chance(0.5));
   if (type == DType::Undefined) type = choose_dtype(index);
-  connect(index, artist_.value_for(term_at(index), {proposed, type, range, constant}));
+  connect(index, artist_.value_for(term_at(index), {proposed, type, range, constant, index}));
   const Value& value = artist_.drawing.graph.value(node_.inputs[index]);
   if (!value.is_static()) raise(ErrorCode::Failed, "an inner value's shape depends on data");
   return *value.shape;
 }
 
 void Sketch::literal(size_t index, const Shape& shape, const std::vector<double>& elements) {
-  Tensor tensor = random_elements(choose_dtype(index), shape, 0, 0, artist_.random);
+  const DType type = choose_dtype(index);
+  const size_t size = byte_size(type, shape).get();
+  Tensor tensor = Tensor::copy(type, shape, std::string(size, 0).data(), size).get();
   for (size_t i = 0; i < tensor.size(); ++i) set_element(tensor, i, elements.at(i));
   connect(index, artist_.add_constant(tensor));
 }
@@ -287,8 +314,14 @@ void Sketch::vary_attributes() {
     } else if (!form.choices.empty()) {
       set(string_attribute(usual.name, form.choices[between(0, std::ssize(form.choices) - 1)]));
     } else if (usual.type == AttributeType::Float && form.has_default) {
-      const float base = usual.floats[0] == 0 ? 1 : usual.floats[0];
+      // An epsilon shows in the answer only if it is large.
+      const float base = std::abs(usual.floats[0]) < 0.005F ? 1 : usual.floats[0];
       set(float_attribute(usual.name, base * one_of({0.25F, 0.5F, 1.5F})));
+    } else if (usual.type == AttributeType::Float &&
+               (usual.name == "scale" || usual.name == "clip")) {
+      set(float_attribute(usual.name, one_of({0.25F, 0.5F, 1.5F})));
+    } else if (usual.name == "p") {
+      set("p", between(1, is("LpNormalization") ? 2 : 3));
     }
   }
 }
@@ -321,7 +354,14 @@ void elementwise_recipe(Sketch& sketch, size_t inputs, Range first, Range others
   size_t leader = inputs > 1 && sketch.chance(0.15) ? 1 : 0;
   for (size_t i = inputs; i-- > 0;) leader = sketch.is_computed(i) ? i : leader;
   if (inputs == 0) return;
-  const Shape full = sketch.input(leader, sketch.shape(), leader == 0 ? first : others);
+  Shape proposed = sketch.shape();
+  if (!proposed.empty() && !sketch.is_computed(leader) && sketch.chance(0.01)) {
+    // Enough for a backend to share out among threads.
+    const auto rows =
+        static_cast<int64_t>(*element_count(Shape(proposed.begin(), proposed.end() - 1)));
+    proposed.back() = (40000 / std::max<int64_t>(rows, 1)) | 1;
+  }
+  const Shape full = sketch.input(leader, proposed, leader == 0 ? first : others);
   for (size_t i = 0; i < inputs; ++i) {
     if (i != leader) sketch.input(i, sketch.broadcast_to(full), i == 0 ? first : others);
   }
@@ -351,14 +391,28 @@ std::vector<OperatorName> operators_fitting(const OperatorName& wildcard) {
   return names;
 }
 
+Tensor elements_in(const Range& range, DType dtype, const Shape& shape, std::mt19937& random) {
+  Tensor tensor = random_elements(dtype, shape, range.low, range.high, random);
+  if (range.step == 0 || !is_floating(dtype)) return tensor;
+  for (size_t i = 0, count = tensor.size(); i < count; ++i) {
+    set_element(tensor, i, range.step * std::floor((element_at(tensor, i) / range.step) + 0.5));
+  }
+  return tensor;
+}
+
 Result<Drawing> draw(const Pattern& pattern, DType dtype, std::mt19937& random) {
+  return draw(pattern, {dtype, static_cast<uint32_t>(random())}, &random);
+}
+
+Result<Drawing> draw(const Pattern& pattern, const Origin& origin, std::mt19937* random) {
   return guarded([&]() -> Result<Drawing> {
-    Artist artist(pattern, dtype, random);
+    Artist artist(pattern, origin, random);
     artist.value_for(pattern.terms.data(),
-                     {artist.random_shape(artist.chance(0.1) ? 0 : 1, 4), dtype});
+                     {artist.random_shape(artist.chance(0.1) ? 0 : 1, 4), origin.dtype});
     Graph& graph = artist.drawing.graph;
     if (graph.nodes.empty()) return make_error(ErrorCode::Failed, "every node was left out");
     graph.outputs = outputs_of(graph.nodes.back());
+    artist.drawing.origin.choices = std::move(artist.chooser).made();
     return std::move(artist.drawing);
   });
 }

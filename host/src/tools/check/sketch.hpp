@@ -6,6 +6,7 @@
 
 #include "graph/ops/table.hpp"
 #include "partition/pattern.hpp"
+#include "tools/check/choices.hpp"
 
 namespace tenon::check {
 
@@ -13,12 +14,19 @@ namespace tenon::check {
 struct Range {
   double low = -3;
   double high = 3;
+  /// If not 0, floats are multiples of this power of two, so that ties and zeros occur. The
+  /// operator must then be one whose answer no rounding can move.
+  double step = 0;
 };
+
+Tensor elements_in(const Range& range, DType dtype, const Shape& shape, std::mt19937& random);
 
 struct Drawing {
   Graph graph;
   /// One for each of the graph's inputs.
   std::vector<Range> ranges;
+  /// With every choice that was made.
+  Origin origin;
 };
 
 /// The pattern's operators that cannot be drawn: those with no shape rule, those of strings, and
@@ -28,8 +36,8 @@ std::vector<std::string> foreign_operators(const Pattern& pattern);
 /// The operators that fit a wildcard, and that can be drawn.
 std::vector<OperatorName> operators_fitting(const OperatorName& wildcard);
 
-/// Every node is inferred, and the outputs are the last one's. `dtype` is the type to aim for at
-/// the innermost operator.
+/// Every node is inferred, and the outputs are the last one's. `random` is as for Chooser.
+Result<Drawing> draw(const Pattern& pattern, const Origin& origin, std::mt19937* random);
 Result<Drawing> draw(const Pattern& pattern, DType dtype, std::mt19937& random);
 
 class Artist;
@@ -41,17 +49,21 @@ class Sketch {
 
   bool is(std::string_view op) const { return node_.op == op; }
 
-  /// From `low` to `high`, both included.
-  int64_t between(int64_t low, int64_t high);
-  bool chance(double probability);
+  /// From `low` to `high`, both included. The caller's line tells one choice from another.
+  int64_t between(int64_t low, int64_t high, int line = __builtin_LINE());
+  bool chance(double probability, int line = __builtin_LINE());
   template <class T>
-  T one_of(std::initializer_list<T> choices) {
-    return choices.begin()[between(0, std::ssize(choices) - 1)];
+  T one_of(std::initializer_list<T> choices, int line = __builtin_LINE()) {
+    return choices.begin()[between(0, std::ssize(choices) - 1, line)];
   }
   /// What the node's reader would like its shape to be.
   const Shape& hint() const { return hint_; }
   /// The hint if its rank is in this range, and else a random shape.
   Shape shape(int64_t least_rank = 0, int64_t most_rank = 5);
+  /// Whether the type that the reader would like has negative numbers.
+  bool has_signed_type() const;
+  /// Where zero points lie: at 0, near it, or anywhere in their type.
+  Range zero_points();
   /// A shape that broadcasts to `full`, often `full` itself.
   Shape broadcast_to(Shape full);
   /// Distinct axes, in no order; at least one if the rank allows.

@@ -1,0 +1,1 @@
+tenon_add_tests(slips DEPENDS tenon_cli tenon_portable fixture_slips)
