@@ -16,6 +16,8 @@ install(FILES ../manifests/config.schema.json ../manifests/manifest.schema.json
   DESTINATION share/tenon COMPONENT host)
 install(DIRECTORY ../docs/ DESTINATION share/doc/tenon COMPONENT host)
 
+include(notices.cmake)
+
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(TenonConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 configure_file(tenon.pc.in tenon.pc @ONLY)

@@ -16,7 +16,7 @@ add_dependencies(tenon_cli tenon_worker)
 
 # `tenon plugin new` carries its template, so that it works wherever the command does.
 set(entries "")
-foreach(name IN ITEMS CMakeLists.txt README.md acme.cpp acme.json)
+foreach(name IN ITEMS CMakeLists.txt README.md acme.cpp acme.json ci.sh pyproject.toml)
   set(file "${PROJECT_SOURCE_DIR}/plugin_sdk/template/${name}")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${file}")
   file(READ "${file}" text)

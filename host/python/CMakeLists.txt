@@ -32,6 +32,7 @@ if(SKBUILD)
   find_program(TENON_PATCHELF patchelf REQUIRED)
   install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY
     COMMAND [[${Python_EXECUTABLE}]] [[${PROJECT_SOURCE_DIR}/bundle.py]] [[${TENON_PATCHELF}]]
+      [[${CMAKE_COMMAND}]]
       [[${product}]] [[$<TARGET_FILE:_core>]] \"\${CMAKE_INSTALL_PREFIX}/tenon\")"
     COMPONENT wheel)
 endif()

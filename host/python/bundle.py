@@ -9,7 +9,10 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[2]
 
 # What every Linux with Python has, and the Vulkan loader, which must be the machine's own.
 FROM_THE_SYSTEM = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|vulkan))\.so")
@@ -55,15 +58,26 @@ class Bundle:
         return private
 
     def _add_licence(self, library: Path) -> None:
-        if shutil.which("dpkg-query") is None:
-            return
-        query = ["dpkg-query", "--search", f"*/{library.parent.name}/{library.name}"]
-        owner = subprocess.run(query, capture_output=True, text=True, check=False).stdout
-        name = owner.partition(":")[0]
+        name = ""
+        if shutil.which("dpkg-query"):
+            query = ["dpkg-query", "--search", f"*/{library.parent.name}/{library.name}"]
+            owner = subprocess.run(query, capture_output=True, text=True, check=False).stdout
+            name = owner.partition(":")[0]
         notice = Path("/usr/share/doc") / name / "copyright"
         if name and notice.exists():
-            (self.package / "licenses").mkdir(exist_ok=True)
-            shutil.copyfile(notice, self.package / "licenses" / f"{name}.txt")
+            self.add_notice(notice, f"{name}.txt")
+        else:
+            print(f"warning: the wheel lacks the notice of {library}", file=sys.stderr)
+
+    def add_notice(self, notice: Path, name: str) -> None:
+        """With the common licences that Debian's notices point to."""
+        folder = self.package / "licenses"
+        (folder / "common-licenses").mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(notice, folder / name)
+        text = notice.read_text(errors="replace")
+        for cited in map(Path, re.findall(r"/usr/share/common-licenses/[-.\w]*\w", text)):
+            if cited.is_file():
+                shutil.copyfile(cited, folder / "common-licenses" / cited.name)
 
     def add_plugin(self, manifest: Path, folder: Path) -> None:
         fields = json.loads(manifest.read_text())
@@ -74,8 +88,8 @@ class Bundle:
 
 
 def main() -> None:
-    patchelf = sys.argv[1]
-    build, extension, package = map(Path, sys.argv[2:])
+    patchelf, cmake = sys.argv[1:3]
+    build, extension, package = map(Path, sys.argv[3:])
     bundle = Bundle(patchelf, package)
     bundle.add_binary(extension, package / extension.name)
     for program in ("bin/tenon", "lib/tenon/tenon-worker"):
@@ -84,6 +98,18 @@ def main() -> None:
         if json.loads(manifest.read_text()).get("standby"):
             continue  # a vendor's runtime, many times the size of all the rest
         bundle.add_plugin(manifest, package / manifest.parent.relative_to(build))
+    output_of(cmake, "--install", build, "--component", "sdk", "--prefix", package)
+    (package / "share/tenon/demo").mkdir()
+    for name in ("digits.onnx", "digits.npy"):  # the guides run them
+        shutil.copyfile(CHECKOUT / "packaging/demo" / name, package / "share/tenon/demo" / name)
+
+    for notice in build.glob("share/doc/*/notices/*.txt"):
+        bundle.add_notice(notice, notice.name)
+    for file in metadata.files("nanobind") or []:
+        if file.name == "LICENSE":
+            bundle.add_notice(Path(file.locate()), "nanobind.txt")
+        elif file.name == "robin_map.h":  # inside nanobind, with its notice in its first comment
+            (package / "licenses/robin-map.txt").write_text(file.read_text().partition("*/")[0])
 
 
 if __name__ == "__main__":

@@ -1,17 +1,18 @@
 # tenon_add_plugin(<target> MANIFEST <file> SOURCES <file>...
-#                  [BUNDLE <shared library target or file>...]
+#                  [BUNDLE <shared library target or file>...] [NOTICES <file>...]
 #                  [OUTPUT_DIRECTORY <dir>] [DESTINATION <dir>] [NO_INSTALL])
 #
 # Builds the library that the manifest names, with the ABI marker and no export but the ABI's two,
 # and leaves the manifest beside it. The build fails, leaving no library, if it imports the host.
 #
 #   BUNDLE            Private libraries to link, copy beside the plugin and find through $ORIGIN.
+#   NOTICES           Their licences, installed in notices/ beside the plugin.
 #   OUTPUT_DIRECTORY  By default plugin/ in the current build folder.
 #   DESTINATION       By default lib/tenon/plugins/<id>-<version>, under the install prefix. The
 #                     install component is the id, and the installed manifest gains a "sha256".
 function(tenon_add_plugin target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "NO_INSTALL" "MANIFEST;OUTPUT_DIRECTORY;DESTINATION"
-    "SOURCES;BUNDLE")
+    "SOURCES;BUNDLE;NOTICES")
   if(arg_UNPARSED_ARGUMENTS OR NOT arg_MANIFEST OR NOT arg_SOURCES)
     message(FATAL_ERROR "usage: tenon_add_plugin(<target> MANIFEST <file> SOURCES <file>... ...)")
   endif()
@@ -90,6 +91,9 @@ function(tenon_add_plugin target)
     set(arg_DESTINATION "lib/tenon/plugins/${id}-${version}")
   endif()
   install(TARGETS ${target} LIBRARY DESTINATION "${arg_DESTINATION}/${subfolder}" COMPONENT ${id})
+  if(arg_NOTICES)
+    install(FILES ${arg_NOTICES} DESTINATION "${arg_DESTINATION}/notices" COMPONENT ${id})
+  endif()
   install(CODE "include([[${here}/InstallManifest.cmake]])
     tenon_install_manifest([[${arg_MANIFEST}]] [[${library}]] [[${bundle_list}]]
       [[${arg_DESTINATION}]])" COMPONENT ${id})

@@ -29,7 +29,7 @@ complete_last() {
   echo "${COMPREPLY[@]}"
 }
 expect '^explain$' complete_last tenon ex
-expect '^check new$' complete_last tenon plugin ''
+expect '^check new sdk-dir$' complete_last tenon plugin ''
 expect '^--output-dir --output-format$' complete_last tenon run model.onnx --outp
 expect '^x,portable$' complete_last tenon run --use x,po
 

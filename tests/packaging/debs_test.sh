@@ -10,6 +10,10 @@ expect_no 'tenon' needs tenon-plugin-sdk
 expect 'tenon \(>= ' needs tenon-plugin-portable
 
 dpkg-deb --extract tenon_*.deb root
+for library in boost cli11 flatbuffers fmt libstdc++ minizip protozero xxhash; do
+  expect 'Copyright' cat "root/usr/share/doc/tenon/notices/$library.txt"
+done
+expect 'Apache License' cat root/usr/share/doc/tenon/notices/common-licenses/Apache-2.0
 expect_no '"id"' root/usr/bin/tenon backends --json
 for package in tenon-plugin-{portable,onednn,vulkan}_*.deb; do
   [[ -f $package ]] || continue
@@ -20,6 +24,7 @@ for package in tenon-plugin-{portable,onednn,vulkan}_*.deb; do
   expect_no "\"id\": ?\"$id\"" root/usr/bin/tenon backends --json
   dpkg-deb --extract "$package" root
   expect "\"id\": ?\"$id\"" root/usr/bin/tenon backends --json
+  expect 'Copyright' cat "root/usr/share/doc/tenon-plugin-$id"/notices/*.txt
 done
 expect_no 'bad_library' root/usr/bin/tenon backends --json
 expect 'float32' root/usr/bin/tenon run root/usr/share/tenon/demo/digits.onnx --random-inputs

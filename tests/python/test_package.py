@@ -42,6 +42,26 @@ def test_the_package_carries_the_libraries_that_it_needs():
     assert outside <= {"libc", "libm", "libdl", "libgcc_s", "libstdc++", "libvulkan"}
 
 
+def test_it_carries_the_notices_of_what_it_bundles():
+    notices = {file.stem for file in PACKAGE.glob("licenses/*.txt") if file.stat().st_size > 200}
+    assert {"boost", "eigen", "highway", "nanobind", "robin-map", "libssl3", "libgomp1"} <= notices
+    assert (PACKAGE / "licenses/common-licenses/Apache-2.0").is_file()
+
+
+def test_a_vendor_needs_only_the_wheel_to_check_and_ship_a_plugin(tmp_path):
+    path = f"{COMMAND.parent}:{os.environ['PATH']}"
+    assert Path(run(COMMAND, "plugin", "sdk-dir").stdout.strip()) == PACKAGE
+    run(COMMAND, "plugin", "new", "my-npu", cwd=tmp_path)
+    assert " 0 failed" in run(tmp_path / "my-npu/ci.sh", PATH=path).stdout
+
+    pip = [sys.executable, "-m", "pip"]
+    run(*pip, "wheel", tmp_path / "my-npu", "--wheel-dir", tmp_path / "dist")
+    (wheel,) = tmp_path.glob("dist/tenon_my_npu_backend-0.1.0-py3-none-*.whl")
+    run(*pip, "install", "--target", tmp_path / "site", wheel)
+    report = run(COMMAND, "run", DIGITS, "--random-inputs", "--json", PYTHONPATH=tmp_path / "site")
+    assert json.loads(report.stdout)["backends"][0]["id"] == "my-npu"
+
+
 def test_installing_from_a_git_url_gives_a_working_package(tmp_path):
     if not (CHECKOUT / ".git").exists():
         pytest.skip("these sources are not a git checkout")

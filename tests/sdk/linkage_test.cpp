@@ -171,12 +171,14 @@ class AddPlugin : public ::testing::Test {
 };
 
 TEST_F(AddPlugin, BundlesPrivateLibrariesAndInstallsAChecksum) {
-  ASSERT_EQ(build("acme", "BUNDLE outer inner").status, 0);
+  dir_.write("v/LICENSE.outer", "its terms");
+  ASSERT_EQ(build("acme", "BUNDLE outer inner NOTICES LICENSE.outer").status, 0);
   EXPECT_EQ(status_in(dir_ / "b/plugin"), "available");
   must_run({"cmake", "--install", dir_ / "b", "--strip", "--prefix", dir_ / "first place"});
   std::filesystem::remove_all(dir_ / "b");
   std::filesystem::rename(dir_ / "first place/lib/tenon/plugins", dir_ / "moved");
   EXPECT_EQ(status_in(dir_ / "moved"), "available");
+  EXPECT_EQ(read_file(dir_ / "moved/softclip-1.0.0/notices/LICENSE.outer"), "its terms");
   const std::filesystem::path library = "moved/softclip-1.0.0/libtenon_softclip.so";
   dir_.write(library, read_file(dir_ / library) + "tampered");
   EXPECT_EQ(status_in(dir_ / "moved"), "bad_library");
