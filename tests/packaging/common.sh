@@ -24,3 +24,12 @@ expect_no() {
   printf 'did not expect /%s/ from: %s\n' "$1" "${*:2}" >&2
   exit 1
 }
+
+# follow PAGE HEADING...: runs the commands that a page of the manual gives under those headings.
+follow() {
+  local heading
+  for heading in "${@:2}"; do
+    sed -n "/^## $heading\$/,/^## /p" "$source_dir/docs/$1" | sed -n '/^```sh$/,/^```$/{/^```/!p}' | grep .
+  done >commands.sh
+  bash -e commands.sh
+}

@@ -13,8 +13,13 @@ tenon_add_plugin(example_softclip NO_INSTALL OUTPUT_DIRECTORY "${TENON_FIXTURE_D
 set_target_properties(example_softclip PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 target_compile_options(example_softclip PRIVATE -pedantic)
 target_link_libraries(example_softclip PRIVATE m)
+file(GLOB conv_sources "${sdk}/examples/conv/*.cpp")
+tenon_add_plugin(example_conv NO_INSTALL OUTPUT_DIRECTORY "${TENON_FIXTURE_DIR}/conv"
+  MANIFEST "${sdk}/examples/conv/conv.json" SOURCES ${conv_sources})
+target_compile_options(example_conv PRIVATE -O2)
 
-tenon_add_tests(sdk DEPENDS frozen example_acme example_softclip tenon_cli tenon_portable)
+tenon_add_tests(sdk DEPENDS frozen example_acme example_conv example_softclip tenon_cli
+  tenon_portable)
 
 # add_layout(<name> <include folder>) defines <name>_layout() from that folder's header.
 function(add_layout name folder)
