@@ -102,6 +102,21 @@ use_package() {
   export PYTHONPATH=$PWD/build/package
 }
 
+# Sets $folders to CMake's arguments for the cases from outside, and $absent to those not given.
+find_case_folders() {
+  local name
+  folders=() absent=()
+  for name in TENON_ONNX_TESTS TENON_FIELD_CASES; do
+    if [[ -z ${!name:-} ]]; then
+      absent+=("$name")
+    else
+      [[ -d ${!name} ]] || fail "$name names ${!name}, which is not a folder"
+      export "$name=$(realpath "${!name}")"
+    fi
+    folders+=("-D$name=${!name:-}")
+  done
+}
+
 # A job is a function named job_<name>. The "##" line above it is its help.
 
 ## build             Build the command, the library and the plugins
@@ -152,17 +167,9 @@ job_bench_vendors() {
 
 ## test [ARG...]     Run the tests; arguments go to ctest
 job_test() {
-  local name folders=() absent=()
-  for name in TENON_ONNX_TESTS TENON_FIELD_CASES; do
-    if [[ -z ${!name:-} ]]; then
-      absent+=("$name")
-    else
-      [[ -d ${!name} ]] || fail "$name names ${!name}, which is not a folder"
-      export "$name=$(realpath "${!name}")"
-    fi
-    folders+=("-D$name=${!name:-}")
-  done
-  install_packages build test
+  local name folders absent
+  find_case_folders
+  install_packages build test aarch64
   build_tenon -DTENON_BUILD_TESTS=ON "${folders[@]}"
   say "Testing"
   ctest --test-dir build --parallel "$(nproc)" --output-on-failure --no-tests=error "$@" |
@@ -391,10 +398,52 @@ job_sanitize() {
 job_package() {
   install_packages build package
   build_tenon -DTENON_PORTABLE_V3=ON
+  make_packages build
+}
+
+# make_packages BUILD_FOLDER
+make_packages() {
   say "Packaging"
-  cpack --config build/CPackConfig.cmake -B build/packages >/dev/null
+  cpack --config "$1/CPackConfig.cmake" -B "$1/packages" >/dev/null
   mkdir -p dist
-  mv -v build/packages/*.deb build/packages/*.tar.gz dist/
+  mv -v "$1"/packages/*.deb "$1"/packages/*.tar.gz dist/
+}
+
+## build-aarch64     Cross-build for 64-bit Arm in build/aarch64
+job_build_aarch64() {
+  local packages
+  install_packages build aarch64
+  say "Unpacking Debian's arm64 libraries in build/aarch64/sysroot"
+  mapfile -t packages < <(grep -v '^#' packaging/aarch64/sysroot.txt)
+  packaging/aarch64/sysroot.sh build/aarch64/sysroot "${packages[@]}"
+  say "Cross-building"
+  configure_tenon --preset aarch64 "$@"
+  cmake --build build/aarch64 --parallel "$(nproc)"
+}
+
+## package-aarch64   Make the arm64 .deb files and the .tar.gz in dist/
+job_package_aarch64() {
+  install_packages package
+  job_build_aarch64
+  make_packages build/aarch64
+}
+
+## test-aarch64 [ARG...]
+##                   Run the tests and some whole models under qemu; arguments go to ctest
+job_test_aarch64() {
+  local models=(resnet18 resnet18-qdq minilm minilm-int8) folders absent
+  find_case_folders
+  install_packages build test python
+  build_tenon # a vendor compiles programs here, to run them there
+  job_build_aarch64 -DTENON_BUILD_TESTS=ON "${folders[@]}"
+  say "Testing under qemu-aarch64"
+  ctest --test-dir build/aarch64 --parallel "$(nproc)" --output-on-failure --no-tests=error \
+    --exclude-regex "^($(grep -vE '^(#|$)' tests/aarch64/not_emulated.txt | paste -sd '|'))" "$@"
+  (($# == 0)) || return 0
+  use_python models tests/models/requirements.txt
+  "$python" tests/models/export.py "${models[@]}" >/dev/null
+  say "Checking whole models against ONNX Runtime"
+  "$python" tests/models/check.py --tenon build/aarch64/emulated/tenon "${models[@]}"
 }
 
 ## fuzz [SECONDS [TARGET...]]

@@ -17,6 +17,16 @@ add_dependencies(tenon_test_support tenon_worker)
 target_compile_definitions(tenon_test_support PUBLIC
   TENON_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TENON_BUILD_DIR="${PROJECT_BINARY_DIR}")
 
+# The command, for a script that knows nothing of emulators.
+set(TENON_COMMAND $<TARGET_FILE:tenon_cli>)
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  list(JOIN CMAKE_CROSSCOMPILING_EMULATOR "' '" emulator)
+  file(GENERATE OUTPUT "${PROJECT_BINARY_DIR}/emulated/tenon"
+    CONTENT "#!/bin/sh\nexec '${emulator}' '${TENON_COMMAND}' \"$@\"\n"
+    FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+  set(TENON_COMMAND "${PROJECT_BINARY_DIR}/emulated/tenon")
+endif()
+
 add_custom_target(tests_backends)
 
 # tenon_add_tests(<name> [LABELS <label>...] [DEPENDS <target>...]) builds this folder's *_test.cpp
@@ -46,7 +56,7 @@ endfunction()
 
 file(GLOB lists CONFIGURE_DEPENDS fixtures/*/CMakeLists.txt host/*/CMakeLists.txt
   plugins/*/CMakeLists.txt sdk/CMakeLists.txt packaging/CMakeLists.txt benchmarks/CMakeLists.txt
-  fuzz/CMakeLists.txt release/CMakeLists.txt)
+  fuzz/CMakeLists.txt release/CMakeLists.txt aarch64/CMakeLists.txt)
 foreach(list IN LISTS lists)
   cmake_path(GET list PARENT_PATH folder)
   add_subdirectory("${folder}")

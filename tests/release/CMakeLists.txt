@@ -14,5 +14,5 @@ add_dependencies(release_tests release_plugin tenon_cli tenon_onednn tenon_porta
 
 add_test(NAME release.application COMMAND release_tests "${fixtures}" "${plugin}")
 add_test(NAME release.commands
-  COMMAND python3 "${fixtures}/commands.py" $<TARGET_FILE:tenon_cli> "${plugin}")
+  COMMAND python3 "${fixtures}/commands.py" "${TENON_COMMAND}" "${plugin}")
 set_tests_properties(release.application release.commands PROPERTIES LABELS release TIMEOUT 600)

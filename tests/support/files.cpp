@@ -5,8 +5,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <fstream>
 #include <sstream>
+
+#include "platform/machine.hpp"
 
 namespace tenon::test {
 
@@ -41,7 +44,15 @@ std::filesystem::path build_dir() { return TENON_BUILD_DIR; }
 
 std::filesystem::path fixture_dir(std::string_view name) { return build_dir() / "fixtures" / name; }
 
-Finished run_program(const std::vector<std::string>& command) {
+Finished run_program(std::vector<std::string> command) {
+  // Under an emulator our own programs need it too, also behind a shell or `env`.
+  const auto own = std::ranges::find_if(command, [](const std::filesystem::path& word) {
+    return word.native().starts_with((build_dir() / "bin").native()) ||
+           (word.is_absolute() &&
+            (word.filename() == "tenon" || word.filename() == "tenon-worker"));
+  });
+  const std::vector<std::string> emulator = emulator_command();
+  if (own != command.end()) command.insert(own, emulator.begin(), emulator.end());
   const TempDir dir;
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -49,7 +60,7 @@ Finished run_program(const std::vector<std::string>& command) {
   posix_spawn_file_actions_addopen(&actions, 1, (dir / "out").c_str(), O_WRONLY | O_CREAT, 0600);
   posix_spawn_file_actions_addopen(&actions, 2, (dir / "err").c_str(), O_WRONLY | O_CREAT, 0600);
   std::vector<char*> argv(command.size() + 1);
-  for (size_t i = 0; i < command.size(); ++i) argv[i] = const_cast<char*>(command[i].c_str());
+  for (size_t i = 0; i < command.size(); ++i) argv[i] = command[i].data();
   pid_t child = 0;
   const int failure = posix_spawnp(&child, argv[0], &actions, nullptr, argv.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
@@ -62,7 +73,7 @@ Finished run_program(const std::vector<std::string>& command) {
 
 Finished run_tenon(std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), build_dir() / "bin" / "tenon");
-  return run_program(arguments);
+  return run_program(std::move(arguments));
 }
 
 }  // namespace tenon::test

@@ -39,7 +39,7 @@ struct Finished {
 };
 
 /// Runs a program, found on PATH, with no shell. Start with "env" to set variables.
-Finished run_program(const std::vector<std::string>& command);
+Finished run_program(std::vector<std::string> command);
 /// Runs the built `tenon`.
 Finished run_tenon(std::vector<std::string> arguments);
 

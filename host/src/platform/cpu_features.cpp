@@ -101,13 +101,24 @@ struct CpuFeature {
 
 // clang-format off
 constexpr CpuFeature kCpuFeatures[] = {
-    {"fp", AT_HWCAP, 0}, {"asimd", AT_HWCAP, 1}, {"neon", AT_HWCAP, 1}, {"aes", AT_HWCAP, 3},
-    {"pmull", AT_HWCAP, 4}, {"sha1", AT_HWCAP, 5}, {"sha2", AT_HWCAP, 6}, {"crc32", AT_HWCAP, 7},
-    {"atomics", AT_HWCAP, 8}, {"fphp", AT_HWCAP, 9}, {"asimdhp", AT_HWCAP, 10},
-    {"asimdrdm", AT_HWCAP, 12}, {"asimddp", AT_HWCAP, 20}, {"dotprod", AT_HWCAP, 20},
-    {"sve", AT_HWCAP, 22}, {"asimdfhm", AT_HWCAP, 23}, {"sve2", AT_HWCAP2, 1},
-    {"svei8mm", AT_HWCAP2, 9}, {"svebf16", AT_HWCAP2, 12}, {"i8mm", AT_HWCAP2, 13},
-    {"bf16", AT_HWCAP2, 14}, {"sme", AT_HWCAP2, 23}, {"sme2", AT_HWCAP2, 37},
+    {"fp", AT_HWCAP, 0}, {"asimd", AT_HWCAP, 1}, {"aes", AT_HWCAP, 3}, {"pmull", AT_HWCAP, 4},
+    {"sha1", AT_HWCAP, 5}, {"sha2", AT_HWCAP, 6}, {"crc32", AT_HWCAP, 7}, {"atomics", AT_HWCAP, 8},
+    {"fphp", AT_HWCAP, 9}, {"asimdhp", AT_HWCAP, 10}, {"cpuid", AT_HWCAP, 11},
+    {"asimdrdm", AT_HWCAP, 12}, {"jscvt", AT_HWCAP, 13}, {"fcma", AT_HWCAP, 14},
+    {"lrcpc", AT_HWCAP, 15}, {"dcpop", AT_HWCAP, 16}, {"sha3", AT_HWCAP, 17}, {"sm3", AT_HWCAP, 18},
+    {"sm4", AT_HWCAP, 19}, {"asimddp", AT_HWCAP, 20}, {"sha512", AT_HWCAP, 21},
+    {"sve", AT_HWCAP, 22}, {"asimdfhm", AT_HWCAP, 23}, {"dit", AT_HWCAP, 24},
+    {"uscat", AT_HWCAP, 25}, {"ilrcpc", AT_HWCAP, 26}, {"flagm", AT_HWCAP, 27},
+    {"dcpodp", AT_HWCAP2, 0}, {"sve2", AT_HWCAP2, 1}, {"sveaes", AT_HWCAP2, 2},
+    {"svepmull", AT_HWCAP2, 3}, {"svebitperm", AT_HWCAP2, 4}, {"svesha3", AT_HWCAP2, 5},
+    {"svesm4", AT_HWCAP2, 6}, {"flagm2", AT_HWCAP2, 7}, {"frint", AT_HWCAP2, 8},
+    {"svei8mm", AT_HWCAP2, 9}, {"svef32mm", AT_HWCAP2, 10}, {"svef64mm", AT_HWCAP2, 11},
+    {"svebf16", AT_HWCAP2, 12}, {"i8mm", AT_HWCAP2, 13}, {"bf16", AT_HWCAP2, 14},
+    {"rng", AT_HWCAP2, 16}, {"bti", AT_HWCAP2, 17}, {"mte", AT_HWCAP2, 18}, {"sme", AT_HWCAP2, 23},
+    {"sme2", AT_HWCAP2, 37},
+    // As compilers name them.
+    {"neon", AT_HWCAP, 1}, {"crc", AT_HWCAP, 7}, {"lse", AT_HWCAP, 8}, {"fp16", AT_HWCAP, 10},
+    {"rdm", AT_HWCAP, 12}, {"dotprod", AT_HWCAP, 20}, {"fp16fml", AT_HWCAP, 23},
 };
 // clang-format on
 

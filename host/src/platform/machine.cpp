@@ -180,6 +180,25 @@ std::filesystem::path path_of_program() {
   return std::filesystem::canonical(started_as, failure);
 }
 
+// qemu shows the guest's own under /proc/self, and leaves /proc/thread-self as it is.
+std::vector<std::string> emulator_command() {
+  std::error_code failure;
+  const std::filesystem::path real =
+      std::filesystem::read_symlink("/proc/thread-self/exe", failure);
+  if (!real.filename().native().starts_with("qemu-") || real == path_of_program() ||
+      access(real.c_str(), X_OK) != 0) {
+    return {};
+  }
+  const std::string whole = read_kernel_file("/proc/thread-self/cmdline");
+  const std::string guest = read_kernel_file("/proc/self/cmdline");
+  std::string_view flags(whole.data(), whole.size() - std::min(guest.size(), whole.size()));
+  take_field(flags, '\0');
+  std::vector<std::string> command = {real};
+  if (!flags.starts_with('-')) return command;
+  while (!flags.empty()) command.emplace_back(take_field(flags, '\0'));
+  return command;
+}
+
 const std::filesystem::path& installation_folder() {
   static const std::filesystem::path folder = find_installation();
   return folder;

@@ -38,6 +38,10 @@ uint64_t process_restrictions();
 /// The running program's file, with no links in it; empty if it cannot be told.
 std::filesystem::path path_of_program();
 
+/// The qemu-user that runs this process, with its flags; empty on real hardware. The kernel cannot
+/// start our programs by itself there, unless root has told it how.
+std::vector<std::string> emulator_command();
+
 /// The lib/tenon folder of the installation that holds this code, wherever that was moved to.
 const std::filesystem::path& installation_folder();
 std::filesystem::path worker_program();

@@ -59,7 +59,11 @@ class SpawnPlan {
   void silence(int fd) { posix_spawn_file_actions_addopen(&actions_, fd, "/dev/null", O_RDWR, 0); }
 
   int start(const std::filesystem::path& program, std::vector<std::string> arguments) {
-    arguments.insert(arguments.begin(), program);
+    const std::vector<std::string> emulator = emulator_command();
+    arguments.insert(arguments.begin(),
+                     !emulator.empty() && program == kThisProgram ? path_of_program() : program);
+    if (!emulator.empty() && access(arguments[0].c_str(), X_OK) != 0) failure_ = errno;
+    arguments.insert(arguments.begin(), emulator.begin(), emulator.end());
     std::vector<char*> argv(arguments.size() + 1);
     for (size_t i = 0; i < arguments.size(); ++i) argv[i] = arguments[i].data();
     char** variables = getauxval(AT_SECURE) != 0 ? &argv.back() : environ;

@@ -16,6 +16,13 @@ namespace {
 /// Raise it when the bytes behind a layout key of the constant store change.
 constexpr int kPackingVersion = 3;
 
+/// There Debian's oneDNN has only reference code for convolutions.
+#if defined(__aarch64__)
+constexpr bool kOnArm = true;
+#else
+constexpr bool kOnArm = false;
+#endif
+
 Verdict check_tensor(Value value, bool may_be_empty) {
   if (!value.is_static()) return decline("a shape depends on data");
   if (value.shape().size() > kHighestRank) return decline("a tensor has more than 8 axes");
@@ -67,9 +74,9 @@ Region::Settings settings_of(const plugin::BackendInitContext& context, const Ke
   settings.bfloat16 = context.get_runtime_spec_string("fpmath").value_or("strict") == "bf16";
   settings.winograd = context.get_runtime_spec_bool("winograd").value_or(true);
   settings.integers = kernels.byte_packing != Packing::Words;
-  if (family == "onednn") {
+  if (family == "onednn" && !kOnArm) {
     settings.primitives = Region::Primitives::All;
-  } else if (family == "auto" && settings.bfloat16 && onednn_has_bfloat16()) {
+  } else if (family == "auto" && settings.bfloat16 && !kOnArm && onednn_has_bfloat16()) {
     settings.primitives = Region::Primitives::ForDirect;
   }
   return settings;
@@ -175,9 +182,10 @@ class OneDnnBackend final : public plugin::Backend {
   }
 
   plugin::Description describe() const override {
+    const char* dots = kOnArm ? " with dot products" : " with VNNI";
     plugin::Description description;
     description.text = "oneDNN " + onednn_version() + ", " + kernels_.isa + " kernels" +
-                       (kernels_.byte_packing == Packing::Bytes ? " with VNNI" : "");
+                       (kernels_.byte_packing == Packing::Bytes ? dots : "");
     description.fingerprint = onednn_fingerprint() + "/" + kernels_.isa + "/" +
                               std::to_string(static_cast<int>(kernels_.byte_packing)) + "/" +
                               std::to_string(kPackingVersion);

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "platform/affinity.hpp"
+#include "platform/machine.hpp"
 #include "support/files.hpp"
 #include "support/trial_site.hpp"
 
@@ -55,7 +56,8 @@ std::vector<std::filesystem::path> helper_threads() {
 
 /// The pool belongs to the process, so a test that counts or hinders its threads gets a new one.
 void in_new_process(const std::function<void()>& test) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  // Under an emulator GoogleTest can only fork, which serves since ctest runs each test apart.
+  GTEST_FLAG_SET(death_test_style, emulator_command().empty() ? "threadsafe" : "fast");
   const auto run = [&] {
     alarm(120);
     test();

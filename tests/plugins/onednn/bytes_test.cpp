@@ -1,6 +1,7 @@
 // Layers on 8-bit values. Scales are powers of two, so every engine's sums are exact and the
 // answers must be equal to the last bit.
 #include "harness.hpp"
+#include "platform/machine.hpp"
 
 namespace tenon::test {
 namespace {
@@ -9,12 +10,12 @@ using ::testing::Contains;
 using ::testing::Each;
 using ::testing::StartsWith;
 
-/// Whether this CPU runs QDQ layers on bytes, as those with AVX2 do.
+/// Whether this CPU runs QDQ layers on bytes, as those with AVX2 or dot products do.
 bool runs_qdq_on_bytes() {
 #if defined(__x86_64__)
   return __builtin_cpu_supports("avx2") != 0;
 #else
-  return false;
+  return has_cpu_feature("dotprod").value();
 #endif
 }
 

@@ -9,6 +9,13 @@
 
 namespace tenon::test {
 
+/// On Arm it has only reference code for them.
+#if defined(__aarch64__)
+inline constexpr bool kUsesOnednnsConvolutions = false;
+#else
+inline constexpr bool kUsesOnednnsConvolutions = true;
+#endif
+
 using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 using Ints = std::vector<int64_t>;

@@ -54,8 +54,9 @@ TEST(Options, ConvolutionsChoosesWhoseKernelsRunThem) {
   net.output(net.conv(net.conv(net.random({1, 32, 20, 20}), {32, 32, 3, 3}, 1, 1), {8, 32, 1, 1}));
   EXPECT_THAT(checked_on(host_with("onednn", {"convolutions=own"}), net).steps,
               ElementsAre("winograd_4x4", "product"));
-  EXPECT_EQ(checked_on(host_with("onednn", {"convolutions=onednn"}), net).steps,
-            Steps(2, "dnnl_convolution"));
+  EXPECT_EQ(
+      checked_on(host_with("onednn", {"convolutions=onednn"}), net).steps,
+      kUsesOnednnsConvolutions ? Steps(2, "dnnl_convolution") : (Steps{"winograd_4x4", "product"}));
 }
 
 TEST(Options, AnEarlierReleasesProgramIsRepackedEvenWhenCompilingIsForbidden) {

@@ -68,8 +68,9 @@ TEST(Threads, TheLimitMayChangeBetweenRunsAndOneDnnKeepsItsFastKernels) {
     ASSERT_OK(module.set_option("onednn", "threads", limit));
     EXPECT_TRUE(same_answer(module.run(net.inputs).get()[0], expected));
   }
-  EXPECT_THAT(host.stop_trace(), ::testing::AllOf(HasSubstr("dnnl_convolution"),
-                                                  ::testing::Not(HasSubstr("dnnl_reference"))));
+  const char* step = kUsesOnednnsConvolutions ? "dnnl_convolution" : "winograd_4x4";
+  EXPECT_THAT(host.stop_trace(),
+              ::testing::AllOf(HasSubstr(step), ::testing::Not(HasSubstr("dnnl_reference"))));
 }
 
 TEST(Threads, ConcurrentRunsShareOneModule) {

@@ -15,7 +15,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenon::onednn::HWY_NAMESPACE {
 
-/// How codes meet the input: as floats, or as bytes that are summed in twos or, by VNNI, in fours.
+/// How codes meet the input: as floats, or as bytes that are summed in twos or in fours.
 enum class Dots { Real, Pairs, Quads };
 
 inline constexpr size_t kBlockTileRows = HWY_TARGET == HWY_AVX3 ? 6 : 4;
@@ -79,13 +79,15 @@ HWY_INLINE void float_dots(const std::byte* codes, Rows<const std::byte> input,
   }
 }
 
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64
 
 inline void prepare_bytes(const float* row, size_t depth, const BlockPanels& weights,
                           std::byte* groups) {
   constexpr size_t kVectors = ByteGroup::kDepth / kLanes;
+#if !HWY_ARCH_ARM_A64
   static constexpr int32_t kEvenFirst[] = {0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15};
   const auto order = hn::SetTableIndices(Floats(), kEvenFirst);
+#endif
   const hn::Rebind<int8_t, Floats> bytes;
   const size_t bits = weights.bits;
   auto* group = reinterpret_cast<ByteGroup*>(groups);
@@ -104,7 +106,13 @@ inline void prepare_bytes(const float* row, size_t depth, const BlockPanels& wei
     IntegerVector sum = hn::Zero(Integers());
 #pragma GCC unroll 4
     for (size_t v = 0; v < kVectors; ++v) {
+#if HWY_ARCH_ARM_A64
+      const Vector regrouped = v % 2 == 0 ? hn::ConcatEven(Floats(), x[v + 1], x[v])
+                                          : hn::ConcatOdd(Floats(), x[v], x[v - 1]);
+      const Vector ordered = bits == 4 ? regrouped : x[v];
+#else
       const Vector ordered = bits == 4 ? hn::TableLookupLanes(x[v], order) : x[v];
+#endif
       const IntegerVector codes = hn::NearestInt(hn::Mul(ordered, inverse));
       hn::StoreU(hn::DemoteTo(bytes, codes), bytes, group->codes + (v * kLanes));
       sum = hn::Add(sum, codes);
@@ -130,6 +138,7 @@ HWY_INLINE void add_dots(const IntegerVector (&codes)[2], Rows<const std::byte> 
                                                                hn::BitCast(Floats(), x),
                                                                hn::BitCast(Floats(), sums[r][v])));
     } else {
+#if HWY_ARCH_X86
       // Sixteen products of a nibble and a byte fit in 16 bits.
       const hn::Repartition<int16_t, Integers> halves;
       IntegerVector sum = hn::BitCast(
@@ -138,6 +147,7 @@ HWY_INLINE void add_dots(const IntegerVector (&codes)[2], Rows<const std::byte> 
       // Or the compiler makes all products first, and runs out of registers.
       __asm__("" : "+v"(sum.raw));
       sums[r][v] = sum;
+#endif
     }
   });
 }
@@ -147,8 +157,12 @@ HWY_INLINE void byte_dots(const std::byte* codes, Rows<const std::byte> input, b
                           Vector (&dots)[kRows][2]) {
   const IntegerVector mask = hn::Set(Integers(), 0x0F0F0F0F);
   const auto offset = [&](size_t r) HWY_ATTR {
-    return hn::Set(Integers(),
-                   has_zeros ? 0 : reinterpret_cast<const ByteGroup*>(input.row(r))->offset);
+    const auto* group = reinterpret_cast<const ByteGroup*>(input.row(r));
+    int32_t first = has_zeros ? 0 : group->offset;
+    if constexpr (dot_shift(Packing::Bytes) != 0) {
+      first += dot_shift(Packing::Bytes) * static_cast<int32_t>(group->sum);
+    }
+    return hn::Set(Integers(), first);
   };
   IntegerVector sums[kRows][2];
   const auto add_nibbles = [&](size_t word, bool high, size_t first) HWY_ATTR {

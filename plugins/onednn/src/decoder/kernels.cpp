@@ -4,6 +4,7 @@
 #include <utility>
 
 #if !defined(__x86_64__)
+#include <sys/auxv.h>
 #define HWY_COMPILE_ONLY_STATIC
 #endif
 #undef HWY_TARGET_INCLUDE
@@ -24,6 +25,11 @@ BlockKernels kernels_on_bytes() {
 #endif
 #if HWY_TARGET == HWY_AVX3
   if (__builtin_cpu_supports("avx512vnni")) kernels.multiply = multiply_blocks<Dots::Quads>;
+#elif HWY_ARCH_ARM_A64
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) {
+    kernels.prepare = prepare_bytes;
+    kernels.multiply = multiply_blocks<Dots::Quads>;
+  }
 #endif
   return kernels;
 }

@@ -12,7 +12,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenon::onednn::HWY_NAMESPACE {
 
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64
 
 using ByteLanes = hn::ScalableTag<uint8_t>;
 using ByteVector = hn::Vec<ByteLanes>;
@@ -60,8 +60,15 @@ HWY_INLINE void store_block(const IntegerVector (&bytes)[4], uint8_t* to, size_t
     return hn::BlendedStore(all, hn::FirstN(ByteLanes(), count), ByteLanes(), to);
   }
 #else
+#if HWY_ARCH_ARM_A64
+  const auto halves = [&](size_t v) {
+    return vqmovn_high_s32(vqmovn_s32(bytes[v].raw), bytes[v + 1].raw);
+  };
+  const ByteVector all(vqmovun_high_s16(vqmovun_s16(halves(0)), halves(2)));
+#else
   const ByteVector all = {_mm256_packus_epi16(_mm256_packs_epi32(bytes[0].raw, bytes[1].raw),
                                               _mm256_packs_epi32(bytes[2].raw, bytes[3].raw))};
+#endif
   if (count < kBlockChannels) {
     uint8_t rest[kBlockChannels];
     hn::StoreU(all, ByteLanes(), rest);
@@ -90,8 +97,9 @@ void filter_bytes(const ByteDepthwise& given) {
       const auto part = [&](size_t index) HWY_ATTR {
         return load(block + ((groups + index) * kBlockChannels) + (v * kLanes));
       };
-      const IntegerVector zeros = hn::Mul(hn::BitCast(Integers(), part(ByteDepthwise::Sums)),
-                                          hn::Set(Integers(), job.input_zero));
+      const IntegerVector zeros =
+          hn::Mul(hn::BitCast(Integers(), part(ByteDepthwise::Sums)),
+                  hn::Set(Integers(), job.input_zero - dot_shift(kPacking)));
       first[v] = hn::BitCast(
           Floats(), hn::Sub(hn::BitCast(Integers(), part(ByteDepthwise::WholeBias)), zeros));
       const Vector unit = splat(job.rounding.scale);

@@ -139,7 +139,8 @@ class BytePanelProduct {
       const IntegerVector sums =
           hn::LoadU(Integers(), weights.column_sums + (panel * kPanel) + (v * kLanes));
       const IntegerVector bias = hn::BitCast(Integers(), own(as_floats(scaling.whole_bias), v));
-      const IntegerVector zeros = hn::Mul(sums, hn::Set(Integers(), scaling.input_zero));
+      const IntegerVector zeros =
+          hn::Mul(sums, hn::Set(Integers(), scaling.input_zero - dot_shift(weights.packing)));
       store(hn::BitCast(Floats(), hn::Sub(bias, zeros)), block_.first + (v * kLanes));
       const bool is_one = scaling.scales != nullptr && !scaling.scales_vary;
       const Vector scales = is_one ? splat(*scaling.scales) : own(scaling.scales, v);
@@ -181,10 +182,12 @@ class BytePanelProduct {
   HWY_INLINE void sum(size_t top, size_t rows) {
     BytePatches patches = product_.patches;
     patches.starts += top;
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64
     if (product_.weights.packing == Packing::Bytes) {
       return sum_byte_block<Packing::Bytes>(patches, rows, columns_, block_);
     }
+#endif
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
     if (product_.weights.packing == Packing::SmallBytes) {
       return sum_byte_block<Packing::SmallBytes>(patches, rows, columns_, block_);
     }

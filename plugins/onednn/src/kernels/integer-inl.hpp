@@ -38,13 +38,26 @@ HWY_INLINE IntegerVector byte_pairs(IntegerVector a, IntegerVector b) {
 #else
 inline constexpr bool kMultipliesBytes = false;
 HWY_INLINE IntegerVector word_pairs(IntegerVector a, IntegerVector b) {
+#if HWY_ARCH_ARM_A64
+  const int16x8_t x = vreinterpretq_s16_s32(a.raw);
+  const int16x8_t y = vreinterpretq_s16_s32(b.raw);
+  return IntegerVector(
+      vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
+#else
   const auto low = [](IntegerVector v)
                        HWY_ATTR { return hn::ShiftRight<16>(hn::ShiftLeft<16>(v)); };
   return hn::Add(hn::Mul(low(a), low(b)), hn::Mul(hn::ShiftRight<16>(a), hn::ShiftRight<16>(b)));
+#endif
 }
 /// Only declared: no kernel of this target calls it.
 IntegerVector byte_pairs(IntegerVector a, IntegerVector b);
 #endif
+
+/// Arm's dot product takes two signed operands, so there add_dots() takes this from each unsigned
+/// byte. Its callers start their sums that much higher.
+constexpr int32_t dot_shift(Packing packing) {
+  return HWY_ARCH_ARM_A64 && packing == Packing::Bytes ? 128 : 0;
+}
 
 /// Adds the dot product of each 32-bit word of `a`, which is unsigned, and of `b`.
 template <Packing kPacking>
@@ -70,6 +83,19 @@ HWY_INLINE IntegerVector add_dots(IntegerVector a, IntegerVector b, IntegerVecto
 #elif HWY_TARGET == HWY_AVX2
   if constexpr (kPacking == Packing::Bytes) {
     __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(total.raw) : "x"(a.raw), "x"(b.raw));
+  }
+#elif HWY_ARCH_ARM_A64
+  if constexpr (kPacking == Packing::Bytes) {
+    const IntegerVector centred = hn::Xor(a, hn::Set(Integers(), static_cast<int32_t>(0x80808080)));
+#ifdef __ARM_FEATURE_DOTPROD
+    total.raw =
+        vdotq_s32(total.raw, vreinterpretq_s8_s32(centred.raw), vreinterpretq_s8_s32(b.raw));
+#else
+    // Only the assembler is told, so that the rest of the code runs on any ARMv8.
+    __asm__(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+            : "+w"(total.raw)
+            : "w"(centred.raw), "w"(b.raw));
+#endif
   }
 #endif
   return total;

@@ -2,6 +2,7 @@
 #include "kernels/kernels.hpp"
 
 #if !defined(__x86_64__)
+#include <sys/auxv.h>
 #define HWY_COMPILE_ONLY_STATIC
 #endif
 #undef HWY_TARGET_INCLUDE
@@ -78,6 +79,12 @@ Kernels select_kernels([[maybe_unused]] std::string_view limit) {
     if (!target.usable || target.table == nullptr) continue;
     Kernels kernels = target.table();
     if (target.has_vnni) kernels.byte_packing = Packing::Bytes;
+    return kernels;
+  }
+#elif HWY_ARCH_ARM_A64
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0 && limit != "baseline") {
+    Kernels kernels = HWY_STATIC_DISPATCH(table)();
+    kernels.byte_packing = Packing::Bytes;
     return kernels;
   }
 #endif
