@@ -126,6 +126,22 @@ TEST(Bytes, ConvolutionsOfEveryFormMatchPortable) {
   }
 }
 
+TEST(Bytes, ABiasAtTheEndOfItsRangeDoesNotWrap) {
+  std::vector<int32_t> ends(8, INT32_MAX);
+  for (size_t i = 0; i < ends.size(); i += 2) ends[i] = INT32_MIN;
+  for (const int64_t groups : {1, 8}) {
+    QdqNetwork net(DType::UInt8);
+    const ValueId weights = net.node(
+        "DequantizeLinear", {net.constant(random_bytes({8, 8 / groups, 3, 3}, DType::Int8)),
+                             net.constant<float>({}, {0x1p-26F})});
+    const ValueId bias = net.node("DequantizeLinear",
+                                  {net.constant({8}, ends), net.constant<float>({}, {0x1p-30F})});
+    net.output(net.rounded(net.node("Conv", {net.real_input({1, 8, 6, 7}), weights, bias},
+                                    {integer("group", groups)})));
+    checked_exactly(net);
+  }
+}
+
 TEST(Bytes, FunctionsBetweenTwoRoundingsBecomeATable) {
   QdqNetwork net(DType::Int8);
   const ValueId x = net.rounded(net.layer(net.real_input({1, 8, 5, 9}), {37, 8, 1, 1}));

@@ -100,11 +100,11 @@ void filter_bytes(const ByteDepthwise& given) {
       const IntegerVector zeros =
           hn::Mul(hn::BitCast(Integers(), part(ByteDepthwise::Sums)),
                   hn::Set(Integers(), job.input_zero - dot_shift(kPacking)));
-      first[v] = hn::BitCast(
-          Floats(), hn::Sub(hn::BitCast(Integers(), part(ByteDepthwise::WholeBias)), zeros));
       const Vector unit = splat(job.rounding.scale);
       scales[v] = hn::Div(hn::Mul(part(ByteDepthwise::Scales), splat(job.input_scale)), unit);
       bias[v] = hn::Div(part(ByteDepthwise::Bias), unit);
+      const IntegerVector whole = hn::BitCast(Integers(), part(ByteDepthwise::WholeBias));
+      first[v] = hn::BitCast(Floats(), hn::Sub(split_bias(whole, scales[v], bias[v]), zeros));
     });
     for (size_t pixel = 0; pixel < job.pixels; ++pixel) {
       Vector sums[4] = {first[0], first[1], first[2], first[3]};

@@ -138,14 +138,15 @@ class BytePanelProduct {
     for (size_t v = 0; v < 2; ++v) {
       const IntegerVector sums =
           hn::LoadU(Integers(), weights.column_sums + (panel * kPanel) + (v * kLanes));
-      const IntegerVector bias = hn::BitCast(Integers(), own(as_floats(scaling.whole_bias), v));
+      const IntegerVector whole = hn::BitCast(Integers(), own(as_floats(scaling.whole_bias), v));
       const IntegerVector zeros =
           hn::Mul(sums, hn::Set(Integers(), scaling.input_zero - dot_shift(weights.packing)));
-      store(hn::BitCast(Floats(), hn::Sub(bias, zeros)), block_.first + (v * kLanes));
       const bool is_one = scaling.scales != nullptr && !scaling.scales_vary;
       const Vector scales = is_one ? splat(*scaling.scales) : own(scaling.scales, v);
       scales_[v] = hn::Div(hn::Mul(scales, splat(scaling.input_scale)), unit);
       bias_[v] = hn::Div(own(scaling.bias, v), unit);
+      const IntegerVector bias = split_bias(whole, scales_[v], bias_[v]);
+      store(hn::BitCast(Floats(), hn::Sub(bias, zeros)), block_.first + (v * kLanes));
     }
   }
 

@@ -130,6 +130,15 @@ inline Limits limits_of(const float* input, size_t count) {
   return {hn::GetLane(hn::MinOfLanes(Floats(), low)), hn::GetLane(hn::MaxOfLanes(Floats(), high))};
 }
 
+/// The part of an int32 bias that can start a sum. Quantisers give a nearly dead feature a bias at
+/// the very end of the range, where the sum would wrap, so a large one is added to `real` instead.
+HWY_INLINE IntegerVector split_bias(IntegerVector whole, Vector scale, Vector& real) {
+  const Vector size = hn::ConvertTo(Floats(), whole);
+  const auto is_large = hn::Gt(hn::Abs(size), splat(0x1p30F));
+  real = hn::IfThenElse(is_large, hn::MulAdd(size, scale, real), real);
+  return hn::BitCast(Integers(), hn::IfThenZeroElse(is_large, hn::BitCast(Floats(), whole)));
+}
+
 }  // namespace tenon::onednn::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
