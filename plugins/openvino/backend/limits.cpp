@@ -52,6 +52,10 @@ bool is_unusual_recurrence(Node node) {
          node.input(7);
 }
 
+bool reduces_no_axis(Node node) {
+  return node.input(0).rank() == 0 || node.get_int("noop_with_empty_axes") != 0;
+}
+
 constexpr kit::Limit kLimits[] = {
     {"", has_foreign_type, "OpenVINO's devices do not compute in this type"},
     {"", has_4_bit_activation, "OpenVINO takes 4-bit numbers only as weights"},
@@ -81,6 +85,13 @@ constexpr kit::Limit kLimits[] = {
     {"Resize", kit::aligns_corners_by_scales, "OpenVINO rounds the size before it aligns"},
     {"QLinearConv QLinearMatMul ConvInteger", [](Node) { return kit::cpu_saturates(); },
      "its sums may saturate on this CPU, which has no VNNI"},
+    {"QLinearConv", [](Node node) { return node.output().dtype() == DType::Int8; },
+     "OpenVINO rounds some signed results down"},
+    {"ReduceL1 ReduceL2 ReduceSumSquare ReduceLogSum ReduceLogSumExp", reduces_no_axis,
+     "OpenVINO skips the function where there is no axis"},
+    {"Compress", nullptr, "OpenVINO crashes when nothing is kept"},
+    {"Unique", [](Node node) { return node.get_int("sorted") == 0; },
+     "OpenVINO is right only when it sorts"},
     {"Dropout", nullptr, "OpenVINO does not train"},
     {"NonMaxSuppression", [](Node node) { return !node.input(3) || !node.input(4); },
      "OpenVINO has other default thresholds"},

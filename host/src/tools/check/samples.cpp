@@ -1,6 +1,8 @@
 #include "tools/check/samples.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 
 #include "base/elements.hpp"
 #include "base/error.hpp"
@@ -46,6 +48,16 @@ Tensor nudged(const Tensor& tensor, std::mt19937& random) {
     set_element(moved, i, element_at(tensor, i) * (random() % 2 == 0 ? 1 + step : 1 - step));
   }
   return moved;
+}
+
+// Such numbers have lost too many digits to be compared.
+bool has_underflowed(const Tensor& tensor) {
+  if (tensor.dtype() != DType::Float32) return false;
+  double largest = 0;
+  for (size_t i = 0, count = tensor.size(); i < count; ++i) {
+    largest = std::max(largest, std::abs(element_at(tensor, i)));
+  }
+  return largest > 0 && largest < std::numeric_limits<float>::min();
 }
 
 // A QLinearConv with constant scales has ties too, and no input that could be moved.
@@ -141,6 +153,7 @@ std::map<std::string, std::string> Sample::files() const {
 
 bool is_ill_conditioned(const Host& host, const Sample& sample, const DataSet& set) {
   if (!sample.is_generated || sample.is_exact) return false;
+  if (std::ranges::any_of(set.expected, has_underflowed)) return true;
   std::mt19937 random(1);
   for (int attempt = 0; attempt < 8; ++attempt) {
     const Method reference = load_reference(host, with_nudged_scales(sample.graph, random)).get();
