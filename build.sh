@@ -382,7 +382,9 @@ job_sanitize() {
   job_build_sanitized
   say "Testing under asan"
   LSAN_OPTIONS="suppressions='$PWD/tests/leaks.txt':print_suppressions=0" \
-    "${ctest[@]}" --test-dir build/asan --label-regex 'host|backends'
+    "${ctest[@]}" --test-dir build/asan --label-regex 'host|backends' --label-exclude vulkan
+  # Lavapipe leaks as it compiles, and GCC 12 cannot tell its frames from ours to suppress them.
+  ASAN_OPTIONS=detect_leaks=0 "${ctest[@]}" --test-dir build/asan --label-regex vulkan
   use_python test tests/requirements.txt
   LSAN_OPTIONS="suppressions='$PWD/tests/leaks.txt':print_suppressions=0" \
     TENON_BIN=$PWD/build/asan/bin/tenon "${fixed_addresses[@]}" \
