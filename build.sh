@@ -363,11 +363,12 @@ job_lint() {
 
 ## build-sanitized   Only build what `sanitize` runs
 job_build_sanitized() {
-  local linker=()
+  local linker=() folders absent
+  find_case_folders
   ! command -v mold >/dev/null || linker=(-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=mold)
   install_packages build test
   say "Building with the sanitizers"
-  configure_tenon --preset asan "${linker[@]}"
+  configure_tenon --preset asan "${linker[@]}" "${folders[@]}"
   cmake --build build/asan --parallel "$(nproc)" --target tests_host tests_backends
   configure_tenon --preset tsan "${linker[@]}"
   cmake --build build/tsan --parallel "$(nproc)" --target tests_concurrency tests_backends
@@ -508,8 +509,8 @@ job_help() {
 
 Environment:
   TENON_CMAKE_ARGS   More arguments for CMake, such as -DTENON_PLUGIN_VULKAN=OFF
-  TENON_ONNX_TESTS   A folder of ONNX's operator tests, for `test`, and as seeds for `fuzz`
-  TENON_FIELD_CASES  A folder of more cases in that layout, for `test`
+  TENON_ONNX_TESTS   A folder of ONNX's operator tests, for `test` and `sanitize`, and seeds for `fuzz`
+  TENON_FIELD_CASES  A folder of more cases in that layout, for `test` and `sanitize`
   TENON_PYTHON       An interpreter to use in place of the environments under build/venv
   TENON_MODEL_CACHE  Where whole models are kept (default: ~/.cache/tenon/models)
 END
