@@ -26,6 +26,7 @@ const Kernels& table() {
   static const Kernels kernels = {hwy::TargetName(HWY_TARGET),
                                   kLanes,
                                   kPanel,
+                                  kTileWidth,
                                   kMultipliesBytes ? Packing::SmallBytes : Packing::Words,
                                   &kBytes,
                                   multiply,

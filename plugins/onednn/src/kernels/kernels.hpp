@@ -170,6 +170,8 @@ struct Kernels {
   size_t lanes;
   /// Two vectors.
   size_t panel_width;
+  /// The columns that a product takes at once: one panel or two.
+  size_t tile_width;
   /// The quickest packing of 8-bit weights. Words can always be used too.
   Packing byte_packing;
   const ByteKernels* bytes;

@@ -15,14 +15,15 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenon::onednn::HWY_NAMESPACE {
 
-/// Tiles of one height, each below the last, in one panel and over part of the depth.
+/// Tiles of one height, each below the last, in one or two panels and over part of the depth.
 struct Tile {
   size_t count;
   Rows<const float> input;
   /// If its `starts` are set, they stand for `input`, from `first` elements into the first run.
   Patches patches;
   size_t first;
-  const float* weights;
+  /// A row is a panel.
+  Rows<const float> weights;
   size_t depth;
   Rows<float> output;
   const float* bias;
@@ -32,12 +33,12 @@ struct Tile {
   /// Weights that a later tile needs, fetched `ahead_step` bytes for every two steps of depth.
   uintptr_t ahead;
   size_t ahead_step;
+  /// The bytes from there to their second panel.
+  size_t ahead_stride;
 };
 
-template <size_t kRows, size_t kVectors, Packing kPacking>
-HWY_INLINE void accumulate(const float* const (&rows)[kRows], size_t k, const float* weights,
-                           Vector (&sums)[kRows][kVectors]) {
-  Vector columns[2];
+template <Packing kPacking>
+HWY_INLINE void load_weights(const float* weights, size_t k, Vector* columns) {
   if constexpr (kPacking == Packing::BFloat16) {
     const hn::RebindToUnsigned<Floats> bits;
     const auto pairs = hn::BitCast(bits, load(weights + (k * kLanes)));
@@ -52,10 +53,18 @@ HWY_INLINE void accumulate(const float* const (&rows)[kRows], size_t k, const fl
     columns[0] = load(weights + (k * kPanel));
     columns[1] = load(weights + (k * kPanel) + kLanes);
   }
+}
+
+template <size_t kRows, size_t kVectors, Packing kPacking>
+HWY_INLINE void accumulate(const float* const (&rows)[kRows], size_t k, Rows<const float> weights,
+                           Vector (&sums)[kRows][kVectors]) {
+  Vector columns[4];
+  load_weights<kPacking>(weights.data, k, columns);
+  if constexpr (kVectors > 2) load_weights<kPacking>(weights.row(1), k, columns + 2);
 #pragma GCC unroll 6
   for (size_t r = 0; r < kRows; ++r) {
     const Vector factor = splat(rows[r][k]);
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (size_t v = 0; v < kVectors; ++v) {
       sums[r][v] = hn::MulAdd(factor, columns[v], sums[r][v]);
     }
@@ -65,6 +74,7 @@ HWY_INLINE void accumulate(const float* const (&rows)[kRows], size_t k, const fl
 template <size_t kRows, size_t kVectors, Packing kPacking>
 void multiply_tile(const Tile& tile) {
   const size_t ahead_step = tile.ahead_step;
+  const size_t ahead_stride = tile.ahead_stride;
   uintptr_t ahead = tile.ahead;
   for (size_t top = 0; top < tile.count * kRows; top += kRows) {
     const Rows<float> output = {tile.output.row(top), tile.output.stride};
@@ -74,9 +84,10 @@ void multiply_tile(const Tile& tile) {
     for_each_register<kRows, kVectors>([&](size_t r, size_t v) HWY_ATTR {
       sums[r][v] = tile.bias == nullptr ? zero() : load(tile.bias + (v * kLanes));
     });
-    for_each_register<kRows, 1>([&](size_t r, size_t /*v*/) HWY_ATTR {
-      __builtin_prefetch(output.row(r), 1);
-      if (addend.data != nullptr) __builtin_prefetch(addend.row(r));
+    // Once for each line of the cache.
+    for_each_register<kRows, ((kVectors * kLanes) + 15) / 16>([&](size_t r, size_t line) HWY_ATTR {
+      __builtin_prefetch(output.row(r) + (line * 16), 1);
+      if (addend.data != nullptr) __builtin_prefetch(addend.row(r) + (line * 16));
     });
 
     // Too few sums cannot hide a multiplication's latency, so odd steps then get their own.
@@ -84,7 +95,7 @@ void multiply_tile(const Tile& tile) {
     Vector odd[kRows][kVectors];
     for_each_register<kRows, kVectors>([&](size_t r, size_t v) HWY_ATTR { odd[r][v] = zero(); });
 
-    const float* weights = tile.weights;
+    Rows<const float> weights = tile.weights;
     for (size_t left = tile.depth, run = 0, first = tile.first; left > 0; ++run, first = 0) {
       size_t depth = left;
       if (tile.patches.starts == nullptr) {
@@ -99,21 +110,21 @@ void multiply_tile(const Tile& tile) {
         if (tile.patches.skipped != nullptr &&
             std::all_of(starts, starts + kRows,
                         [&](const float* start) { return start == tile.patches.skipped; })) {
-          weights += depth * (is_half(kPacking) ? kLanes : kPanel);
+          weights.data += depth * (is_half(kPacking) ? kLanes : kPanel);
           left -= depth;
           continue;
         }
       }
       size_t k = 0;
       for (; k + 2 <= depth; k += 2) {
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the weights
-        __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+        fetch_ahead(ahead);
+        if constexpr (kVectors > 2) fetch_ahead(ahead + ahead_stride);
         ahead += ahead_step;
         accumulate<kRows, kVectors, kPacking>(rows, k, weights, sums);
         accumulate<kRows, kVectors, kPacking>(rows, k + 1, weights, kSplits ? odd : sums);
       }
       if (k < depth) accumulate<kRows, kVectors, kPacking>(rows, k, weights, sums);
-      weights += depth * (is_half(kPacking) ? kLanes : kPanel);
+      weights.data += depth * (is_half(kPacking) ? kLanes : kPanel);
       left -= depth;
     }
 
@@ -154,13 +165,13 @@ inline bool widens_first(Packing packing, [[maybe_unused]] size_t tiles) {
   return packing == Packing::Float16;
 }
 
-/// For whole panels.
-inline const TileKernel* tile_kernels(Packing packing) {
-  if (packing == Packing::BFloat16) return kTileKernels<2, Packing::BFloat16>;
+template <size_t kVectors>
+const TileKernel* tile_kernels(Packing packing) {
+  if (packing == Packing::BFloat16) return kTileKernels<kVectors, Packing::BFloat16>;
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  if (packing == Packing::Float16) return kTileKernels<2, Packing::Float16>;
+  if (packing == Packing::Float16) return kTileKernels<kVectors, Packing::Float16>;
 #endif
-  return kTileKernels<2, Packing::Float32>;
+  return kTileKernels<kVectors, Packing::Float32>;
 }
 
 /// A last panel of fewer columns, which goes through a buffer unless it is one whole vector.
@@ -206,7 +217,9 @@ class Multiplier {
       : product_(product),
         float16_(widens_first(product.weights.packing, (product.rows + kTileRows - 1) / kTileRows)),
         step_(is_half(product.weights.packing) ? kLanes : kPanel),
-        kernels_(tile_kernels(float16_ ? Packing::Float32 : product.weights.packing)),
+        kernels_(tile_kernels<2>(float16_ ? Packing::Float32 : product.weights.packing)),
+        wide_kernels_(tile_kernels<kTileWidth / kLanes>(float16_ ? Packing::Float32
+                                                                 : product.weights.packing)),
         tiles_((product.rows + kTileRows - 1) / kTileRows),
         // Rows are shared out evenly, since a tile of one or two rows leaves the pipeline idle.
         short_rows_(product.rows / tiles_),
@@ -228,14 +241,19 @@ class Multiplier {
 
  private:
   static constexpr size_t kFewWeights = size_t{16} << 10U;
-  /// This much of one panel stays in the first-level cache while the rows go by.
+  /// This much of a tile's weights stays in the nearest caches while the rows go by.
   static constexpr size_t kSliceDepth = 384;
-  /// Float16 weights are widened this much of a panel at a time, which all of the rows then use.
+  /// Float16 weights are widened this deep at a time, and all of the rows then use them.
   static constexpr size_t kWidenedDepth = 192;
 
   size_t rows_of(size_t tile) const { return short_rows_ + (tile < long_tiles_ ? 1 : 0); }
-  const float* panel(size_t column, size_t k) const {
-    return product_.weights.data + (((column / kPanel * product_.depth) + k) * step_);
+  /// Of the tile that starts at a column, with its padding.
+  size_t width_at(size_t column) const {
+    return column + kTileWidth <= product_.columns ? kTileWidth : kPanel;
+  }
+  Rows<const float> panels(size_t column, size_t k) const {
+    const Rows<const float> all = {product_.weights.data, product_.depth * step_};
+    return all.from(column / kPanel, k * step_);
   }
 
   /// Few weights stay in cache, so the output can be written in order.
@@ -243,33 +261,36 @@ class Multiplier {
     const auto nothing_new = reinterpret_cast<uintptr_t>(product_.input.data);
     size_t row = 0;
     for (size_t t = 0; t < tiles_; row += rows_of(t++)) {
-      for (size_t column = 0; column < product_.columns; column += kPanel) {
-        compute(1, row, rows_of(t), column, panel(column, 0), 0, product_.depth, nothing_new, 0);
+      for (size_t column = 0; column < product_.columns; column += width_at(column)) {
+        compute(1, row, rows_of(t), column, panels(column, 0), 0, product_.depth, nothing_new, 0);
       }
       activate_unless_clamp(product_.activation, product_.output.from(row), rows_of(t),
                             product_.columns);
     }
   }
 
-  /// Weights come from memory, so the tiles of one panel fetch the next between them.
+  /// Weights come from memory, so the tiles of some columns fetch those of the next.
   void by_panels(size_t begin, size_t end) const {
     const size_t ahead_step = ((2 * step_ * sizeof(float)) + tiles_ - 1) / tiles_;
-    HWY_ALIGN float widened[kWidenedDepth * kPanel];
-    for (size_t column = 0; column < product_.columns; column += kPanel) {
-      const bool wraps = column + kPanel >= product_.columns && end < product_.depth;
-      auto ahead = reinterpret_cast<uintptr_t>(panel(column, 0));
+    HWY_ALIGN float widened[kWidenedDepth * kTileWidth];
+    for (size_t column = 0; column < product_.columns; column += width_at(column)) {
+      const size_t count = width_at(column) / kPanel;
+      const bool is_last = column + width_at(column) >= product_.columns;
+      auto ahead = reinterpret_cast<uintptr_t>(panels(column, 0).data);
       if (tiles_ == 1 && !float16_) {
         ahead += 2048;
-      } else if (wraps) {
-        ahead = reinterpret_cast<uintptr_t>(panel(0, end));
+      } else if (is_last && end < product_.depth) {
+        ahead = reinterpret_cast<uintptr_t>(panels(0, end).data);
       } else {
-        const size_t k = column + kPanel < product_.columns ? begin : 0;
-        ahead += (product_.depth + k) * step_ * sizeof(float);
+        ahead += ((count * product_.depth) + (is_last ? 0 : begin)) * step_ * sizeof(float);
       }
-      const float* weights = panel(column, begin);
+      Rows<const float> weights = panels(column, begin);
       if (float16_) {
-        widen(DType::Float16, weights, widened, (end - begin) * kPanel);
-        weights = widened;
+        const Rows<float> floats = {widened, (end - begin) * kPanel};
+        for (size_t i = 0; i < count; ++i) {
+          widen(DType::Float16, weights.row(i), floats.row(i), floats.stride);
+        }
+        weights = {floats.data, floats.stride};
       }
       if (long_tiles_ > 0) {
         compute(long_tiles_, 0, short_rows_ + 1, column, weights, begin, end, ahead, ahead_step);
@@ -280,7 +301,7 @@ class Multiplier {
   }
 
   HWY_INLINE void compute(size_t count, size_t row, size_t rows, size_t column,
-                          const float* weights, size_t begin, size_t end, uintptr_t ahead,
+                          Rows<const float> weights, size_t begin, size_t end, uintptr_t ahead,
                           size_t ahead_step) const {
     const Rows<float> output = product_.output.from(row, column);
     const bool first = begin == 0;
@@ -303,7 +324,9 @@ class Multiplier {
         first ? product_.addend.from(row, column) : Rows<const float>{output.data, output.stride},
         clamps ? &product_.activation : nullptr,
         ahead,
-        ahead_step};
+        ahead_step,
+        product_.depth * step_ * sizeof(float)};
+    if (column + kTileWidth <= product_.columns) return wide_kernels_[rows - 1](tile);
     if (column + kPanel <= product_.columns) return kernels_[rows - 1](tile);
     multiply_edge(tile, rows, product_.columns - column, kernels_);
   }
@@ -312,6 +335,7 @@ class Multiplier {
   bool float16_;
   size_t step_;
   const TileKernel* kernels_;
+  const TileKernel* wide_kernels_;
   size_t tiles_;
   size_t short_rows_;
   size_t long_tiles_;

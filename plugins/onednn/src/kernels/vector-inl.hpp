@@ -24,12 +24,19 @@ using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
 inline constexpr size_t kLanes = hn::MaxLanes(Floats());
 inline constexpr size_t kPanel = 2 * kLanes;
+/// AVX-512 has the registers for two panels at once, and with one it runs short of loads.
+inline constexpr size_t kTileWidth = HWY_TARGET == HWY_AVX3 ? 2 * kPanel : kPanel;
 
 HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
 HWY_INLINE Vector zero() { return hn::Zero(Floats()); }
 HWY_INLINE Vector load(const float* from) { return hn::LoadU(Floats(), from); }
 HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, Floats(), to); }
 HWY_INLINE float total(Vector value) { return hn::GetLane(hn::SumOfLanes(Floats(), value)); }
+
+/// To the second-level cache. A number, since it may lie past what is being read.
+HWY_INLINE void fetch_ahead(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(*-no-int-to-ptr)
+}
 
 /// Calls `visit(row, vector)` for each register of a tile, with no loop left.
 template <size_t kRows, size_t kVectors, class Visit>

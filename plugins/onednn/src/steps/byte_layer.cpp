@@ -79,9 +79,8 @@ class ByteStep {
   void operator()(const Run& run) const {
     run.team.at_most(blocks_.threads)
         .run(blocks_.down * blocks_.across, [&](size_t task, size_t worker) {
-          const Range all(output_.rows, blocks_.down, task / blocks_.across, kTileRows);
-          const Range columns(weights_.features, blocks_.across, task % blocks_.across,
-                              run.kernels.panel_width);
+          const Range all = blocks_.rows_of(task, output_.rows);
+          const Range columns = blocks_.columns_of(task, weights_.features);
           if (columns.size() == 0) return;
           finder_.for_each_chunk(run, worker, all, *run.at<uint8_t>(zero_),
                                  [&](Range rows, const BytePatches& patches) {

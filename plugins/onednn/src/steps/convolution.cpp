@@ -116,9 +116,8 @@ class ConvolutionStep {
   void operator()(const Run& run) const {
     run.team.at_most(blocks_.threads)
         .run(blocks_.down * blocks_.across, [&](size_t task, size_t worker) {
-          const Range all(sweep_.pixels(), blocks_.down, task / blocks_.across, kTileRows);
-          const Range columns(groups_.features, blocks_.across, task % blocks_.across,
-                              run.kernels.panel_width);
+          const Range all = blocks_.rows_of(task, sweep_.pixels());
+          const Range columns = blocks_.columns_of(task, groups_.features);
           for (Range rows = all; rows.begin < all.end; rows.begin = rows.end) {
             rows.end = std::min(all.end, rows.begin + chunk_);
             if (even_stride_ == 0) {

@@ -16,8 +16,12 @@ Blocks::Blocks(const Builder& builder, size_t rows, const PackedWeights& weights
   const size_t weight_count = weights.depth * weights.columns;
   // With few rows, the time goes to reading the weights.
   threads = builder.threads_for(std::max(rows, kTileRows) * weight_count);
-  const size_t panels = divide_up(weights.columns, builder.kernels().panel_width);
   const size_t tiles = divide_up(rows, kTileRows);
+  const Kernels& kernels = builder.kernels();
+  const bool has_work_for_all =
+      weights.columns >= threads * kernels.tile_width || rows >= threads * kRowsOfOneThread;
+  unit_ = has_work_for_all ? kernels.tile_width : kernels.panel_width;
+  const size_t units = divide_up(weights.columns, unit_);
 
   if (weight_count <= kCachedFloats && tiles >= 4 * threads) {
     const size_t fitting = std::max<size_t>(24, kCachedFloats / (weights.depth + weights.columns));
@@ -30,10 +34,10 @@ Blocks::Blocks(const Builder& builder, size_t rows, const PackedWeights& weights
   across = divide_up(weights.columns, kMostColumns);
   if (threads > 1) {
     // Small tasks let a thread that runs slowly be helped.
-    across = std::max(across, std::min(weights.columns / kLeastColumns,
+    across = std::max(across, std::min(weights.columns / std::max(kLeastColumns, unit_),
                                        divide_up(threads * kTasksOfOneThread, down)));
   }
-  while (down * across % threads != 0 && across < panels) ++across;
+  while (down * across % threads != 0 && across < units) ++across;
   if (down * across < threads) down = std::min(threads / across, tiles);
 }
 
@@ -69,9 +73,8 @@ void emit_product(Builder& builder, const Matrix& input, const Linear& linear,
                [=](const Run& run) {
                  run.team.at_most(blocks.threads)
                      .run(blocks.down * blocks.across, [&](size_t task, size_t /*worker*/) {
-                       const Range rows(input.rows, blocks.down, task / blocks.across, kTileRows);
-                       const Range columns(output.columns, blocks.across, task % blocks.across,
-                                           run.kernels.panel_width);
+                       const Range rows = blocks.rows_of(task, input.rows);
+                       const Range columns = blocks.columns_of(task, output.columns);
                        linear.apply(run, run.read(input).from(rows.begin), rows.begin, rows.size(),
                                     columns.begin, columns.size(),
                                     run.write(output).from(rows.begin, columns.begin));

@@ -32,9 +32,18 @@ struct Blocks {
   /// Gives each task all of the columns, as a layer with groups needs.
   void keep_columns_together(size_t rows);
 
+  Range rows_of(size_t task, size_t rows) const { return {rows, down, task / across, kTileRows}; }
+  Range columns_of(size_t task, size_t columns) const {
+    return {columns, across, task % across, unit_};
+  }
+
   size_t threads = 1;
   size_t down = 1;
   size_t across = 1;
+
+ private:
+  /// Columns are cut at multiples of this.
+  size_t unit_ = 1;
 };
 
 void emit_product(Builder& builder, const Matrix& input, const Linear& linear,
