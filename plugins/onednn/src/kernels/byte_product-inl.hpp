@@ -36,32 +36,47 @@ constexpr size_t byte_tile_rows(Packing packing) {
   return HWY_TARGET != HWY_AVX3 && packing == Packing::SmallBytes ? 5 : kTileRows;
 }
 
-template <size_t kRows, size_t kVectors, Packing kPacking>
-HWY_INLINE void add_word(const uint8_t* const (&rows)[kRows], size_t offset, const float* weights,
-                         IntegerVector (&sums)[kRows][kVectors]) {
-  const IntegerVector columns[2] = {load_words(weights), load_words(weights + kLanes)};
+/// Whether a tile takes two panels. The other packings are bound by their arithmetic.
+constexpr bool pairs_panels(Packing packing) {
+  return kTileWidth > kPanel && packing == Packing::Bytes;
+}
+
+/// Adds to the vectors of `sums` from kFirst up to kEnd. A row of `weights` is a panel.
+template <Packing kPacking, size_t kFirst, size_t kEnd, size_t kRows, size_t kVectors>
+HWY_INLINE void add_word(const uint8_t* const (&rows)[kRows], size_t offset,
+                         Rows<const float> weights, IntegerVector (&sums)[kRows][kVectors]) {
+  IntegerVector columns[kEnd - kFirst];
+  for_each_register<1, kEnd - kFirst>([&](size_t /*r*/, size_t v) HWY_ATTR {
+    columns[v] = load_words(weights.row(v / 2) + (v % 2 * kLanes));
+  });
 #pragma GCC unroll 6
   for (size_t r = 0; r < kRows; ++r) {
     int32_t word = 0;
     std::memcpy(&word, rows[r] + offset, sizeof(word));
     const IntegerVector input = hn::Set(Integers(), word);
-#pragma GCC unroll 2
-    for (size_t v = 0; v < kVectors; ++v) {
-      sums[r][v] = add_dots<kPacking>(input, columns[v], sums[r][v]);
+#pragma GCC unroll 4
+    for (size_t v = kFirst; v < kEnd; ++v) {
+      sums[r][v] = add_dots<kPacking>(input, columns[v - kFirst], sums[r][v]);
     }
   }
 }
 
-/// `count` tiles, from row `top` of the block.
+/// Of neighbouring panels. The second is null unless a tile has more than two vectors.
+using ByteBlocks = std::array<ByteBlock*, 2>;
+
+/// `count` tiles, from row `top` of the blocks.
 template <size_t kRows, size_t kVectors, Packing kPacking>
-void sum_byte_tiles(const BytePatches& given, size_t top, size_t count, ByteBlock& block) {
+void sum_byte_tiles(const BytePatches& given, size_t top, size_t count, ByteBlocks blocks) {
   const BytePatches patches = given;
+  ByteBlock& block = *blocks[0];
+  const size_t stride = kVectors > 2 ? blocks[1]->weights - block.weights : 0;
   const size_t ahead_step = block.ahead_step;
   uintptr_t ahead = block.ahead;
   for (; count > 0; --count, top += kRows) {
     IntegerVector sums[kRows][kVectors];
-    for_each_register<kRows, kVectors>(
-        [&](size_t r, size_t v) HWY_ATTR { sums[r][v] = load_words(block.first + (v * kLanes)); });
+    for_each_register<kRows, kVectors>([&](size_t r, size_t v) HWY_ATTR {
+      sums[r][v] = load_words(blocks[v / 2]->first + (v % 2 * kLanes));
+    });
     const uint8_t* rows[kRows];
     const auto point_at = [&](size_t run) HWY_ATTR {
       const uint8_t* const* starts = patches.starts + (run * patches.pitch) + top;
@@ -74,26 +89,32 @@ void sum_byte_tiles(const BytePatches& given, size_t top, size_t count, ByteBloc
       point_at(run);
       size_t at = patches.offset;
       do {
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the weights
-        __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+        fetch_ahead(ahead + (stride * sizeof(float)));
+        if constexpr (kVectors > 2) fetch_ahead(ahead + (2 * stride * sizeof(float)));
         ahead += ahead_step;
-        add_word<kRows, kVectors, kPacking>(rows, at, weights, sums);
+        add_word<kPacking, 0, kVectors>(rows, at, {weights, stride}, sums);
         weights += kPanel;
       } while ((at += 4) < end);
     } while (++run < patches.runs);
-    for (size_t i = 0; kPacking != Packing::Words && i < block.extra_count; ++i) {
-      point_at(block.extras[i].run);
-      add_word<kRows, kVectors, kPacking>(rows, patches.offset + block.extras[i].offset,
-                                          block.extra_words + (i * kPanel), sums);
-    }
+    const auto add_extras = [&](auto panel) HWY_ATTR {
+      constexpr size_t kFirst = 2 * decltype(panel)::value;
+      const ByteBlock& own = *blocks[panel];
+      for (size_t i = 0; kPacking != Packing::Words && i < own.extra_count; ++i) {
+        point_at(own.extras[i].run);
+        add_word<kPacking, kFirst, std::min(kFirst + 2, kVectors)>(
+            rows, patches.offset + own.extras[i].offset, {own.extra_words + (i * kPanel)}, sums);
+      }
+    };
+    add_extras(std::integral_constant<size_t, 0>());
+    if constexpr (kVectors > 2) add_extras(std::integral_constant<size_t, 1>());
     for_each_register<kRows, kVectors>([&](size_t r, size_t v) HWY_ATTR {
-      store(hn::BitCast(Floats(), sums[r][v]), block.sums[top + r] + (v * kLanes));
+      store(hn::BitCast(Floats(), sums[r][v]), blocks[v / 2]->sums[top + r] + (v % 2 * kLanes));
     });
   }
   block.ahead = ahead;
 }
 
-using ByteTileKernel = void (*)(const BytePatches&, size_t, size_t, ByteBlock&);
+using ByteTileKernel = void (*)(const BytePatches&, size_t, size_t, ByteBlocks);
 
 template <size_t kVectors, Packing kPacking, size_t... kIndices>
 constexpr auto byte_tile_kernels(std::index_sequence<kIndices...> /*all*/) {
@@ -102,19 +123,22 @@ constexpr auto byte_tile_kernels(std::index_sequence<kIndices...> /*all*/) {
 }
 
 template <Packing kPacking>
-void sum_byte_block(const BytePatches& patches, size_t rows, size_t columns, ByteBlock& block) {
+void sum_byte_block(const BytePatches& patches, size_t rows, size_t columns, ByteBlocks blocks) {
   constexpr size_t kRows = byte_tile_rows(kPacking);
   static constexpr auto kWide = byte_tile_kernels<2, kPacking>(std::make_index_sequence<kRows>());
   // Half of a panel is common only with the widest vectors.
   static constexpr auto kNarrow =
       byte_tile_kernels<(kLanes >= 8 ? 1 : 2), kPacking>(std::make_index_sequence<kRows>());
-  const auto& kernels = columns > kLanes ? kWide : kNarrow;
+  static constexpr auto kPaired = byte_tile_kernels<(pairs_panels(kPacking) ? 4 : 2), kPacking>(
+      std::make_index_sequence<kRows>());
+  const auto& single = columns > kLanes ? kWide : kNarrow;
+  const auto& kernels = blocks[1] != nullptr ? kPaired : single;
   // Rows are shared out evenly, since a tile of one or two rows leaves the pipeline idle.
   const size_t tiles = (rows + kRows - 1) / kRows;
   const size_t height = rows / tiles;
   const size_t taller = rows % tiles;
-  if (taller > 0) kernels[height](patches, 0, taller, block);
-  kernels[height - 1](patches, taller * (height + 1), tiles - taller, block);
+  if (taller > 0) kernels[height](patches, 0, taller, blocks);
+  kernels[height - 1](patches, taller * (height + 1), tiles - taller, blocks);
 }
 
 /// Takes one panel of a product through its blocks of rows.
@@ -150,18 +174,14 @@ class BytePanelProduct {
     }
   }
 
-  HWY_INLINE void run() {
+  /// `next`, if set, is the panel after this one, and is summed with it.
+  HWY_INLINE void run(BytePanelProduct* next = nullptr) {
     for (size_t top = 0; top < product_.rows;) {
       const size_t left = product_.rows - top;
       const size_t rows = left <= ByteBlock::kMostRows ? left : ByteBlock::kMostRows - 12;
-      sum(top, rows);
-      if (product_.bytes.data == nullptr) {
-        write_words(top, rows);
-      } else if (product_.byte_addend.data == nullptr) {
-        write_bytes(top, rows);
-      } else {
-        write_bytes_of_sum(top, rows);
-      }
+      sum(top, rows, {&block_, next == nullptr ? nullptr : &next->block_});
+      write(top, rows);
+      if (next != nullptr) next->write(top, rows);
       top += rows;
     }
   }
@@ -180,20 +200,26 @@ class BytePanelProduct {
     return hn::ConvertTo(Floats(), hn::BitCast(Integers(), load(block_.sums[row] + (v * kLanes))));
   }
 
-  HWY_INLINE void sum(size_t top, size_t rows) {
+  HWY_INLINE void sum(size_t top, size_t rows, ByteBlocks blocks) const {
     BytePatches patches = product_.patches;
     patches.starts += top;
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64
     if (product_.weights.packing == Packing::Bytes) {
-      return sum_byte_block<Packing::Bytes>(patches, rows, columns_, block_);
+      return sum_byte_block<Packing::Bytes>(patches, rows, columns_, blocks);
     }
 #endif
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
     if (product_.weights.packing == Packing::SmallBytes) {
-      return sum_byte_block<Packing::SmallBytes>(patches, rows, columns_, block_);
+      return sum_byte_block<Packing::SmallBytes>(patches, rows, columns_, blocks);
     }
 #endif
-    sum_byte_block<Packing::Words>(patches, rows, columns_, block_);
+    sum_byte_block<Packing::Words>(patches, rows, columns_, blocks);
+  }
+
+  void write(size_t top, size_t rows) const {
+    if (product_.bytes.data == nullptr) return write_words(top, rows);
+    if (product_.byte_addend.data == nullptr) return write_bytes(top, rows);
+    write_bytes_of_sum(top, rows);
   }
 
   HWY_INLINE void write_words(size_t top, size_t rows) const {
@@ -258,9 +284,14 @@ class BytePanelProduct {
 };
 
 inline void multiply_bytes(const ByteProduct& product) {
-  for (size_t column = 0; column < product.columns; column += kPanel) {
-    BytePanelProduct(product, column).run();
+  size_t column = 0;
+  if (pairs_panels(product.weights.packing)) {
+    for (; column + kPanel + kLanes < product.columns; column += 2 * kPanel) {
+      BytePanelProduct second(product, column + kPanel);
+      BytePanelProduct(product, column).run(&second);
+    }
   }
+  for (; column < product.columns; column += kPanel) BytePanelProduct(product, column).run();
 }
 
 }  // namespace tenon::onednn::HWY_NAMESPACE

@@ -80,6 +80,8 @@ Kernels select_kernels([[maybe_unused]] std::string_view limit) {
     if (!target.usable || target.table == nullptr) continue;
     Kernels kernels = target.table();
     if (target.has_vnni) kernels.byte_packing = Packing::Bytes;
+    // A Xeon's core reads about 10 GB/s. Under a limit, machines must choose the same layouts.
+    if (avx512 && limit == "auto" && __builtin_cpu_is("intel")) kernels.rows_of_a_fetch = 32;
     return kernels;
   }
 #elif HWY_ARCH_ARM_A64

@@ -219,6 +219,9 @@ struct Kernels {
   /// The sum of the rows, each times its weight, or times weights[0] if the weights do not vary.
   void (*sum_rows)(Rows<const float> input, size_t rows, const float* weights, bool weights_vary,
                    float* output, size_t columns);
+
+  /// Fetching a weight from memory takes as long as multiplying it by this many rows.
+  size_t rows_of_a_fetch = 16;
 };
 
 /// The best kernels that this CPU runs, up to `limit`, which is a value of the `isa` option.

@@ -165,47 +165,61 @@ inline bool widens_first(Packing packing, [[maybe_unused]] size_t tiles) {
   return packing == Packing::Float16;
 }
 
+/// The kernels of each height for one width.
+struct TileKernels {
+  const TileKernel* by_rows;
+  size_t columns;
+};
+
 template <size_t kVectors>
-const TileKernel* tile_kernels(Packing packing) {
-  if (packing == Packing::BFloat16) return kTileKernels<kVectors, Packing::BFloat16>;
+TileKernels whole_panel_kernels(Packing packing) {
+  constexpr size_t kColumns = kVectors * kLanes;
+  if (packing == Packing::BFloat16) return {kTileKernels<kVectors, Packing::BFloat16>, kColumns};
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  if (packing == Packing::Float16) return kTileKernels<kVectors, Packing::Float16>;
+  if (packing == Packing::Float16) return {kTileKernels<kVectors, Packing::Float16>, kColumns};
 #endif
-  return kTileKernels<kVectors, Packing::Float32>;
+  return {kTileKernels<kVectors, Packing::Float32>, kColumns};
 }
 
-/// A last panel of fewer columns, which goes through a buffer unless it is one whole vector.
-inline void multiply_edge(const Tile& tile, size_t rows, size_t columns,
-                          const TileKernel* kernels) {
-  if (columns <= kLanes && kernels == kTileKernels<2, Packing::Float32>) {
-    kernels = kTileKernels<1, Packing::Float32>;
-    if (columns == kLanes) return kernels[rows - 1](tile);
+/// The narrowest that hold this many columns, which are at most kTileWidth.
+HWY_INLINE TileKernels tile_kernels(Packing packing, size_t columns) {
+  const bool ends_in_half = packing == Packing::Float32 && (columns - 1) % kPanel < kLanes;
+  if constexpr (kTileWidth > kPanel) {
+    if (columns > kPanel) {
+      if (ends_in_half) return {kTileKernels<3, Packing::Float32>, 3 * kLanes};
+      return whole_panel_kernels<4>(packing);
+    }
   }
+  if (ends_in_half) return {kTileKernels<1, Packing::Float32>, kLanes};
+  return whole_panel_kernels<2>(packing);
+}
 
+/// Tiles of fewer columns than their kernel has, which go through a buffer.
+inline void multiply_edge(const Tile& tile, size_t rows, size_t columns, TileKernel kernel) {
   constexpr size_t kTilesAtOnce = 8;
-  float buffer[kTilesAtOnce * kTileRows][kPanel];
-  float bias[kPanel] = {};
+  HWY_ALIGN float buffer[kTilesAtOnce * kTileRows][kTileWidth];
+  float bias[kTileWidth] = {};
   if (tile.bias != nullptr) std::copy_n(tile.bias, columns, bias);
   Tile some = tile;
   some.bias = bias;
-  some.output = {buffer[0], kPanel};
-  if (tile.addend.data != nullptr) some.addend = {buffer[0], kPanel};
+  some.output = {buffer[0], kTileWidth};
+  if (tile.addend.data != nullptr) some.addend = {buffer[0], kTileWidth};
   for (size_t done = 0; done < tile.count; done += kTilesAtOnce) {
     const size_t top = done * rows;
     some.count = std::min(kTilesAtOnce, tile.count - done);
     some.input = tile.input.from(top);
     if (tile.patches.starts != nullptr) some.patches.starts = tile.patches.starts + top;
     for (size_t r = 0; r < some.count * rows && tile.addend.data != nullptr; ++r) {
-      const float* addend = tile.addend.row(top + r);
-      store(load_some(addend, columns), buffer[r]);
-      store(columns > kLanes ? load_part(addend + kLanes, columns - kLanes) : zero(),
-            buffer[r] + kLanes);
+      for (size_t c = 0; c < kTileWidth; c += kLanes) {
+        store(c < columns ? load_some(tile.addend.row(top + r) + c, columns - c) : zero(),
+              buffer[r] + c);
+      }
     }
-    kernels[rows - 1](some);
+    kernel(some);
     for (size_t r = 0; r < some.count * rows; ++r) {
-      float* output = tile.output.row(top + r);
-      store_some(load(buffer[r]), output, columns);
-      if (columns > kLanes) store_part(load(buffer[r] + kLanes), output + kLanes, columns - kLanes);
+      for (size_t c = 0; c < columns; c += kLanes) {
+        store_some(load(buffer[r] + c), tile.output.row(top + r) + c, columns - c);
+      }
     }
   }
 }
@@ -217,9 +231,7 @@ class Multiplier {
       : product_(product),
         float16_(widens_first(product.weights.packing, (product.rows + kTileRows - 1) / kTileRows)),
         step_(is_half(product.weights.packing) ? kLanes : kPanel),
-        kernels_(tile_kernels<2>(float16_ ? Packing::Float32 : product.weights.packing)),
-        wide_kernels_(tile_kernels<kTileWidth / kLanes>(float16_ ? Packing::Float32
-                                                                 : product.weights.packing)),
+        packing_(float16_ ? Packing::Float32 : product.weights.packing),
         tiles_((product.rows + kTileRows - 1) / kTileRows),
         // Rows are shared out evenly, since a tile of one or two rows leaves the pipeline idle.
         short_rows_(product.rows / tiles_),
@@ -247,9 +259,10 @@ class Multiplier {
   static constexpr size_t kWidenedDepth = 192;
 
   size_t rows_of(size_t tile) const { return short_rows_ + (tile < long_tiles_ ? 1 : 0); }
-  /// Of the tile that starts at a column, with its padding.
+  /// Of the tile that starts at a column. Tiles of two vectors and three beat four and one.
   size_t width_at(size_t column) const {
-    return column + kTileWidth <= product_.columns ? kTileWidth : kPanel;
+    const size_t left = product_.columns - column;
+    return left > kTileWidth && left <= kTileWidth + kLanes ? kPanel : std::min(left, kTileWidth);
   }
   Rows<const float> panels(size_t column, size_t k) const {
     const Rows<const float> all = {product_.weights.data, product_.depth * step_};
@@ -274,7 +287,7 @@ class Multiplier {
     const size_t ahead_step = ((2 * step_ * sizeof(float)) + tiles_ - 1) / tiles_;
     HWY_ALIGN float widened[kWidenedDepth * kTileWidth];
     for (size_t column = 0; column < product_.columns; column += width_at(column)) {
-      const size_t count = width_at(column) / kPanel;
+      const size_t count = (width_at(column) + kPanel - 1) / kPanel;
       const bool is_last = column + width_at(column) >= product_.columns;
       auto ahead = reinterpret_cast<uintptr_t>(panels(column, 0).data);
       if (tiles_ == 1 && !float16_) {
@@ -326,16 +339,17 @@ class Multiplier {
         ahead,
         ahead_step,
         product_.depth * step_ * sizeof(float)};
-    if (column + kTileWidth <= product_.columns) return wide_kernels_[rows - 1](tile);
-    if (column + kPanel <= product_.columns) return kernels_[rows - 1](tile);
-    multiply_edge(tile, rows, product_.columns - column, kernels_);
+    const size_t columns = width_at(column);
+    const TileKernels kernels = tile_kernels(packing_, columns);
+    if (columns == kernels.columns) return kernels.by_rows[rows - 1](tile);
+    multiply_edge(tile, rows, columns, kernels.by_rows[rows - 1]);
   }
 
   const Product& product_;
   bool float16_;
   size_t step_;
-  const TileKernel* kernels_;
-  const TileKernel* wide_kernels_;
+  /// As the kernels see the weights.
+  Packing packing_;
   size_t tiles_;
   size_t short_rows_;
   size_t long_tiles_;

@@ -240,13 +240,12 @@ size_t winograd_tile_side(const Builder& builder, const Images& input, const Win
   }
   if (std::min(input.channels, output.channels) < 16) return 0;
 
-  // In multiplications for each pair of channels. Fetching a weight costs as much as this many.
-  constexpr size_t kRowsToHideFetch = 16;
+  // In multiplications for each pair of channels.
+  const size_t fetch = builder.kernels().rows_of_a_fetch;
   size_t best = 0;
-  size_t least = 9 * std::max(output.pixels(), kRowsToHideFetch);
+  size_t least = 9 * std::max(output.pixels(), fetch);
   for (const size_t side : {2, 4}) {
-    const size_t cost =
-        (side + 2) * (side + 2) * std::max(tile_count(output, side), kRowsToHideFetch);
+    const size_t cost = (side + 2) * (side + 2) * std::max(tile_count(output, side), fetch);
     if (cost * 5 >= least * 4) continue;
     best = side;
     least = cost;
