@@ -1,4 +1,4 @@
-# Tenon as an execution provider of ONNX Runtime, on the public API alone.
+# Tenon as an execution provider of ONNX Runtime, on the public API and the kit alone.
 if(NOT TARGET tenon_onnxruntime_headers)
   message(STATUS "Skipping the provider for ONNX Runtime: run ./build.sh vendors, or set ONNXRUNTIME_ROOT")
   return()
@@ -6,8 +6,7 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(tenon_provider MODULE ${sources})
-target_link_libraries(tenon_provider PRIVATE tenon tenon_onnxruntime_headers)
-target_include_directories(tenon_provider SYSTEM PRIVATE "${TENON_PROTOZERO_DIR}")
+target_link_libraries(tenon_provider PRIVATE tenon Tenon::PluginSDK tenon_onnxruntime_headers)
 target_compile_definitions(tenon_provider PRIVATE ORT_API_MANUAL_INIT)
 # A host's log callback is this library's code, and ONNX Runtime unloads it.
 target_link_options(tenon_provider PRIVATE

@@ -2,26 +2,17 @@
 
 #include <algorithm>
 #include <climits>
-#include <protozero/pbf_writer.hpp>
+#include <tenon/kit/onnx_proto.hpp>
 #include <tenon/result.hpp>
 #include <unordered_set>
 
 namespace tenon::provider {
 namespace {
 
-using protozero::pbf_writer;
-
-// Field numbers are onnx.proto's. Messages are strings, as a nested writer drops an empty one.
-enum GraphField { kNode = 1, kInitializer = 5, kInput = 11, kOutput = 12, kValueInfo = 13 };
+using namespace kit::detail;
 
 [[noreturn]] void unsupported(std::string why) {
   throw Exception({ErrorCode::Unsupported, std::move(why)});
-}
-
-std::string wrapped(uint32_t field, const std::string& inner) {
-  std::string message;
-  pbf_writer(message).add_message(field, inner);
-  return message;
 }
 
 bool is_tensor(const Ort::ConstValueInfo& value) {
@@ -29,66 +20,40 @@ bool is_tensor(const Ort::ConstValueInfo& value) {
   return type != nullptr && type.GetONNXType() == ONNX_TYPE_TENSOR;
 }
 
-std::string tensor_message(const Ort::ConstValue& value, const std::string& name) {
-  enum { kDims = 1, kType = 2, kStrings = 6, kName = 8, kRawData = 9 };
+Proto tensor_message(const Ort::ConstValue& value, const std::string& name) {
   const Ort::TensorTypeAndShapeInfo info = value.GetTensorTypeAndShapeInfo();
-  std::string message;
-  pbf_writer writer(message);
-  for (const int64_t dim : info.GetShape()) writer.add_int64(kDims, dim);
-  writer.add_int32(kType, info.GetElementType());
-  writer.add_string(kName, name);
-  if (info.GetElementType() == ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING) {
+  const auto dtype = static_cast<plugin::DType>(info.GetElementType());
+  const std::vector<int64_t> shape = info.GetShape();
+  Proto message = tensor_header(name, dtype, shape);
+  if (dtype == plugin::DType::String) {
     for (size_t i = 0; i < info.GetElementCount(); ++i) {
-      writer.add_string(kStrings, value.GetStringTensorElement(i));
+      message.text(kStrings, value.GetStringTensorElement(i));
     }
   } else if (const size_t size = value.GetTensorSizeInBytes(); size > INT_MAX) {
     unsupported("a weight is larger than 2 GiB");
   } else if (size > 0) {
-    writer.add_bytes(kRawData, static_cast<const char*>(value.GetTensorRawData()), size);
+    message.text(kRawData, {static_cast<const char*>(value.GetTensorRawData()), size});
   }
   return message;
 }
 
-std::string initializer_message(const Ort::ConstValueInfo& constant) {
+Proto initializer_message(const Ort::ConstValueInfo& constant) {
   Ort::ConstValue value;
   Ort::ThrowOnError(constant.GetInitializer(value));
   return tensor_message(value, constant.GetName());
 }
 
 // Only a tensor gets its type, which is all that the border needs.
-std::string value_message(const Ort::ConstValueInfo& value) {
-  enum {
-    kName = 1,
-    kType = 2,
-    kTensor = 1,
-    kElement = 1,
-    kShape = 2,
-    kDim = 1,
-    kSize = 1,
-    kSymbol
-  };
-  std::string message;
-  pbf_writer(message).add_string(kName, value.GetName());
-  if (!is_tensor(value)) return message;
+Proto value_message(const Ort::ConstValueInfo& value) {
+  if (!is_tensor(value)) return value_info(value.GetName(), plugin::DType::Undefined, std::nullopt);
   const Ort::ConstTensorTypeAndShapeInfo info = value.TypeInfo().GetTensorTypeAndShapeInfo();
-  std::string type;
-  pbf_writer(type).add_int32(kElement, info.GetElementType());
+  std::optional<std::vector<OnnxDim>> dims;
   if (info.HasShape()) {
-    const std::vector<int64_t> sizes = info.GetShape();
-    const std::vector<const char*> symbols = info.GetSymbolicDimensions();
-    std::string shape;
-    for (size_t axis = 0; axis < sizes.size(); ++axis) {
-      std::string dim;
-      if (sizes[axis] >= 0) {
-        pbf_writer(dim).add_int64(kSize, sizes[axis]);
-      } else if (*symbols[axis] != '\0') {
-        pbf_writer(dim).add_string(kSymbol, symbols[axis]);
-      }
-      shape += wrapped(kDim, dim);
-    }
-    type += wrapped(kShape, shape);
+    std::ranges::transform(info.GetShape(), info.GetSymbolicDimensions(),
+                           std::back_inserter(dims.emplace()),
+                           [](int64_t size, const char* symbol) { return OnnxDim{size, symbol}; });
   }
-  return message + wrapped(kType, wrapped(kTensor, type));
+  return value_info(value.GetName(), static_cast<plugin::DType>(info.GetElementType()), dims);
 }
 
 template <class T>
@@ -98,53 +63,49 @@ std::vector<T> items_of(const Ort::ConstOpAttr& attribute, bool is_list) {
   return items;
 }
 
-std::string node_message(const Ort::ConstNode& node);
+Proto node_message(const Ort::ConstNode& node);
 
 // What a body reads of the graphs around it, it finds by name.
-std::string body_message(const Ort::ConstGraph& body) {
-  std::string message;
-  pbf_writer writer(message);
-  for (const Ort::ConstNode& node : body.GetNodes()) writer.add_message(kNode, node_message(node));
+Proto body_message(const Ort::ConstGraph& body) {
+  Proto message;
+  for (const Ort::ConstNode& node : body.GetNodes()) message.message(kNode, node_message(node));
   for (const Ort::ConstValueInfo& constant : body.GetInitializers()) {
-    if (!constant.IsFromOuterScope())
-      writer.add_message(kInitializer, initializer_message(constant));
+    if (!constant.IsFromOuterScope()) message.message(kInitializer, initializer_message(constant));
   }
-  for (const auto& input : body.GetInputs()) writer.add_message(kInput, value_message(input));
-  for (const auto& output : body.GetOutputs()) writer.add_message(kOutput, value_message(output));
+  for (const auto& input : body.GetInputs()) message.message(kInput, value_message(input));
+  for (const auto& output : body.GetOutputs()) message.message(kOutput, value_message(output));
   return message;
 }
 
-std::string attribute_message(const Ort::ConstNode& node, const Ort::ConstOpAttr& attribute) {
+Proto attribute_message(const Ort::ConstNode& node, const Ort::ConstOpAttr& attribute) {
   // Each field's number is one more than that of its type.
-  enum { kName = 1, kFloat, kInt, kString, kTensor, kGraph, kFloats, kInts, kStrings, kType = 20 };
-  std::string message;
-  pbf_writer writer(message);
-  writer.add_string(kName, attribute.GetName());
+  enum { kName = 1, kFloat, kInt, kText, kTensor, kBody, kFloats, kInts, kTexts, kType = 20 };
+  Proto message;
+  message.text(kName, attribute.GetName());
   const auto field = [&](int number) {
-    writer.add_int32(kType, number - 1);
+    message.number(kType, number - 1);
     return number;
   };
   const OrtOpAttrType type = attribute.GetType();
   if (type == ORT_OP_ATTR_FLOAT || type == ORT_OP_ATTR_FLOATS) {
     const int tag = field(type == ORT_OP_ATTR_FLOAT ? kFloat : kFloats);
-    for (const float item : items_of<float>(attribute, tag == kFloats)) writer.add_float(tag, item);
+    for (const float item : items_of<float>(attribute, tag == kFloats)) message.real(tag, item);
   } else if (type == ORT_OP_ATTR_INT || type == ORT_OP_ATTR_INTS) {
     const int tag = field(type == ORT_OP_ATTR_INT ? kInt : kInts);
-    for (const int64_t item : items_of<int64_t>(attribute, tag == kInts))
-      writer.add_int64(tag, item);
+    for (const int64_t item : items_of<int64_t>(attribute, tag == kInts)) message.number(tag, item);
   } else if (type == ORT_OP_ATTR_STRING || type == ORT_OP_ATTR_STRINGS) {
-    const int tag = field(type == ORT_OP_ATTR_STRING ? kString : kStrings);
-    for (const std::string& item : items_of<std::string>(attribute, tag == kStrings)) {
-      writer.add_string(tag, item);
+    const int tag = field(type == ORT_OP_ATTR_STRING ? kText : kTexts);
+    for (const std::string& item : items_of<std::string>(attribute, tag == kTexts)) {
+      message.text(tag, item);
     }
   } else if (type == ORT_OP_ATTR_TENSOR) {
     Ort::Value tensor;
     Ort::ThrowOnError(attribute.GetTensorAttributeAsOrtValue(tensor));
-    writer.add_message(field(kTensor), tensor_message(tensor.GetConst(), ""));
+    message.message(field(kTensor), tensor_message(tensor.GetConst(), ""));
   } else if (type == ORT_OP_ATTR_GRAPH) {
     for (const Ort::AttrNameSubgraph& body : node.GetSubgraphs()) {
       if (body.attr_name != attribute.GetName()) continue;
-      writer.add_message(field(kGraph), body_message(body.sub_graph));
+      message.message(field(kBody), body_message(body.sub_graph));
     }
   } else {
     unsupported("its attribute " + attribute.GetName() + " is of a kind that cannot be read");
@@ -152,20 +113,18 @@ std::string attribute_message(const Ort::ConstNode& node, const Ort::ConstOpAttr
   return message;
 }
 
-std::string node_message(const Ort::ConstNode& node) {
-  enum { kNodeInput = 1, kNodeOutput, kName, kOp, kAttribute, kDomain = 7 };
+Proto node_message(const Ort::ConstNode& node) {
   const auto name_of = [](const Ort::ConstValueInfo& value) {
     return value == nullptr ? std::string() : value.GetName();
   };
-  std::string message;
-  pbf_writer writer(message);
-  for (const auto& input : node.GetInputs()) writer.add_string(kNodeInput, name_of(input));
-  for (const auto& output : node.GetOutputs()) writer.add_string(kNodeOutput, name_of(output));
-  writer.add_string(kName, node.GetName());
-  writer.add_string(kOp, node.GetOperatorType());
-  writer.add_string(kDomain, node.GetDomain());
+  Proto message;
+  for (const auto& input : node.GetInputs()) message.text(kNodeInput, name_of(input));
+  for (const auto& output : node.GetOutputs()) message.text(kNodeOutput, name_of(output));
+  message.text(kNodeName, node.GetName());
+  message.text(kOp, node.GetOperatorType());
+  message.text(kNodeDomain, node.GetDomain());
   for (const Ort::ConstOpAttr& attribute : node.GetAttributes()) {
-    writer.add_message(kAttribute, attribute_message(node, attribute));
+    message.message(kAttribute, attribute_message(node, attribute));
   }
   return message;
 }
@@ -177,7 +136,7 @@ class ExcerptWriter {
     for (const Ort::ConstNode& node : nodes) add(node);
   }
 
-  const std::string& graph() const { return graph_; }
+  const Proto& graph() const { return graph_; }
 
  private:
   void add(const Ort::ConstNode& node) {
@@ -212,15 +171,16 @@ class ExcerptWriter {
     append(field, value_message(value));
   }
 
-  void append(GraphField field, const std::string& message) {
+  void append(GraphField field, const Proto& message) {
     constexpr size_t kLargestGraph = INT_MAX - (1 << 16);
-    if (graph_.size() + message.size() > kLargestGraph) unsupported("it is larger than 2 GiB");
-    pbf_writer(graph_).add_message(field, message);
+    if (graph_.bytes.size() + message.bytes.size() > kLargestGraph)
+      unsupported("it is larger than 2 GiB");
+    graph_.message(field, message);
   }
 
   std::unordered_set<size_t> members_;
   std::unordered_set<std::string> known_;
-  std::string graph_;
+  Proto graph_;
 };
 
 }  // namespace
@@ -233,18 +193,12 @@ std::vector<Ort::ConstValueInfo> values_read_by(const Ort::ConstNode& node) {
 }
 
 std::string model_of(const Ort::ConstGraph& graph, std::span<const Ort::ConstNode> nodes) {
-  enum { kIrVersion = 1, kGraph = 7, kOpset = 8, kDomain = 1, kVersion = 2 };
-  std::string model;
-  pbf_writer writer(model);
-  writer.add_int64(kIrVersion, graph.GetOnnxIRVersion());
+  Proto model;
+  model.number(kIrVersion, graph.GetOnnxIRVersion());
   for (const Ort::OperatorSet& opset : graph.GetOperatorSets()) {
-    std::string entry;
-    pbf_writer(entry).add_string(kDomain, opset.domain);
-    pbf_writer(entry).add_int64(kVersion, opset.version);
-    writer.add_message(kOpset, entry);
+    model.message(kOpset, opset_id(opset.domain, opset.version));
   }
-  writer.add_message(kGraph, ExcerptWriter(nodes).graph());
-  return model;
+  return std::move(model.message(kGraph, ExcerptWriter(nodes).graph()).bytes);
 }
 
 }  // namespace tenon::provider

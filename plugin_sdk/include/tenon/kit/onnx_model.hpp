@@ -3,6 +3,7 @@
 
 #include <climits>
 #include <tenon/kit/onnx_forms.hpp>
+#include <tenon/kit/onnx_proto.hpp>
 #include <tenon/kit/shape_family.hpp>
 
 namespace tenon::kit {
@@ -39,84 +40,12 @@ inline std::string onnx_name(plugin::Value value) { return "v" + std::to_string(
 
 namespace detail {
 
-/// One protobuf message. Callers give onnx.proto's field numbers.
-class Proto {
- public:
-  Proto& number(int field, int64_t value) { return varint(field << 3).varint(value); }
-  Proto& real(int field, float value) {
-    uint32_t bits = 0;
-    std::memcpy(&bits, &value, sizeof(bits));
-    varint(field << 3 | 5);
-    for (int shift = 0; shift < 32; shift += 8) bytes += static_cast<char>(bits >> shift);
-    return *this;
-  }
-  Proto& text(int field, std::string_view value) {
-    varint(field << 3 | 2).varint(static_cast<int64_t>(value.size())).bytes.append(value);
-    return *this;
-  }
-  Proto& message(int field, const Proto& inner) { return text(field, inner.bytes); }
-
-  std::string bytes;
-
- private:
-  Proto& varint(int64_t value) {
-    auto rest = static_cast<uint64_t>(value);
-    for (; rest >= 0x80; rest >>= 7) bytes += static_cast<char>(rest | 0x80);
-    bytes += static_cast<char>(rest);
-    return *this;
-  }
-};
-
-inline Proto tensor_header(const std::string& name, plugin::DType dtype, plugin::Shape shape) {
-  enum { kDims = 1, kType = 2, kName = 8 };
-  Proto tensor;
-  for (const int64_t dim : shape) tensor.number(kDims, dim);
-  return tensor.number(kType, static_cast<int64_t>(dtype)).text(kName, name);
-}
-
-/// `dims` is null if the rank is unknown.
-inline Proto value_info(const std::string& name, plugin::DType dtype,
-                        const std::vector<int64_t>* dims) {
-  enum {
-    kName = 1,
-    kType = 2,
-    kTensor = 1,
-    kElement = 1,
-    kShape = 2,
-    kDim = 1,
-    kSize = 1,
-    kSymbol
-  };
-  Proto info;
-  info.text(kName, name);
-  if (dtype == plugin::DType::Undefined) return info;
-  Proto tensor;
-  tensor.number(kElement, static_cast<int64_t>(dtype));
-  if (dims != nullptr) {
-    Proto shape;
-    for (const int64_t size : *dims) {
-      Proto dim;
-      if (size >= 0) dim.number(kSize, size);
-      if (size < ShapeFamily::kUnknown) dim.text(kSymbol, "size" + std::to_string(-size - 1));
-      shape.message(kDim, dim);
-    }
-    tensor.message(kShape, shape);
-  }
-  return info.message(kType, Proto().message(kTensor, tensor));
-}
-
-enum GraphField { kNode = 1, kGraphName = 2, kInitializer = 5, kInput = 11, kOutput, kValueInfo };
-enum NodeField { kNodeInput = 1, kNodeOutput, kNodeName, kOp, kAttribute, kNodeDomain = 7 };
-
 inline std::string model_bytes(const Proto& graph, const std::map<std::string, int64_t>& opsets) {
-  enum { kIrVersion = 1, kProducer = 2, kGraph = 7, kOpset = 8, kDomain = 1, kVersion = 2 };
   const int64_t own = opsets.at("");
   Proto model;
   model.number(kIrVersion, own < 23 ? 10 : std::min<int64_t>(own - 12, 13))
       .text(kProducer, "tenon");
-  for (const auto& [domain, version] : opsets) {
-    model.message(kOpset, Proto().text(kDomain, domain).number(kVersion, version));
-  }
+  for (const auto& [domain, version] : opsets) model.message(kOpset, opset_id(domain, version));
   if (graph.bytes.size() > INT_MAX - model.bytes.size() - 16) {
     throw plugin::Failure(plugin::decline("it is past the 2 GiB that an ONNX model can hold"));
   }
@@ -187,13 +116,17 @@ class OnnxWriter {
     bool is_made = false;
     bool is_port = false;
   };
-  enum { kStrings = 6, kRawData = 9, kExternalData = 13, kDataLocation = 14 };
 
   Use& use(plugin::Value value) { return uses_[static_cast<size_t>(value.index())]; }
 
   Proto info(plugin::Value value) const {
-    return value_info(onnx_name(value), value.dtype(),
-                      value.rank() < 0 ? nullptr : &shapes_.dims(value));
+    if (value.rank() < 0) return value_info(onnx_name(value), value.dtype(), std::nullopt);
+    std::vector<OnnxDim> dims;
+    for (const int64_t size : shapes_.dims(value)) {
+      dims.push_back(
+          {size, size < ShapeFamily::kUnknown ? "size" + std::to_string(-size - 1) : ""});
+    }
+    return value_info(onnx_name(value), value.dtype(), dims);
   }
 
   void add_port(GraphField field, plugin::Value value, std::vector<plugin::Value>& ports) {
@@ -330,11 +263,11 @@ inline OnnxModel write_onnx(plugin::Graph graph, OnnxStyle style = {}) {
 /// A model of one Relu, with which `is_available` can try a device and its options.
 inline std::string trial_onnx_model() {
   using namespace detail;
-  const std::vector<int64_t> dims = {1, 8};
+  const std::vector<OnnxDim> dims = {{1}, {8}};
   Proto graph;
   graph.message(kNode, Proto().text(kNodeInput, "x").text(kNodeOutput, "y").text(kOp, "Relu"));
-  graph.message(kInput, value_info("x", plugin::DType::Float32, &dims));
-  graph.message(kOutput, value_info("y", plugin::DType::Float32, &dims));
+  graph.message(kInput, value_info("x", plugin::DType::Float32, dims));
+  graph.message(kOutput, value_info("y", plugin::DType::Float32, dims));
   return model_bytes(graph.text(kGraphName, "trial"), {{"", kOldestOnnxOpset}});
 }
 
