@@ -46,6 +46,12 @@ bool interpolates_other_axes(Node node) {
          x.dim(0) != node.output().dim(0) || x.dim(1) != node.output().dim(1);
 }
 
+// It packs the scales and zero points with a constant weight, whether it has them yet or not.
+bool has_late_scales(Node node) {
+  return node.get_int("accuracy_level") == 4 && node.input(1).is_constant() &&
+         (!node.input(2).is_constant() || (node.input(3) && !node.input(3).is_constant()));
+}
+
 constexpr kit::Limit kLimits[] = {
     {"", computes_on_nothing, "ONNX Runtime fails on some empty tensors"},
     {"RotaryEmbedding", has_short_rotary_cache, "ONNX Runtime wants a cache as long as the input"},
@@ -55,6 +61,8 @@ constexpr kit::Limit kLimits[] = {
     {"MatMulNBits",
      [](Node node) { return node.get_int("bits") == 2 && node.get_int("accuracy_level") == 4; },
      "ONNX Runtime gives zeros for 2 bits at this accuracy"},
+    {"MatMulNBits", has_late_scales,
+     "ONNX Runtime gives zeros at this accuracy unless its scales are constant"},
     {"Pad", kit::mirrors_past_an_end, "ONNX Runtime mirrors an axis only once"},
     {"BatchNormalization", [](Node node) { return node.get_int("training_mode") != 0; },
      "ONNX Runtime keeps statistics between runs"},

@@ -79,6 +79,28 @@ def test_it_passes_the_plugin_check(backend: str, tmp_path: Path) -> None:
     assert {"operator Conv", "operator Attention", "pattern onnx", "concurrency"} <= passed
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = com.microsoft.TransposeMatMul <transB = 1> (x, x)",
+        """s = Constant <value = float {0.05}> ()  z = Constant <value = uint8 {128}> ()
+            q = QuantizeLinear (x, s, z)
+            p = com.microsoft.QLinearAveragePool <kernel_shape = [1, 1]> (q, s, z, s, z)
+            y = DequantizeLinear (p, s, z)""",
+        """i = Cast <to = 7> (x)
+            t = ai.onnx.ml.LabelEncoder <classes_strings = ["1", "2"], default_string = "3"> (i)
+            y = Cast <to = 1> (t)""",
+    ],
+)
+def test_the_hosts_defaults_stay_out_of_an_operator_that_lacks_them(
+    body: str, tmp_path: Path
+) -> None:
+    model = model_of(f"g (float[1, 2, 3, 3] x) => (float[1, 2, 3, 3] y) {{ {body} }}")
+    model.opset_import.add(domain="ai.onnx.ml", version=1)
+    write_case(tmp_path, model, [{"x": floats(1, 2, 3, 3)}])
+    assert tenon_json("verify", tmp_path, "--use=onnxruntime", "--no-fallback")["passed"] == 1
+
+
 @both
 def test_it_keeps_to_a_budget_of_one_thread(backend: str, tmp_path: Path) -> None:
     onnx.save(tools.convolutional(), tmp_path / "m.onnx")

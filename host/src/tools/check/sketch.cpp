@@ -22,6 +22,12 @@ const ops::Operator* table_entry(const OperatorName& name) {
   return ops::find_operator({.op = name.op, .domain = name.domain});
 }
 
+// For an operator that is not of ONNX's own domain.
+int64_t opset_of_recipe(const OperatorName& name) {
+  if (name.version > 0 || name.domain != "ai.onnx.ml") return 1;
+  return name.op == "TreeEnsemble" ? 5 : name.op == "LabelEncoder" ? 4 : 1;
+}
+
 Recipe recipe_for(const ops::Operator& op) {
   static const std::vector<RecipeRow> rows = [] {
     std::vector<RecipeRow> all;
@@ -165,8 +171,9 @@ class Artist {
     const ValueId output = std::move(sketch).finish();
     constants_only = outer;
     term_ = reader;
-    if (!name.domain.empty())
-      drawing.graph.nodes.back().version = std::max<int64_t>(name.version, 1);
+    if (!name.domain.empty()) {
+      drawing.graph.nodes.back().version = std::max(name.version, opset_of_recipe(name));
+    }
     return output;
   }
 

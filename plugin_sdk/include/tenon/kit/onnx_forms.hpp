@@ -20,8 +20,17 @@ inline bool has_onnx_form(plugin::Node node) {
 inline bool is_left_out_of_onnx(plugin::Node node, std::string_view attribute) {
   using plugin::DType;
   if (attribute == "auto_pad") return node.get_string(attribute) == "NOTSET";
-  if (!node.domain().empty()) return false;
   const std::string_view op = node.op();
+  if (op == "LabelEncoder") return attribute == "default_float" && node.version() < 2;
+  if (op == "TransposeMatMul") {
+    return (attribute == "transBatchA" || attribute == "transBatchB") &&
+           node.get_int(attribute) == 0;
+  }
+  if (op == "QLinearAveragePool" && attribute == "dilations") {
+    const auto steps = node.get_ints(attribute);
+    return std::all_of(steps.begin(), steps.end(), [](int64_t step) { return step == 1; });
+  }
+  if (!node.domain().empty()) return false;
   if (op == "Attention") {
     if (attribute == "q_num_heads" || attribute == "kv_num_heads") return node.input(0).rank() == 4;
     const bool is_window = attribute == "left_window_size" || attribute == "right_window_size";
