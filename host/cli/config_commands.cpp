@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "command.hpp"
+#include "config/deployment_reader.hpp"
 #include "option_json.hpp"
 #include "runtime/inspection.hpp"
 #include "runtime/state.hpp"
@@ -86,6 +87,22 @@ json::object host_settings_report(const Host& host, const Config& config, const 
   return report;
 }
 
+json::object server_report(const Config& config) {
+  const ServerSettings& server = config.deployment().server;
+  json::object report;
+  const auto add = [&](std::string_view key, json::value value) {
+    report[key] =
+        sourced_value(std::move(value), config.source_of(formatted("server.{}", key), {}));
+  };
+  const bool is_ipv6 = server.host.find(':') != std::string::npos;
+  add("listen", config_string(formatted("{}:{}", is_ipv6 ? '[' + server.host + ']' : server.host,
+                                        server.port)));
+  add("log_format", server.json_log ? "json" : "text");
+  add("log_requests", server.log_requests);
+  for (const ServerLimit& limit : server_limits()) add(limit.key, server.*limit.member);
+  return report;
+}
+
 json::object backend_settings_report(const Config& config, const Manifest& manifest,
                                      const Scope& scope) {
   const BackendSettings settings = config.backend(manifest, scope);
@@ -133,6 +150,10 @@ json::object config_report(const Host& host, const Scope& scope, bool probe,
   report["model"] = config_string(scope.model);
   report["method"] = config_string(scope.method);
   report["settings"] = host_settings_report(host, config, scope);
+  const auto is_served = [](const ModelSettings& model) { return !model.path.empty(); };
+  if (std::ranges::any_of(config.deployment().models, is_served)) {
+    report["server"] = server_report(config);
+  }
   report["place"] = std::move(rules);
   report["backend_settings"] = std::move(settings);
   report["backends"] = std::move(options);
@@ -161,6 +182,7 @@ void print_config_report(const json::object& report) {
     }
   };
   add_rows("", report.at("settings"));
+  if (const json::value* server = report.if_contains("server")) add_rows("server.", *server);
   for (const auto& rule : report.at("place").as_array()) rows.push_back(sourced_row("place", rule));
   print_columns(rows);
   for (const auto& [id, settings] : report.at("backend_settings").as_object()) {
@@ -185,6 +207,11 @@ Scope scope_to_show(const Arguments& arguments, const Result<Program>& program) 
 }
 
 int show_config(const Arguments& arguments) {
+  const std::filesystem::path model = arguments.one("MODEL");
+  if (std::error_code absent; model.extension() == ".json" && is_regular_file(model, absent)) {
+    bad_usage(
+        formatted("{} is not a model; name a config with --config", printable(model.native())));
+  }
   const Host host = Host::open(arguments.host_options()).get();
   const Result<Program> program = Program::load(arguments.one("MODEL"));
   const Scope scope = scope_to_show(arguments, program);

@@ -355,12 +355,65 @@ size_t json_size(std::string_view body, const std::optional<std::string>& header
         quoted_start(*header), counted(body.size(), "byte"));
 }
 
+// A free axis takes what the body has. If there are two, the first is a batch of one.
+Shape raw_shape(const TensorInfo& input, size_t bytes) {
+  Shape shape;
+  for (const Dimension& axis : input.shape.value_or(std::vector<Dimension>(1))) {
+    shape.push_back(axis.size < 0 ? kUnknownDim : axis.size);
+  }
+  if (std::ranges::count(shape, kUnknownDim) > 1 && shape[0] == kUnknownDim) shape[0] = 1;
+  if (std::ranges::count(shape, kUnknownDim) > 1) {
+    raise(ErrorCode::InvalidArgument, "the length of a raw request cannot tell its free sizes");
+  }
+  const auto free = std::ranges::find(shape, kUnknownDim);
+  if (free != shape.end()) *free = 1;
+  if (input.dtype == DType::String) return shape;
+  const size_t step = byte_size(input.dtype, shape).get();
+  if (free == shape.end() || step == 0 ? bytes != step : bytes % step != 0) {
+    raise(ErrorCode::InvalidArgument, "it needs {}{}, and the raw request has {}",
+          free == shape.end() ? "" : "a multiple of ", counted(step, "byte"), bytes);
+  }
+  if (free != shape.end() && step > 0) *free = static_cast<int64_t>(bytes / step);
+  return shape;
+}
+
+Tensor raw_tensor(const TensorInfo& input, std::string_view body) {
+  if (datatype_name(input.dtype).empty()) {
+    raise(ErrorCode::InvalidArgument, "the protocol cannot carry its type, {}",
+          dtype_name(input.dtype));
+  }
+  const Shape shape = raw_shape(input, body.size());
+  if (input.dtype != DType::String) return tensor_from_bytes(input.dtype, shape, body);
+  if (element_count(shape).get() != 1) {
+    raise(ErrorCode::InvalidArgument, "its shape is {}, and a raw request is one string",
+          shape_text(shape));
+  }
+  return Tensor::copy(shape, std::vector<StringElement>{{body.data(), body.size()}}).get();
+}
+
+// With no JSON, the body is the only input, and every output comes as bytes.
+InferRequest read_raw_request(const MethodMeta& meta, std::string_view body) {
+  if (meta.inputs().size() != 1) {
+    raise(
+        ErrorCode::InvalidArgument,
+        "with an Inference-Header-Content-Length of 0 the body is one input, and the model has {}",
+        meta.inputs().size());
+  }
+  InferRequest request;
+  const TensorInfo& input = meta.inputs()[0];
+  const Status status = attempt([&] { request.inputs.push_back(raw_tensor(input, body)); });
+  if (!status) throw Exception(at_place("input " + in_quotes(input.name), status.error()));
+  for (size_t i = 0; i < meta.outputs().size(); ++i) request.outputs.push_back({i, true});
+  return request;
+}
+
 }  // namespace
 
 InferRequest read_request(const MethodMeta& meta, std::string_view body,
                           const std::optional<std::string>& json_length,
                           const RequestLimits& limits) {
   const size_t size = json_size(body, json_length);
+  if (json_length && size == 0) return read_raw_request(meta, body);
   for (std::vector<DType> types;;) {
     RequestReader reader(meta, body.substr(size), limits, types);
     reader.walk(body.substr(0, size));

@@ -17,7 +17,8 @@ h2 { font-size: 18px; margin: 28px 0 6px; border-bottom: 1px solid #8884; }
 h3 { font-size: 15px; margin: 20px 0 2px; }
 h3, p, td:last-child { overflow-wrap: anywhere; }
 p { margin: 2px 0; }
-table { border-collapse: collapse; margin-top: 6px; }
+table { display: block; overflow-x: auto; border-collapse: collapse; margin-top: 6px; }
+td:last-child { min-width: 16em; }
 th, td { text-align: left; vertical-align: top; padding: 2px 22px 2px 0; }
 th, td:not(:first-child, :last-child) { white-space: nowrap; }
 th, .faint { font-weight: 400; opacity: .7; }

@@ -121,6 +121,28 @@ def through_bytes(site, datatype, raw):
     return reply.body[length:]
 
 
+def test_a_raw_request_is_the_only_input(served):
+    header = "Inference-Header-Content-Length"
+
+    def raw(model, body):
+        return served.ask(f"/v2/models/{model}/infer", body, {header: 0})
+
+    def answer(model, body):
+        reply = raw(model, body)
+        length = int(reply.headers[header])
+        return json.loads(reply.body[:length])["outputs"][0]["shape"], reply.body[length:]
+
+    three = struct.pack("<3f", 1, 2, 3)
+    assert answer("FP32", three) == ([3], three)
+    assert answer("batched", three) == ([1, 3], struct.pack("<3f", 2, 3, 4))
+    assert answer("BYTES", b"\xff\0a") == ([1], b"\3\0\0\0\xff\0a")
+    assert raw("maps", three).error == (
+        400,
+        'input "x": it needs a multiple of 8 bytes, and the raw request has 12',
+    )
+    assert "one input, and the model has 2" in raw("m", three).error[1]
+
+
 def test_strings_special_floats_empty_tensors_and_maps(served):
     texts = ["", 'é"\n\0😀' * 3000]
     assert served.infer(tensor(texts, "x", "BYTES"), model="BYTES").data == texts
@@ -168,6 +190,18 @@ def test_the_demo_classifies_a_digit(site):
     reply = site.ask("/v2/models/digits/infer", (demo / "request.json").read_bytes())
     assert np.argmax(reply.data) == 2
     assert b"/softmax/" in site.ask("/").body
+
+
+def test_config_show_has_the_servers_settings(site):
+    site.add_model(adding(1))
+    site.config["server"] = {"listen": "[::1]:9", "max_queue": 3}
+    show = [TENON, "config", "show", "--json"]
+    shown = json.loads(subprocess.check_output([*show, "--config", site.save()]))["server"]
+    assert (shown["listen"]["value"], shown["max_queue"]["value"]) == ("[::1]:9", 3)
+    assert "deploy.json:1:" in shown["max_queue"]["source"]
+    assert shown["max_body_mb"] == {"value": 64, "source": "default"}
+    mistaken = subprocess.run([*show, site.save()], capture_output=True, text=True)
+    assert mistaken.returncode == 2 and "name a config with --config" in mistaken.stderr
 
 
 def test_what_cannot_start_says_why(site, served):

@@ -31,6 +31,11 @@ class ConfigFileReader {
     read_settings(fields, data_.settings);
     data_.deployment.server = read_server_settings(fields, faults_);
     read_section(fields, data_.file, true);
+    if (const JsonNode* server = fields.find("server")) {
+      for (const JsonNode& member : server->children) {
+        data_.file.sources.emplace("server." + member.key, faults_.place(member.key_at));
+      }
+    }
     for (const JsonNode& model : fields.members("models")) {
       JsonFields model_fields(model, "a model's section", faults_);
       ConfigSection& section = read_child(model_fields, model.key, data_.file);

@@ -9,13 +9,6 @@ namespace {
 
 constexpr int64_t kDayMs = 86'400'000;
 
-struct ServerLimit {
-  std::string_view key;
-  int64_t ServerSettings::* member;
-  int64_t least;
-  int64_t most;
-};
-
 constexpr ServerLimit kServerLimits[] = {
     {"max_body_mb", &ServerSettings::max_body_mb, 1, 65'536},
     {"max_buffered_mb", &ServerSettings::max_buffered_mb, 1, 1'048'576},
@@ -31,6 +24,8 @@ constexpr ServerLimit kServerLimits[] = {
 };
 
 }  // namespace
+
+std::span<const ServerLimit> server_limits() { return kServerLimits; }
 
 bool ServerSettings::set_address(std::string_view text) {
   const size_t colon = text.rfind(':');
