@@ -31,8 +31,11 @@ struct Heads {
 };
 
 Verdict check_attention(const Node& node, const Options& /*options*/) {
+  const auto is_float = [](Value value) {
+    return value.dtype() == DType::Float32 || value.dtype() == DType::Float16;
+  };
   for (const int i : {0, 1, 2}) {
-    if (node.input(i).dtype() != DType::Float32) return decline("inputs are not float32");
+    if (!is_float(node.input(i))) return decline("inputs are neither float32 nor float16");
     if (size_of(node.input(i)) == 0) return decline("an input is empty");
     if (node.input(i).rank() != node.input(0).rank()) return decline("inputs differ in rank");
   }
@@ -47,8 +50,8 @@ Verdict check_attention(const Node& node, const Options& /*options*/) {
     return decline("it has a sliding window");
   }
   if (const Value mask = node.input(3)) {
-    if (mask.dtype() != DType::Float32 && mask.dtype() != DType::Bool) {
-      return decline("the mask is neither float32 nor bool");
+    if (!is_float(mask) && mask.dtype() != DType::Bool) {
+      return decline("the mask is not float32, float16 or bool");
     }
   }
   return accept();
@@ -58,13 +61,13 @@ struct AttentionMask {
   /// With mask_hides, a mask at or below this replaces the score, even a NaN.
   static constexpr float kHiding = -1e20F;
 
-  explicit AttentionMask(const Call& call)
+  explicit AttentionMask(Call& call)
       : causal(call.flag("is_causal")), hides(call.flag("mask_hides")) {
     const Value mask = call.in(3);
     if (!mask) return;
     given = true;
-    data = call.in_bytes(3);
     is_bool = mask.dtype() == DType::Bool;
+    data = is_bool ? call.in_bytes(3) : reinterpret_cast<const char*>(call.read<float>(3));
     strides = broadcast_strides(mask.shape(), 4);
     length = mask.rank() == 0 || mask.dim(-1) == 1 ? INT64_MAX : mask.dim(-1);
   }

@@ -15,13 +15,15 @@ struct SpelledOut : RewriteCase {
   using Step = std::function<ValueId(ValueId)>;
 
   int64_t queries = 5;
+  Step on_input = std::identity();
   Step on_query = std::identity();
   Step on_key = [this](ValueId k) { return transpose(k, {0, 2, 3, 1}); };
   Step on_scores = [this](ValueId scores) { return node("Div", {scores, real(3)}); };
   Step on_weights = std::identity();
+  Step on_output = std::identity();
 
   ValueId heads(int64_t length) {
-    return reshape(random({2, length, 12}, Shape{-1, -1, 12}), {0, 0, 3, 4});
+    return reshape(on_input(random({2, length, 12}, Shape{-1, -1, 12})), {0, 0, 3, 4});
   }
 
   void build() {
@@ -29,7 +31,7 @@ struct SpelledOut : RewriteCase {
     const ValueId scores = on_scores(node("MatMul", {q, on_key(heads(5))}));
     const ValueId weights = on_weights(node("Softmax", {scores}, {int_attribute("axis", 3)}));
     const ValueId mixed = node("MatMul", {weights, transpose(heads(5), {0, 2, 1, 3})});
-    output(reshape(transpose(mixed, {0, 2, 1, 3}), {0, 0, 12}));
+    output(on_output(reshape(transpose(mixed, {0, 2, 1, 3}), {0, 0, 12})));
   }
 
   /// Hides two keys from the first sample, and all from the second.
@@ -66,6 +68,31 @@ TEST(AttentionFusion, TakesInTheSplittingAndMergingOfHeads) {
   SpelledOut c;
   c.build();
   c.expect_only("Attention");
+}
+
+TEST(AttentionFusion, Float16IsFusedUnlessTwoMasksCouldOverflow) {
+  for (const int masks : {1, 2}) {
+    SpelledOut model;
+    const auto cast_to = [&](DType dtype) {
+      return [&model, dtype](ValueId x) {
+        return model.node("Cast", {x}, {int_attribute("to", static_cast<int64_t>(dtype))});
+      };
+    };
+    model.on_input = cast_to(DType::Float16);
+    model.on_output = cast_to(DType::Float32);
+    model.on_scores = [&](ValueId scores) {
+      scores = model.node("Div", {scores, model.on_input(model.real(3))});
+      for (int i = 0; i < masks; ++i) {
+        scores = model.node("Add", {scores, model.on_input(model.padding(-2))});
+      }
+      return scores;
+    };
+    model.build();
+    // The reference rounds after each node.
+    EXPECT_TRUE(model.keeps_its_answers(5e-3));
+    const Names operators = model.planned_operators();
+    EXPECT_EQ(std::ranges::count(operators, "Attention"), masks == 1 ? 1 : 0);
+  }
 }
 
 TEST(AttentionFusion, SeesThroughTheSoftmaxOfOpset11) {

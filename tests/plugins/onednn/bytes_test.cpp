@@ -200,6 +200,18 @@ TEST(Bytes, ConvIntegerIsExactForAnyZeroPoints) {
   }
 }
 
+TEST(Bytes, NeighbouringPanelsEachKeepTheirOwnExtraSteps) {
+  for (const int64_t columns : {48, 49, 64, 81, 130}) {
+    Network net;
+    net.output(
+        net.node("MatMulInteger", {net.given(random_bytes({67, 21}, DType::UInt8)),
+                                   net.constant(random_bytes({21, columns}, DType::UInt8, 2)),
+                                   net.given(random_bytes({}, DType::UInt8, 3)),
+                                   net.constant(random_bytes({columns}, DType::UInt8, 4))}));
+    EXPECT_THAT(checked_exactly(net), Contains("integer_product"));
+  }
+}
+
 TEST(Bytes, TheLargestInputsAndWeightsDoNotSaturate) {
   // One pair in 64 is large, which leaves the quick instruction in use.
   for (const size_t period : {1, 128}) {

@@ -22,7 +22,7 @@ TEST(Convolution, BiasResidualAndActivationAreFusedWithNoLayoutChangeInside) {
 }
 
 TEST(Convolution, WinogradTakesSmallImagesInSmallTilesAndLargeBatchesInBlocks) {
-  EXPECT_THAT(checked(residual_block({1, 48, 7, 7})).steps,
+  EXPECT_THAT(checked(residual_block({1, 48, 9, 10})).steps,
               ElementsAre("winograd_2x2", "winograd_2x2"));
   EXPECT_THAT(checked(residual_block({3, 16, 30, 27})).steps,
               ElementsAre("winograd_4x4", "winograd_4x4"));
@@ -31,7 +31,7 @@ TEST(Convolution, WinogradTakesSmallImagesInSmallTilesAndLargeBatchesInBlocks) {
 TEST(Convolution, WinogradTakesAnyPaddingAndActivation) {
   for (const Ints& pads : {Ints{0, 0, 0, 0}, Ints{2, 0, 1, 2}}) {
     Network net;
-    const ValueId y = net.node("Conv", {net.random({1, 16, 19, 22}), net.weights({48, 16, 3, 3})},
+    const ValueId y = net.node("Conv", {net.random({1, 16, 21, 22}), net.weights({48, 16, 3, 3})},
                                {ints("pads", pads)});
     net.output(net.node("HardSwish", {y}));
     EXPECT_THAT(checked(net).steps, ElementsAre("winograd_4x4"));

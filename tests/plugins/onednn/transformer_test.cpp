@@ -17,6 +17,15 @@ TEST(Product, EverySizeOfTileAndPanelMatchesPortable) {
   }
 }
 
+TEST(Product, EveryWidthOfALastTileMatchesPortable) {
+  Network net;
+  const ValueId x = net.random({13, 390});
+  for (int64_t columns = 32; columns <= 160; columns += 8) {
+    net.output(net.node("Add", {net.random({13, columns}), net.linear(x, 390, columns)}));
+  }
+  EXPECT_THAT(checked(net).steps, Contains("product").Times(17));
+}
+
 TEST(Product, AFewRowsStreamThroughManyWeightsUnpacked) {
   for (const int64_t rows : {1, 7}) {
     Network net;

@@ -185,8 +185,11 @@ bool is_surely_finite(const Rewriter& rewriter, ValueId id) {
     id = node->inputs[0];
   }
   const ConstantPtr constant = rewriter.constant(id);
-  return constant &&
-         std::ranges::all_of(constant->elements<float>(), [](float x) { return std::isfinite(x); });
+  const auto is_finite = [](auto x) { return std::isfinite(x); };
+  if (!constant) return false;
+  return constant->dtype == DType::Float32
+             ? std::ranges::all_of(constant->elements<float>(), is_finite)
+             : std::ranges::all_of(numbers_of(*constant), is_finite);
 }
 
 // All the maskings as one tensor to add; kNone if that would add nothing.
@@ -200,7 +203,8 @@ ValueId emit_mask(Rewriter& rewriter, const ScorePath& path, const Shape& scores
       continue;
     }
     inputs[masking->side] =
-        mask == kNone ? rewriter.add_constant(make_scalar(DType::Float32, 0)) : mask;
+        mask == kNone ? rewriter.add_constant(make_scalar(rewriter.value(node.outputs[0]).dtype, 0))
+                      : mask;
     mask = rewriter.emit(node, node.op, std::move(inputs));
   }
   if (mask == kNone || is_all_zero(rewriter.constant(mask))) return kNone;
@@ -229,8 +233,13 @@ ValueId emit_mask(Rewriter& rewriter, const ScorePath& path, const Shape& scores
 }  // namespace
 
 bool fuse_attention(Rewriter& rewriter, const Node& node) {
-  if (!node.is("MatMul") || rewriter.value(node.outputs[0]).dtype != DType::Float32) return false;
+  if (!node.is("MatMul")) return false;
+  const DType dtype = rewriter.value(node.outputs[0]).dtype;
+  const bool is_half = dtype == DType::Float16 && rewriter.revision() >= 2;
+  if (dtype != DType::Float32 && !is_half) return false;
   std::optional<ScorePath> path = trace_weights(rewriter, node.inputs[0]);
+  // The sum of two masks may not fit in float16.
+  if (is_half && path && path->maskings.size() > 1) return false;
   const auto scores =
       path && rewriter.is_inferred(node) ? shape_of_scores(rewriter, *path, node) : std::nullopt;
   if (!scores) return false;
