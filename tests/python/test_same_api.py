@@ -1,6 +1,7 @@
 """Each scenario runs on Tenon and on the real ONNX Runtime, and must give the same."""
 
 import queue
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -10,7 +11,7 @@ import tenon
 import torch
 from helpers import RELU, ROWS, SUM_AND_GAP, model
 from onnxruntime.capi import onnxruntime_pybind11_state
-from tenon._ort import errors
+from tenon._ort import block_quantization, errors, values
 
 CPU = "CPUExecutionProvider"
 FEED = {"a": 3 * ROWS, "b": ROWS}
@@ -56,7 +57,9 @@ SCALED = model("""(float[n] x, float[1] gain) => (float[n] y) <float[1] gain = {
 
 @scenario
 def enums(ort):
-    for name in "GraphOptimizationLevel ExecutionMode ExecutionOrder OrtAllocatorType".split():
+    names = """GraphOptimizationLevel ExecutionMode ExecutionOrder OrtAllocatorType
+        OrtDeviceMemoryType OrtHardwareDeviceType OrtMemoryInfoDeviceType"""
+    for name in names.split():
         yield {key: int(value) for key, value in getattr(ort, name).__members__.items()}
 
 
@@ -129,6 +132,99 @@ def overridable_initializers(ort):
     options, gain = ort.SessionOptions(), ort.OrtValue.ortvalue_from_numpy(np.float32([7]))
     options.add_initializer("gain", gain)
     yield ort.InferenceSession(SCALED, options).run(None, {"x": x})
+
+
+WEIGHTS = np.arange(512, dtype=np.float32)
+
+
+def save_weighted(folder):
+    """A model with WEIGHTS in a file beside it, after some other bytes."""
+    proto = onnx.load_from_string(model("(float[512] x) => (float[512] y) { y = Mul(x, w) }"))
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(WEIGHTS, "w"))
+    onnx.external_data_helper.set_external_data(proto.graph.initializer[0], "w.bin", 64, 2048)
+    proto.graph.initializer[0].ClearField("raw_data")
+    Path(folder).mkdir()
+    Path(folder, "w.bin").write_bytes(bytes(64) + WEIGHTS.tobytes())
+    Path(folder, "model.onnx").write_bytes(proto.SerializeToString())
+    return Path(folder, "model.onnx")
+
+
+@scenario
+def weights_from_the_options(ort):
+    file, feed = save_weighted(f"{ort.__name__}-given"), {"x": np.ones(512, np.float32)}
+    other, data = ort.OrtValue.ortvalue_from_numpy(-WEIGHTS), bytes(64) + (2 * WEIGHTS).tobytes()
+    shared, external, in_memory, in_folder = (ort.SessionOptions() for _ in range(4))
+    shared.add_initializer("w", other)
+    shared.add_initializer("of another model", other)
+    yield ort.InferenceSession(file, shared).run(None, feed)
+    external.add_external_initializers(["w"], [other])
+    in_memory.add_external_initializers_from_files_in_memory(["w.bin"], [data], [len(data)])
+    key = "session.model_external_initializers_file_folder_path"
+    in_folder.add_session_config_entry(key, str(file.parent))
+    for options in (external, in_memory, in_folder):
+        session = ort.InferenceSession(file.read_bytes(), options)
+        session.set_providers([CPU])
+        yield session.run(None, feed)
+
+
+@scenario
+def a_saved_model_takes_its_weights_along(ort):
+    file, options = save_weighted(f"{ort.__name__}-first"), ort.SessionOptions()
+    options.optimized_model_filepath = f"{ort.__name__}-moved.onnx"
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    data = Path(f"{ort.__name__}-moved.data")
+    key = "session.optimized_model_external_initializers_file_name"
+    options.add_session_config_entry(key, data.name)
+    for _ in range(2):
+        ort.InferenceSession(file, options)
+    file.with_name("w.bin").unlink()
+    yield data.stat().st_size
+    yield ort.InferenceSession(options.optimized_model_filepath).run(None, {"x": WEIGHTS})
+
+
+@scenario
+def devices(ort):
+    (cpu,) = (one for one in ort.get_ep_devices() if one.ep_name == CPU)
+    yield cpu.device.type.name, cpu.ep_options
+    options = ort.SessionOptions()
+    options.add_provider_for_devices([cpu], {})
+    session = ort.InferenceSession(SUM_AND_GAP, options)
+    yield options.has_providers(), [one.ep_name for one in session.get_input_epdevices()]
+    yield session.get_input_memory_infos()[0].device_mem_type.name, len({*session.get_inputs()})
+
+
+@scenario
+def vectors_of_values(ort):
+    make = (values if ort is tenon else onnxruntime_pybind11_state).OrtValueVector
+    feeds, fetches = make(), make()
+    held = [ort.OrtValue.ortvalue_from_numpy(rows) for rows in FEED.values()]
+    for value in held:
+        feeds.push_back(value._get_c_value())
+    cpu = ort.OrtDevice.make("cpu", 0)
+    cpu = cpu if ort is tenon else cpu._get_c_device()
+    session = ort.InferenceSession(SUM_AND_GAP)
+    session.run_with_ortvaluevector(ort.RunOptions(), list(FEED), feeds, ["gap"], fetches, [cpu])
+    yield [value.numpy() for value in fetches]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("is_symmetric", [False, True])
+@pytest.mark.parametrize("form", "matmul_2bits matmul_4bits matmul_8bits qdq_matmul_4bits".split())
+def test_the_weight_quantisers_give_the_same_bytes(form, is_symmetric, dtype):
+    rows, columns, blocks, each = 96, 38, 3, 8 // int(form[-5])
+    weights = np.random.default_rng(0).normal(size=(rows, columns)).astype(dtype)
+    weights[:, 0], weights[:, 1] = 0, abs(weights[:, 1])
+
+    def quantised(module):
+        packed, scales = np.zeros(rows * columns // each, "B"), np.zeros(blocks * columns, dtype)
+        count = blocks * columns // each if "qdq" in form else -(-blocks // each) * columns
+        zeros, quantize = np.zeros(count, "B"), getattr(module, f"quantize_{form}")
+        quantize(packed, weights, scales, zeros, 32, columns, rows, is_symmetric)
+        return packed, scales, zeros
+
+    engines = (block_quantization, onnxruntime_pybind11_state)
+    for ours, theirs in zip(*map(quantised, engines), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
 
 
 @scenario

@@ -93,22 +93,38 @@ def test_profiling_writes_a_trace(tmp_path):
 @pytest.mark.parametrize(
     ("statement", "name"),
     [
-        ("session.get_input_epdevices()", "InferenceSession.get_input_epdevices"),
+        ("session.get_provider_graph_assignment_info()", "InferenceSession.get_provider_graph"),
         ("ort.OrtValue.ortvalue_from_numpy(ROWS, 'cuda')", "cuda"),
         ("ort.SparseTensor.sparse_coo_from_numpy()", "SparseTensor"),
-        ("ort.get_ep_devices", "tenon.get_ep_devices"),
+        ("ort.register_execution_provider_library", "tenon.register_execution_provider_library"),
         ("ort.RunOptions().add_active_adapter(None)", "RunOptions.add_active_adapter"),
         ("options.intra_op_threads = 1", "SessionOptions.intra_op_threads"),
         ("options.register_custom_ops_library('a')", "register_custom_ops_library"),
         ("options.add_session_config_entry('ep.context_enable', '1')", "ep.context_enable"),
-        ("options.add_initializer('w', None); ort.InferenceSession(RELU, options)", '"w"'),
     ],
 )
 def test_what_is_not_supported_is_refused_by_name(statement, name):
     names = {"session": tenon.InferenceSession(RELU), "options": tenon.SessionOptions()}
     with pytest.raises(tenon.UnsupportedError, match=name):
         exec(statement, globals() | names | {"ort": tenon})
-    assert not hasattr(names["session"], "get_input_epdevices")
+    assert not hasattr(names["session"], "get_provider_graph_assignment_info")
+
+
+def test_a_given_initializer_of_another_shape_is_an_error():
+    source = model("(float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Mul(x, w) }")
+    options = tenon.SessionOptions()
+    options.add_initializer("w", tenon.OrtValue.ortvalue_from_numpy(ROWS))
+    with pytest.raises(tenon.InvalidArgumentError, match=r'"w" is float \[2\].* float \[2, 4\]'):
+        tenon.InferenceSession(source, options)
+
+
+def test_a_logger_callback_gets_the_messages_until_it_is_removed(caplog):
+    caplog.set_level("WARNING", "tenon")  # which puts the level back afterwards
+    messages = []
+    for callback in (lambda *given: messages.append(given), None):
+        tenon.set_default_logger_callback(callback)
+        tenon.InferenceSession(RELU, providers=["absent", CPU])
+    assert [(one[0], "absent" in one[4]) for one in messages] == [(2, True)]
 
 
 def test_outputs_that_are_not_asked_for_are_not_computed():

@@ -58,10 +58,31 @@ def test_it_stands_in_where_the_package_is_not_installed(tmp_path):
 def test_the_real_packages_tools_run_on_tenon(tmp_path):
     code = f"""
 from onnxruntime.quantization import quantize_dynamic
+from onnxruntime.quantization import matmul_bnb4_quantizer
+from onnxruntime.capi._pybind_state import quantize_matmul_4bits
 quantize_dynamic({str(DIGITS)!r}, "small.onnx", op_types_to_quantize=["MatMul"])
 """
     assert python(INSTALL + code + APPLICATION, cwd=tmp_path).stdout == ON_TENON
     assert (tmp_path / "small.onnx").exists()
+
+
+def test_mistakes_in_providers_that_onnx_runtime_forgives_are_forgiven():
+    code = f"""
+import onnxruntime
+for given in (["CPUExecutionProvider"], [["CPUExecutionProvider"], []]):
+    print(onnxruntime.InferenceSession({str(DIGITS)!r}, None, *given).get_providers()[0])
+"""
+    done = python(INSTALL + code)
+    assert done.stdout == "onednn\n" * 2 and "providers must be a list" in done.stderr
+
+
+def test_a_launched_script_has_its_whole_path_and_stays_the_main_module(tmp_path):
+    (tmp_path / "script.py").write_text("""
+import atexit, sys
+atexit.register(lambda: print(sys.argv[0], sys.modules["__main__"].__file__))
+""")
+    done = run(sys.executable, "-m", "tenon.as_onnxruntime", "script.py", cwd=tmp_path)
+    assert done.stdout == f"script.py {tmp_path / 'script.py'}\n"
 
 
 def test_it_says_so_if_the_real_one_came_first():

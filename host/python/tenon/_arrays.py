@@ -37,7 +37,7 @@ def _shifts(bits: int) -> Array:
     return np.arange(0, 8, bits, dtype=np.uint8)
 
 
-def _pack(array: Array, bits: int) -> Array:
+def pack(array: Array, bits: int) -> Array:
     raw = array.reshape(-1).view(np.uint8)
     if bits >= 8:
         return raw
@@ -137,4 +137,4 @@ def to_dense(
     if number is None:
         # Rebuilt from its name: the buffer protocol spells an explicit byte order another way.
         return array.view(array.dtype.name), 0, array.shape
-    return _pack(array, _EXTENDED[number][1]), number, array.shape
+    return pack(array, _EXTENDED[number][1]), number, array.shape

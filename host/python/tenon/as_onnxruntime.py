@@ -10,6 +10,7 @@ import os
 import runpy
 import sys
 import types
+from pathlib import Path
 
 from ._ort.stand_in import FOLDER, install_as_onnxruntime
 
@@ -17,6 +18,12 @@ from ._ort.stand_in import FOLDER, install_as_onnxruntime
 def _fail(message: str) -> int:
     print(f"tenon.as_onnxruntime: {message}\n\n{__doc__}", file=sys.stderr)
     return 2
+
+
+def _run_as_main(code: types.CodeType, **names: str) -> None:
+    script = sys.modules["__main__"] = types.ModuleType("__main__")
+    vars(script).update(names)
+    exec(code, vars(script))
 
 
 def main(arguments: list[str]) -> int:
@@ -39,8 +46,11 @@ def main(arguments: list[str]) -> int:
         runpy.run_module(target, run_name="__main__", alter_sys=True)
     elif flag == "-c":
         sys.argv[0] = flag
-        script = sys.modules["__main__"] = types.ModuleType("__main__")
-        exec(compile(target, "<string>", "exec"), vars(script))
+        _run_as_main(compile(target, "<string>", "exec"))
+    elif target.endswith(".py"):
+        # runpy would leave __file__ relative, and take __main__ from threads that outlive it.
+        file = Path(target).absolute()
+        _run_as_main(compile(file.read_bytes(), file, "exec"), __file__=str(file))
     else:
         runpy.run_path(target, run_name="__main__")
     return 0

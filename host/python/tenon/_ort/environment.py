@@ -1,6 +1,7 @@
 """ONNX Runtime's functions that belong to no session, and what they set for the process."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -63,6 +64,31 @@ def set_default_logger_severity(severity: int) -> None:
     if not 0 <= severity < len(SEVERITIES):
         raise InvalidArgumentError(f"severity must be from 0 to 4, not {severity}")
     logger.setLevel(SEVERITIES[severity])
+
+
+class _Callback(logging.Handler):
+    def __init__(self, callback: Callable[[int, str, str, str, str], object]) -> None:
+        super().__init__()
+        self._callback = callback
+
+    def emit(self, record: logging.LogRecord) -> None:
+        severity = sum(record.levelno > level for level in LEVELS)
+        try:
+            self._callback(severity, record.name, "", "", record.getMessage())
+        except Exception:
+            self.handleError(record)
+
+
+def set_default_logger_callback(
+    callback: Callable[[int, str, str, str, str], object] | None, severity: int = 2
+) -> None:
+    """It gets a message's severity, category, log id, code location and text. None removes it."""
+    if callback is not None:
+        set_default_logger_severity(severity)
+    for handler in [one for one in logger.handlers if isinstance(one, _Callback)]:
+        logger.removeHandler(handler)
+    if callback is not None:
+        logger.addHandler(_Callback(callback))
 
 
 def set_global_thread_pool_sizes(

@@ -10,11 +10,13 @@ from typing import Any
 from .._reports import (
     BackendLostError,
     BackendUnavailableError,
+    CancelledError,
     InvalidArgumentError,
     InvalidModelError,
     NotFoundError,
     OutOfMemoryError,
     TenonError,
+    UnsupportedAttributeError,
     UnsupportedError,
 )
 
@@ -32,6 +34,8 @@ _WHEN_LOADING: dict[type[TenonError], str] = {
     InvalidArgumentError: "InvalidArgument",
     UnsupportedError: "NotImplemented InvalidGraph Fail",
     BackendUnavailableError: "EPFail Fail",
+    CancelledError: "ModelLoadCanceled",
+    UnsupportedAttributeError: "NotImplemented Fail",
 }
 _WHEN_RUNNING: dict[type[TenonError], str] = {
     InvalidModelError: "Fail RuntimeException InvalidArgument",

@@ -23,6 +23,19 @@ _CPU_BACKENDS = ("onednn", "portable")
 def named_providers(
     providers: Sequence[Provider], options: Sequence[Mapping[str, Any]] | None
 ) -> Providers:
+    try:
+        return _paired(providers, options)
+    except InvalidArgumentError as error:
+        # ONNX Runtime prints these mistakes and goes on with the CPU, so applications make them.
+        if not process.is_standing_in:
+            raise
+        logger.warning("%s", error)
+        return {CPU_PROVIDER: {}}
+
+
+def _paired(
+    providers: Sequence[Provider], options: Sequence[Mapping[str, Any]] | None
+) -> Providers:
     if isinstance(providers, str):
         raise InvalidArgumentError(f"providers must be a list, such as [{providers!r}]")
     pairs = [(given, {}) if isinstance(given, str) else given for given in providers]

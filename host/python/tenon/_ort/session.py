@@ -1,7 +1,6 @@
 """ONNX Runtime's InferenceSession on top of Module."""
 
 import os
-import shutil
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -11,12 +10,22 @@ from .._module import Module, Program, Source
 from .._reports import CancelledError, InvalidArgumentError, TenonError, logger, refuse
 from .._run_options import RunOptions, limits_of
 from .binding import IOBinding
+from .devices import OrtEpDevice
 from .environment import CPU_PROVIDER
-from .errors import load_error, make_error, misuse, run_error
+from .errors import load_error, misuse, run_error
+from .model_files import read_model, save_copy
 from .providers import Provider, named_providers, open_host, option_text
 from .settings import SessionOptions
 from .signature import ModelMetadata, NodeArg, Signature, copies
-from .values import OrtAllocatorType, OrtMemoryInfo, OrtMemType, OrtValue
+from .values import (
+    OrtAllocatorType,
+    OrtDevice,
+    OrtMemoryInfo,
+    OrtMemType,
+    OrtValue,
+    copy_tensors,
+    require_cpu,
+)
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
@@ -52,9 +61,13 @@ class InferenceSession:
         else:
             self._model_path = os.fspath(path_or_bytes)
         self._callers: dict[int, ThreadPoolExecutor] = {}
-        self._load(path_or_bytes, providers, provider_options)
-        if self._sess_options.optimized_model_filepath:
-            self._save_copy(Path(self._sess_options.optimized_model_filepath))
+        source = self._model_path or self._model_bytes or b""
+        try:
+            self._load(read_model(source, self._sess_options), providers, provider_options)
+            if self._sess_options.optimized_model_filepath:
+                save_copy(source, self._sess_options)
+        except TenonError as error:
+            raise load_error(error) from None
 
     def _load(
         self,
@@ -63,50 +76,32 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, Any]] | None,
     ) -> None:
         options = self._sess_options
-        try:
-            chosen = named_providers(providers or [], provider_options) or options._providers
-            host = open_host(options, chosen)
-            started = time.time_ns() if options.enable_profiling else 0
-            if started:
-                host.start_trace()
-            module = Module(host, source)
-            signature = Signature(module, options, self._model_path or self._model_bytes or b"")
-        except TenonError as error:
-            raise load_error(error) from None
+        chosen = named_providers(providers or [], provider_options) or options._providers
+        host = open_host(options, chosen)
+        started = time.time_ns() if options.enable_profiling else 0
+        if started:
+            host.start_trace()
+        module = Module(host, source)
+        signature = Signature(module, options, self._model_path or self._model_bytes or b"")
         if options._load_is_cancelled:
-            raise make_error(CancelledError, "ModelLoadCanceled", "the load was cancelled")
-        overridable = {one.name for one in signature.initializers}
-        for name in options._initializers.keys() - overridable:
-            refuse(f'add_initializer for "{name}", which is not an overridable initializer')
+            raise CancelledError("the load was cancelled")
 
         self.module, self._host, self._signature = module, host, signature
-        self._initializers = dict(options._initializers)
-        self._needs_care = bool(self._initializers or signature.fixed_sizes)
         self._run = module._handle.run
         self._profiling_start_time_ns, self._profiling = started, bool(started)
         self._inputs_meta, self._outputs_meta = signature.inputs, signature.outputs
+        self._model_meta = signature.metadata
         self._providers = [*module.method().backends, CPU_PROVIDER]
         self._provider_options = {
             name: {key: option_text(value) for key, value in own.items()}
             for name, own in chosen.items()
         }
 
-    def _save_copy(self, target: Path) -> None:
-        if self._model_path is None:
-            target.write_bytes(self._model_bytes or b"")
-        elif not (target.exists() and target.samefile(self._model_path)):
-            shutil.copyfile(self._model_path, target)
-            try:
-                Program(target)
-            except TenonError:
-                target.unlink()
-                refuse("optimized_model_filepath in another folder than the model's external data")
-
-    def _completed(self, feed: Mapping[str, Any]) -> dict[str, Any]:
+    def _checked(self, feed: Mapping[str, Any]) -> dict[str, Any]:
         if not isinstance(feed, Mapping):
             raise InvalidArgumentError("input_feed must be a dict of arrays by name")
         self._signature.check_fixed_sizes(feed)
-        return {**self._initializers, **feed}
+        return dict(feed)
 
     def run(
         self,
@@ -116,8 +111,8 @@ class InferenceSession:
     ) -> list[Any]:
         """Computes the named outputs, or all of them."""
         try:
-            if self._needs_care or type(input_feed) is not dict:
-                input_feed = self._completed(input_feed)
+            if self._signature.fixed_sizes or type(input_feed) is not dict:
+                input_feed = self._checked(input_feed)
             wanted = self._signature.positions_of(output_names) if output_names else None
             limits = None if run_options is None else limits_of(run_options)
             return self._run(input_feed, None, wanted, limits)
@@ -132,6 +127,27 @@ class InferenceSession:
     ) -> list[OrtValue]:
         feed = {name: value._held_value for name, value in input_dict_ort_values.items()}
         return [OrtValue(value) for value in self.run(output_names, feed, run_options)]
+
+    def run_with_ortvaluevector(
+        self,
+        run_options: RunOptions | None,
+        feed_names: Sequence[str],
+        feeds: Sequence[OrtValue],
+        fetch_names: Sequence[str],
+        fetches: list[OrtValue],
+        fetch_devices: Sequence[OrtDevice],
+    ) -> None:
+        """Writes into the values that `fetches` holds, or fills it if it is empty."""
+        if len(feeds) != len(feed_names) or len(fetches) not in (0, len(fetch_names)):
+            raise misuse("feeds and fetches need one value for each of their names")
+        for device in fetch_devices:
+            require_cpu(device)
+        feed = dict(zip(feed_names, feeds, strict=True))
+        results = self.run_with_ort_values(fetch_names, feed, run_options)
+        if fetches:
+            copy_tensors(results, fetches)
+        else:
+            fetches.extend(results)
 
     def run_async(
         self,
@@ -175,7 +191,7 @@ class InferenceSession:
         if not iobinding._buffers:
             raise misuse("no output is bound")
         try:
-            feed = self._completed(iobinding._inputs)
+            feed = self._checked(iobinding._inputs)
             wanted = self._signature.positions_of(iobinding._buffers)
             limits = limits_of(run_options)
             names = [one.name for one in self._inputs_meta]
@@ -210,6 +226,9 @@ class InferenceSession:
     def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
         return [_CPU_MEMORY] * len(self._outputs_meta)
 
+    def get_input_epdevices(self) -> list[OrtEpDevice]:
+        return [OrtEpDevice() for _ in self._inputs_meta]
+
     def get_providers(self) -> list[str]:
         """The backends in the order that they are offered nodes, then ONNX Runtime's CPU name."""
         return [*self.module.method().backends, CPU_PROVIDER]
@@ -225,7 +244,10 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, Any]] | None = None,
     ) -> None:
         """Loads the model again on these. After a failure the session is as it was."""
-        self._load(self.module.program, providers, provider_options)
+        try:
+            self._load(self.module.program, providers, provider_options)
+        except TenonError as error:
+            raise load_error(error) from None
 
     def disable_fallback(self) -> None:
         """A hint: the config's `use` and `fallback` say what a failing backend leads to."""
@@ -249,6 +271,9 @@ class InferenceSession:
 
     def set_ep_dynamic_options(self, options: Mapping[str, str]) -> None:
         """A hint, about the power that a provider draws."""
+
+    def release_captured_graph(self, graph_annotation_id: int = 0) -> None:
+        """No graph is ever captured."""
 
     def get_tuning_results(self) -> list[Any]:
         return []

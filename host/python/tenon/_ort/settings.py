@@ -1,17 +1,19 @@
 """A session's settings.
 
 A hint that cannot change an answer is accepted. What would change one is honoured, or refused by
-name. docs/python.md has the table.
+name. docs/onnxruntime.md has the table.
 """
 
 import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from .._host import PathLike
 from .._reports import InvalidArgumentError, refuse
 from .._run_options import Settings
+from .devices import OrtEpDevice
 from .values import OrtValue
 
 
@@ -49,7 +51,6 @@ NO_FALLBACK = "session.disable_cpu_ep_fallback"
 _REFUSED_UNLESS = {
     "session.load_model_format": ("", "ONNX"),
     "session.save_model_format": ("", "ONNX"),
-    "session.model_external_initializers_file_folder_path": ("",),
     "ep.context_enable": ("", "0"),
 }
 
@@ -88,6 +89,7 @@ class SessionOptions(Settings):
     _sizes_by_name: dict[str, int] = _own(dict)
     _sizes_by_denotation: dict[str, int] = _own(dict)
     _initializers: dict[str, OrtValue] = _own(dict)
+    _data_files: dict[Path, memoryview] = _own(dict)
     _providers: dict[str, Mapping[str, Any]] = _own(dict)
     _load_is_cancelled: bool = _own(bool)
 
@@ -106,7 +108,7 @@ class SessionOptions(Settings):
         self._sizes_by_denotation[denotation.upper()] = int(size)
 
     def add_initializer(self, name: str, value: OrtValue) -> None:
-        """The session refuses it unless the model lets that initializer be overridden."""
+        """In place of the model's own value, which must have its type and shape."""
         if name in self._initializers:
             raise InvalidArgumentError(f'the initializer "{name}" was added already')
         self._initializers[name] = value
@@ -117,9 +119,24 @@ class SessionOptions(Settings):
         for name, value in zip(names, values, strict=True):
             self.add_initializer(name, value)
 
+    def add_external_initializers_from_files_in_memory(
+        self, names: Sequence[PathLike], buffers: Sequence[Any], lengths: Sequence[int]
+    ) -> None:
+        """The contents of the files that the model's external data names."""
+        if not len(names) == len(buffers) == len(lengths):
+            raise InvalidArgumentError("each file in memory needs a name, a buffer and a length")
+        for name, buffer, length in zip(names, buffers, lengths, strict=True):
+            self._data_files[Path(name)] = memoryview(buffer).cast("B")[:length]
+
     def add_provider(self, name: str, options: Mapping[str, Any]) -> None:
         """Serves unless the session is given providers of its own."""
         self._providers[name] = dict(options)
+
+    def add_provider_for_devices(
+        self, devices: Sequence[OrtEpDevice], options: Mapping[str, Any]
+    ) -> None:
+        for device in devices:
+            self.add_provider(device.ep_name, options)
 
     def has_providers(self) -> bool:
         return bool(self._providers)

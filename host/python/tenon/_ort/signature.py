@@ -3,7 +3,7 @@
 import functools
 import importlib
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ class NodeArg:
     name: str
     #: As ONNX spells it: "tensor(float)".
     type: str
-    shape: list[int | str | None]
+    shape: list[int | str | None] = field(hash=False)
 
 
 @dataclass(frozen=True)

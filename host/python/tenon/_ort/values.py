@@ -82,12 +82,40 @@ class OrtMemType(enum.IntEnum):
     DEFAULT = 0
 
 
+class OrtDeviceMemoryType(enum.IntEnum):
+    DEFAULT = 0
+    HOST_ACCESSIBLE = 5
+
+
+class OrtMemoryInfoDeviceType(enum.IntEnum):
+    CPU = 0
+    GPU = 1
+    FPGA = 2
+    NPU = 3
+
+
 @dataclass(frozen=True)
 class OrtMemoryInfo:
     name: str
     allocator_type: OrtAllocatorType
     device_id: int
     mem_type: OrtMemType
+    device_mem_type: OrtDeviceMemoryType = OrtDeviceMemoryType.DEFAULT
+    device_vendor_id: int = 0
+
+    @classmethod
+    def create_v2(
+        cls,
+        name: str,
+        device_type: OrtMemoryInfoDeviceType,
+        vendor_id: int,
+        device_id: int,
+        device_mem_type: OrtDeviceMemoryType,
+        alignment: int,
+        allocator_type: OrtAllocatorType,
+    ) -> "OrtMemoryInfo":
+        require_cpu(OrtMemoryInfoDeviceType(device_type).name)
+        return cls(name, allocator_type, device_id, OrtMemType.DEFAULT, device_mem_type, vendor_id)
 
 
 class OrtArenaCfg:
@@ -126,6 +154,12 @@ class OrtDevice:
 
     def device_id(self) -> int:
         return self._id
+
+    def device_mem_type(self) -> int:
+        return self._memory
+
+    def device_vendor_id(self) -> int:
+        return 0
 
 
 class _Capsule:
@@ -255,6 +289,18 @@ class OrtValue:
     @property
     def _ortvalue(self) -> "OrtValue":
         return self
+
+
+class OrtValueVector(list[OrtValue]):
+    """For `InferenceSession.run_with_ortvaluevector`."""
+
+    def push_back(self, value: Any, is_bool_tensor: bool = False) -> None:
+        """An OrtValue, or a DLPack capsule."""
+        is_value = isinstance(value, OrtValue)
+        self.append(value if is_value else OrtValue.from_dlpack(value, is_bool_tensor))
+
+    def reserve(self, count: int) -> None:
+        """A hint."""
 
 
 def _type_of(value: Any) -> str:
