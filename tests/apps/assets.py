@@ -34,36 +34,45 @@ def piper(folder: Path) -> None:
     _download("rhasspy/piper-voices", folder, voice, f"{voice}.json")
 
 
-def _settle_phases(file: Path) -> None:
-    """Gives the spectrum's two real bins a phase of +pi or 0 on any engine: see onnxruntime.md."""
+def _steady_phases(file: Path) -> None:
+    """Replaces the phase that the vocoder reads by a smooth function: see onnxruntime.md."""
     import numpy as np
     import onnx
 
     model = onnx.load(file)
     nodes = model.graph.node
-    sign = next(node for node in nodes if node.name == "/decoder/decoder/generator/Greater")
-    sign.op_type = "GreaterOrEqual"
-    position = next(i for i, node in enumerate(nodes) if sign.input[0] in node.output)
-    nodes[position].output[0] = "imaginary"
-    inner_bins = np.pad(np.ones((9, 1), np.float32), [(1, 1), (0, 0)])
-    model.graph.initializer.append(onnx.numpy_helper.from_array(inner_bins, "inner"))
-    nodes.insert(position + 1, onnx.helper.make_node("Mul", ["imaginary", "inner"], sign.input[:1]))
+    imaginary, magnitude, phase = (
+        f"/decoder/decoder/generator/{name}_output_0" for name in ("Gather_5", "Sqrt", "Where_1")
+    )
+    position = next(i for i, node in enumerate(nodes) if phase in node.input)
+    next(node for node in nodes if phase in node.output).output[0] = "unsteady"
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(0.1), "faint"))
+    nodes.insert(position, onnx.helper.make_node("Div", [imaginary, "strength"], [phase]))
+    nodes.insert(position, onnx.helper.make_node("Add", [magnitude, "faint"], ["strength"]))
     onnx.save(model, file)
 
 
-def kokoro(folder: Path) -> None:
+def steady_kokoro(folder: Path) -> None:
     import numpy as np
 
     _download("onnx-community/Kokoro-82M-v1.0-ONNX", folder, "onnx/model.onnx")
-    _settle_phases(folder / "model.onnx")
+    _steady_phases(folder / "model.onnx")
     # A seeded style stands in for a published voice.
     style = np.random.default_rng(0).normal(0, 0.1, (1, 1, 256)).astype(np.float32)
     np.savez(folder / "voices.npz", seeded=style.repeat(510, axis=0))
 
 
+def _export(model: str, task: str, folder: Path) -> None:
+    export = [sys.executable, "-m", "optimum.exporters.onnx", "--model", model]
+    subprocess.run([*export, "--task", task, folder], check=True)
+
+
 def distilgpt2(folder: Path) -> None:
-    export = [sys.executable, "-m", "optimum.exporters.onnx", "--model", "distilbert/distilgpt2"]
-    subprocess.run([*export, "--task", "text-generation-with-past", folder], check=True)
+    _export("distilbert/distilgpt2", "text-generation-with-past", folder)
+
+
+def whisper(folder: Path) -> None:
+    _export("openai/whisper-tiny", "automatic-speech-recognition-with-past", folder)
 
 
 def speech(folder: Path) -> None:

@@ -92,6 +92,27 @@ def openwakeword() -> Any:
     return np.array([list(frame.values()) for frame in frames], np.float32)
 
 
+@job("speech", "whisper")
+def onnx_asr() -> Any:
+    """Its decoder keeps the cache in OrtValues, through IOBinding."""
+    from onnx_asr import load_model
+
+    text = load_model("whisper", assets.get("whisper")).recognize(speech()[: 4 * SAMPLE_RATE])
+    assert "quick brown fox" in text
+    return text
+
+
+@job("page")
+def ddddocr() -> Any:
+    from ddddocr import DdddOcr
+    from PIL import Image
+
+    words = Image.open(assets.get("page") / "page.png").crop((10, 15, 165, 65))
+    text = DdddOcr(show_ad=False).classification(words)
+    assert "quick" in text
+    return text
+
+
 @job("page")
 def rapidocr() -> Any:
     import rapidocr
@@ -138,6 +159,13 @@ def chromadb() -> Any:
     return np.array(embed(SENTENCES))
 
 
+@job("minilm")
+def sentence_transformers() -> Any:
+    from sentence_transformers import SentenceTransformer
+
+    return SentenceTransformer(str(assets.get("minilm")), backend="onnx").encode(SENTENCES)
+
+
 @job("distilgpt2")
 def optimum_generation() -> Any:
     """With a cache, through `run` and then through IOBinding."""
@@ -168,11 +196,11 @@ def piper_tts() -> Any:
     return [spectrogram(audio) for audio in speak(SENTENCES[:1])]
 
 
-@job("kokoro", tolerance=5e-2)
+@job("steady_kokoro", tolerance=5e-3)
 def kokoro_onnx() -> Any:
     from kokoro_onnx import Kokoro
 
-    folder = assets.get("kokoro")
+    folder = assets.get("steady_kokoro")
     kokoro = Kokoro(str(folder / "model.onnx"), str(folder / "voices.npz"))
     audio, _ = kokoro.create("Hello there.", "seeded", trim=False)
     return len(audio), np.sqrt(np.mean(audio**2, keepdims=True)), spectrogram(audio).mean(axis=0)
