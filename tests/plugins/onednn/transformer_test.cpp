@@ -1,3 +1,4 @@
+#include <bit>
 #include <cmath>
 
 #include "harness.hpp"
@@ -33,6 +34,23 @@ TEST(Product, AFewRowsStreamThroughManyWeightsUnpacked) {
     net.output(net.node("Gelu", {net.node("Add", {net.random({rows, 1003}), y})}));
     EXPECT_THAT(checked(net).steps, ElementsAre("streamed_product"));
   }
+}
+
+TEST(Product, WeightsAreHalvedOnlyIfEveryOneFitsBfloat16) {
+  Tensor weights = random_tensor({263, 1003});
+  auto* values = static_cast<float*>(weights.data());
+  for (size_t i = 0; i < weights.size(); ++i) {
+    values[i] = std::bit_cast<float>(std::bit_cast<uint32_t>(values[i]) & 0xFFFF0000U);
+  }
+  const auto steps_for = [&](int64_t rows) {
+    Network net;
+    net.output(net.node("MatMul", {net.random({rows, 263}), net.constant(weights)}));
+    return checked(net).steps;
+  };
+  EXPECT_THAT(steps_for(1), ElementsAre("product"));
+  EXPECT_THAT(steps_for(60), ElementsAre("product"));
+  values[weights.size() - 1] = 1.001F;
+  EXPECT_THAT(steps_for(1), ElementsAre("streamed_product"));
 }
 
 TEST(Product, GemmTakesEveryFormOfItsOperands) {

@@ -156,13 +156,23 @@ inline constexpr TileKernel kTileKernels[kTileRows] = {
     multiply_tile<3, kVectors, kPacking>, multiply_tile<4, kVectors, kPacking>,
     multiply_tile<5, kVectors, kPacking>, multiply_tile<6, kVectors, kPacking>};
 
-/// Whether to widen float16 weights before a kernel sees them. AMD's CPUs convert in units that
+/// Whether to widen 16-bit weights before a kernel sees them. AMD's CPUs convert in units that
 /// the multiplications leave idle. Elsewhere that pays only if few tiles use each weight.
 inline bool widens_first(Packing packing, [[maybe_unused]] size_t tiles) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
   if (tiles <= 2 || __builtin_cpu_is("amd")) return false;
 #endif
-  return packing == Packing::Float16;
+  return packing == Packing::Float16 || (packing == Packing::BFloat16 && tiles > 8);
+}
+
+inline void widen_panel(Packing packing, const float* panel, size_t depth, float* floats) {
+  if (packing == Packing::Float16) return widen(DType::Float16, panel, floats, depth * kPanel);
+  for (size_t k = 0; k < depth; ++k) {
+    Vector columns[2];
+    load_weights<Packing::BFloat16>(panel, k, columns);
+    store(columns[0], floats + (k * kPanel));
+    store(columns[1], floats + (k * kPanel) + kLanes);
+  }
 }
 
 /// The kernels of each height for one width.
@@ -229,9 +239,9 @@ class Multiplier {
  public:
   explicit Multiplier(const Product& product)
       : product_(product),
-        float16_(widens_first(product.weights.packing, (product.rows + kTileRows - 1) / kTileRows)),
+        widens_(widens_first(product.weights.packing, (product.rows + kTileRows - 1) / kTileRows)),
         step_(is_half(product.weights.packing) ? kLanes : kPanel),
-        packing_(float16_ ? Packing::Float32 : product.weights.packing),
+        packing_(widens_ ? Packing::Float32 : product.weights.packing),
         tiles_((product.rows + kTileRows - 1) / kTileRows),
         // Rows are shared out evenly, since a tile of one or two rows leaves the pipeline idle.
         short_rows_(product.rows / tiles_),
@@ -239,12 +249,12 @@ class Multiplier {
 
   void run() const {
     const size_t weight_count = product_.depth * product_.columns;
-    if (weight_count <= kFewWeights && product_.columns > 2 * kPanel && tiles_ >= 8 && !float16_) {
+    if (weight_count <= kFewWeights && product_.columns > 2 * kPanel && tiles_ >= 8 && !widens_) {
       return by_rows();
     }
-    const size_t most = float16_ ? kWidenedDepth : kSliceDepth;
+    const size_t most = widens_ ? kWidenedDepth : kSliceDepth;
     const size_t slices =
-        tiles_ == 1 && !float16_ ? 1 : std::max<size_t>((product_.depth + most - 1) / most, 1);
+        tiles_ == 1 && !widens_ ? 1 : std::max<size_t>((product_.depth + most - 1) / most, 1);
     for (size_t i = 0; i < slices; ++i) {
       by_panels(product_.depth * i / slices, product_.depth * (i + 1) / slices);
     }
@@ -255,7 +265,7 @@ class Multiplier {
   static constexpr size_t kFewWeights = size_t{16} << 10U;
   /// This much of a tile's weights stays in the nearest caches while the rows go by.
   static constexpr size_t kSliceDepth = 384;
-  /// Float16 weights are widened this deep at a time, and all of the rows then use them.
+  /// 16-bit weights are widened this deep at a time, and all of the rows then use them.
   static constexpr size_t kWidenedDepth = 192;
 
   size_t rows_of(size_t tile) const { return short_rows_ + (tile < long_tiles_ ? 1 : 0); }
@@ -290,7 +300,7 @@ class Multiplier {
       const size_t count = (width_at(column) + kPanel - 1) / kPanel;
       const bool is_last = column + width_at(column) >= product_.columns;
       auto ahead = reinterpret_cast<uintptr_t>(panels(column, 0).data);
-      if (tiles_ == 1 && !float16_) {
+      if (tiles_ == 1 && !widens_) {
         ahead += 2048;
       } else if (is_last && end < product_.depth) {
         ahead = reinterpret_cast<uintptr_t>(panels(0, end).data);
@@ -298,10 +308,10 @@ class Multiplier {
         ahead += ((count * product_.depth) + (is_last ? 0 : begin)) * step_ * sizeof(float);
       }
       Rows<const float> weights = panels(column, begin);
-      if (float16_) {
+      if (widens_) {
         const Rows<float> floats = {widened, (end - begin) * kPanel};
         for (size_t i = 0; i < count; ++i) {
-          widen(DType::Float16, weights.row(i), floats.row(i), floats.stride);
+          widen_panel(product_.weights.packing, weights.row(i), end - begin, floats.row(i));
         }
         weights = {floats.data, floats.stride};
       }
@@ -346,7 +356,7 @@ class Multiplier {
   }
 
   const Product& product_;
-  bool float16_;
+  bool widens_;
   size_t step_;
   /// As the kernels see the weights.
   Packing packing_;

@@ -25,11 +25,12 @@ bool has_constant_weights(const Builder& builder, Node node) {
          node.input(1).rank() == 2;
 }
 
-Layer layer_of(const Builder& builder, Node node) {
+Layer layer_of(Builder& builder, Node node) {
   const Value output = node.output();
   const int64_t last = output.rank() - 1;
-  const WeightSource source = {node.input(1), static_cast<size_t>(output.dim(last)),
-                               node.get_int("transB") != 0, 1, node.get_float("alpha", 1)};
+  WeightSource source = {node.input(1), static_cast<size_t>(output.dim(last)),
+                         node.get_int("transB") != 0, 1, node.get_float("alpha", 1)};
+  source.fits_bfloat16 = source.scale == 1 && is_widened_bfloat16(builder, source.value);
   const Value third = node.input(2);
   if (third && (node.get_float("beta", 1) != 1 || !is_bias_for(builder, third, output, last))) {
     return {node, source, {output}, third};
@@ -38,7 +39,7 @@ Layer layer_of(const Builder& builder, Node node) {
 }
 
 /// The layer, and the others that can share its product: attention's Q, K and V.
-Layers layers_sharing_input(const Builder& builder, Node first, size_t rows) {
+Layers layers_sharing_input(Builder& builder, Node first, size_t rows) {
   const auto can_share = [&](const Layer& layer) {
     return layer.tail.is_bias_only() && !layer.rest && layer.node.get_int("transA") == 0 &&
            !streams_weights(builder, rows, layer.source);

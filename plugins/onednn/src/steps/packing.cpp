@@ -1,6 +1,7 @@
 #include "steps/packing.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <tenon/kit/small_floats.hpp>
 #include <vector>
@@ -11,10 +12,20 @@
 namespace tenon::onednn {
 namespace {
 
+/// Fewer stay in the cache, where float32 is quicker.
+constexpr size_t kManyWeights = size_t{1} << 16U;
+
 uint32_t bits_of(float value) {
   uint32_t bits = 0;
   std::memcpy(&bits, &value, sizeof(bits));
   return bits;
+}
+
+bool has_empty_low_halves(const float* values, size_t count) {
+  uint32_t bits = 0;
+#pragma omp simd reduction(| : bits)
+  for (size_t i = 0; i < count; ++i) bits |= bits_of(values[i]);
+  return (bits & 0xFFFFU) == 0;
 }
 
 /// Packs one source, a group of panels at a time.
@@ -65,6 +76,15 @@ class Packer {
       return kernels_.combine(Arithmetic::Multiply, row, true, &source_.scale, false, packed,
                               step_);
     }
+    if (source_.fits_bfloat16) {
+      const size_t step = step_;
+#pragma omp simd
+      for (size_t i = 0; i < step; ++i) {
+        const uint32_t pair = (bits_of(row[i]) >> 16U) | bits_of(row[i + step]);
+        std::memcpy(packed + i, &pair, sizeof(pair));
+      }
+      return;
+    }
     for (size_t i = 0; i < step_; ++i) {
       const uint32_t pair =
           kit::float_to_bfloat16(row[i] * source_.scale) |
@@ -83,11 +103,10 @@ class Packer {
 
 Packing packing_for(const Builder& builder, const WeightSources& sources, size_t depth,
                     bool keeps_float16) {
-  // Fewer stay in the cache, where float32 is quicker.
-  constexpr size_t kManyWeights = size_t{1} << 16U;
   const auto all_are = [&](DType dtype) {
     return std::all_of(sources.begin(), sources.end(), [&](const WeightSource& source) {
-      return source.value.dtype() == dtype && source.value.is_constant() && source.scale == 1 &&
+      const DType held = source.fits_bfloat16 ? DType::BFloat16 : source.value.dtype();
+      return held == dtype && source.value.is_constant() && source.scale == 1 &&
              source.columns * depth >= kManyWeights;
     });
   };
@@ -104,6 +123,25 @@ void pack_panel(const Kernels& kernels, Rows<const float> source, bool transpose
   if (transposed) return transpose(source, target, depth, columns);
   if (columns == kernels.panel_width) return kernels.copy_panel(source, depth, target);
   for (size_t k = 0; k < depth; ++k) std::copy_n(source.row(k), columns, target.row(k));
+}
+
+bool is_widened_bfloat16(Builder& builder, Value weights) {
+  constexpr size_t kSample = 64;
+  const size_t count = weights.size();
+  if (!weights.is_constant() || weights.dtype() != DType::Float32 || count < kManyWeights) {
+    return false;
+  }
+  const FloatWeights values(builder.region(), weights);
+  if (!has_empty_low_halves(values.data(), kSample)) return false;
+  return 0 != *builder.stored<uint8_t>({"fits bfloat16", {}}, {weights}, 1, [&](uint8_t* answer) {
+    std::atomic<bool> fits = true;
+    const size_t tasks = count / kManyWeights;
+    builder.team().run(tasks, [&](size_t task, size_t /*worker*/) {
+      const Range part(count, tasks, task);
+      if (fits && !has_empty_low_halves(values.data() + part.begin, part.size())) fits = false;
+    });
+    *answer = fits ? 1 : 0;
+  });
 }
 
 PackedWeights pack_weights(Builder& builder, const WeightSources& sources, size_t depth,

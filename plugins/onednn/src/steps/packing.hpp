@@ -16,6 +16,8 @@ struct WeightSource {
   float scale = 1;
   /// The columns of a transposed constant that come before these.
   size_t skipped = 0;
+  /// Whether it is float32 that bfloat16 holds exactly: see is_widened_bfloat16().
+  bool fits_bfloat16 = false;
 };
 using WeightSources = InlineList<WeightSource, 4>;
 
@@ -29,6 +31,10 @@ struct PackedWeights {
     return {panels.data + (column * depth / (is_half(panels.packing) ? 2 : 1)), panels.packing};
   }
 };
+
+/// Whether it is a large float32 constant with nothing in its low halves, as the export of a
+/// bfloat16 checkpoint is. Packing halves such weights, and changes no sum.
+bool is_widened_bfloat16(Builder& builder, Value weights);
 
 /// The matrices side by side, each starting a new panel. The layout suits any number of rows.
 /// `keeps_float16` leaves large float16 weights so, for a step that reads each of them seldom.

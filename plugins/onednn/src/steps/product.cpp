@@ -89,7 +89,7 @@ bool streams_weights(const Builder& builder, size_t rows, const WeightSource& so
   return rows <= kMostRows && source.value.size() >= kLeastWeights &&
          source.columns >= kLeastColumns && !source.transposed && source.scale == 1 &&
          source.value.is_constant() && source.value.dtype() == DType::Float32 &&
-         !builder.settings().bfloat16;
+         !source.fits_bfloat16 && !builder.settings().bfloat16;
 }
 
 namespace {
