@@ -136,7 +136,14 @@ FileDescriptor filled_file(size_t size, const std::function<bool(const FileDescr
   return FileDescriptor();
 }
 
+/// From a mapping.
 bool write_whole(const FileDescriptor& file, std::span<const std::byte> bytes) {
+  // Hints, which may fail. Without them write() maps and reserves a few pages at a time.
+#ifdef MADV_POPULATE_READ
+  const size_t lead = reinterpret_cast<uintptr_t>(bytes.data()) % sysconf(_SC_PAGESIZE);
+  madvise(const_cast<std::byte*>(bytes.data()) - lead, lead + bytes.size(), MADV_POPULATE_READ);
+#endif
+  fallocate(file.get(), 0, 0, static_cast<off_t>(bytes.size()));
   while (!bytes.empty()) {
     const ssize_t written = write(file.get(), bytes.data(), bytes.size());
     if (written < 0 && errno == EINTR) continue;
