@@ -67,6 +67,10 @@ void gather_blocks(Call& call) {
   const size_t width = call.width();
   const char* data = call.in_bytes(0);
   char* target = call.out_bytes();
+  if (blocks.block == 1) {
+    const int64_t count = size_of(call.in(0));
+    return take(call, Around(Shape(&count, 1), 0), blocks.starts, width, data, target);
+  }
   for (const int64_t start : blocks.starts) {
     copy_bytes(target, data + start * width, blocks.block * width);
     target += blocks.block * width;
