@@ -38,6 +38,17 @@ TEST(Convolution, WinogradTakesAnyPaddingAndActivation) {
   }
 }
 
+TEST(Convolution, AFewFeaturesTakeTheirTapsSideBySide) {
+  Network net;
+  const ValueId image = net.random({2, 17, 21, 30});
+  const ValueId rgb = net.node("Conv", {image, net.weights({2, 17, 3, 9}), net.weights({2})},
+                               {ints("pads", {1, 7, 0, 2}), ints("strides", {2, 1})});
+  net.output(net.node("Tanh", {net.node("Add", {net.random({2, 2, 10, 31}), rgb})}));
+  net.output(net.node("Conv", {net.random({1, 32, 2500}), net.weights({1, 32, 7})},
+                      {ints("pads", {9, 9}), ints("dilations", {3})}));
+  EXPECT_THAT(checked(net).steps, Contains("tap_sums").Times(2));
+}
+
 TEST(Convolution, WinogradTakesChannelsThatFillNoWholeVector) {
   for (const Shape& shape : {Shape{1, 21, 18, 21}, Shape{2, 37, 33, 30}}) {
     EXPECT_THAT(checked(residual_block(shape)).steps, ElementsAre("winograd_4x4", "winograd_4x4"));
@@ -129,6 +140,18 @@ TEST(Convolution, DepthwiseLayersFuseWithTheirNeighbours) {
     y = net.conv(y, {24, 72, 1, 1});
     net.output(stride == 1 ? net.node("Add", {x, y}) : y);
     EXPECT_THAT(checked(net).steps, ElementsAre("separable"));
+  }
+}
+
+TEST(Convolution, AnExpansionOfAnyWidthFeedsItsDepthwiseLayer) {
+  for (const Shape& shape : {Shape{1, 9, 7, 7}, Shape{2, 9, 33, 29}}) {
+    Network net;
+    const ValueId x = net.random(shape);
+    for (const int64_t channels : {40, 80, 150, 200}) {
+      const ValueId wide = net.node("Relu", {net.conv(x, {channels, 9, 1, 1})});
+      net.output(net.conv(wide, {channels, 1, 5, 5}, channels % 80 == 0 ? 1 : 2, 2, channels));
+    }
+    EXPECT_THAT(checked(net).steps, Contains("separable").Times(4));
   }
 }
 

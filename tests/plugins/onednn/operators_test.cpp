@@ -90,6 +90,29 @@ TEST(Norms, EachMatchesPortable) {
   checked(net);
 }
 
+TEST(Norms, GroupsAreMeasuredWhereAConvolutionLeftThem) {
+  for (const Shape& shape : {Shape{2, 3, 19, 23}, Shape{1, 3, 301}, Shape{3, 3, 2, 3, 2}}) {
+    Network net;
+    Shape filter(shape.size(), 1);
+    filter[0] = 78;
+    filter[1] = 3;
+    // Far from zero, where a sum of squares would lose the variance.
+    const ValueId x =
+        net.node("Add", {net.conv(net.random(shape), filter), net.constant<float>({}, {50})});
+    const auto norm = [&](const char* op, ValueId input, int64_t count, int64_t groups = 0) {
+      std::vector<Attribute> attributes;
+      if (groups > 0) attributes.push_back(integer("num_groups", groups));
+      return net.node(op, {input, net.weights({count}), net.weights({count})}, attributes);
+    };
+    net.output(net.node("Relu", {norm("InstanceNormalization", x, 78)}));
+    net.output(norm("GroupNormalization", x, 78, 6));
+    const ValueId grouped = net.node("Reshape", {x, net.constant<int64_t>({3}, {0, 3, -1})});
+    net.output(
+        net.node("Reshape", {norm("InstanceNormalization", grouped, 3), net.node("Shape", {x})}));
+    EXPECT_THAT(checked(net).steps, Contains("group_moments").Times(3));
+  }
+}
+
 TEST(Pools, AnyWindowMatchesPortable) {
   std::mt19937 random(3);
   const auto below = [&](int64_t limit) { return static_cast<int64_t>(random() % limit); };

@@ -46,6 +46,7 @@ const Kernels& table() {
                                   limits_of,
                                   softmax,
                                   layer_norm,
+                                  column_moments,
                                   sum,
                                   largest_of,
                                   dot,

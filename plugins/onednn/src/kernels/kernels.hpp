@@ -137,8 +137,9 @@ struct Product {
 
 /// One panel's worth of channels of a depthwise convolution.
 struct Depthwise {
-  /// [rows][input_width][panel_width], with the padding written out.
-  const float* input;
+  /// Lines of `input_width` pixels, with the padding written out. A pixel is a panel wide, or a
+  /// tile.
+  Rows<const float> input;
   size_t input_width;
   /// [kernel_height][kernel_width][panel_width]
   const float* weights;
@@ -209,9 +210,12 @@ struct Kernels {
   /// for a NaN. A row of -inf alone gives `if_masked`.
   void (*softmax)(const float* input, float scale, const float* mask, float hiding, float if_masked,
                   float* output, size_t count);
-  /// Of input + addend. `addend` and `shift` may be null. Unless it `centres`, it is an RMS norm.
+  /// Of input + addend. `addend`, `scale` and `shift` may be null. Unless it `centres`, it is an
+  /// RMS norm.
   void (*layer_norm)(const float* input, const float* addend, const float* scale,
                      const float* shift, float epsilon, bool centres, float* output, size_t count);
+  /// Two rows: the mean of each column, and the sum of its squared deviations.
+  void (*column_moments)(Rows<const float> input, size_t rows, size_t columns, Rows<float> moments);
   float (*sum)(const float* input, size_t count);
   /// NaN if any is.
   float (*largest)(const float* input, size_t count);

@@ -79,6 +79,46 @@ inline void sum_rows(Rows<const float> input, size_t rows, const float* weights,
   }
 }
 
+/// `count` columns, which reach into the last of the vectors.
+template <size_t kVectors>
+HWY_INLINE void moments_of_columns(Rows<const float> input, size_t rows, size_t count,
+                                   Rows<float> moments) {
+  // Measured from the first row, so that a large mean does not cancel the variance.
+  Vector origins[kVectors];
+  Vector sums[kVectors];
+  Vector squares[kVectors];
+  const auto for_each_vector = [&](const auto& visit) HWY_ATTR {
+    for_each_register<1, kVectors>([&](size_t /*r*/, size_t v) HWY_ATTR { visit(v, v * kLanes); });
+  };
+  for_each_vector([&](size_t v, size_t c) HWY_ATTR {
+    origins[v] = load_some(input.data + c, count - c);
+    sums[v] = squares[v] = zero();
+  });
+  for (size_t r = 1; r < rows; ++r) {
+    for_each_vector([&](size_t v, size_t c) HWY_ATTR {
+      const Vector offset = hn::Sub(load_some(input.row(r) + c, count - c), origins[v]);
+      sums[v] = hn::Add(sums[v], offset);
+      squares[v] = hn::MulAdd(offset, offset, squares[v]);
+    });
+  }
+  for_each_vector([&](size_t v, size_t c) HWY_ATTR {
+    const Vector shift = hn::Div(sums[v], splat(static_cast<float>(rows)));
+    store_some(hn::Add(origins[v], shift), moments.data + c, count - c);
+    store_some(hn::NegMulAdd(shift, sums[v], squares[v]), moments.row(1) + c, count - c);
+  });
+}
+
+inline void column_moments(Rows<const float> input, size_t rows, size_t columns,
+                           Rows<float> moments) {
+  size_t c = 0;
+  for (; c + (4 * kLanes) <= columns; c += 4 * kLanes) {
+    moments_of_columns<4>(input.from(0, c), rows, 4 * kLanes, moments.from(0, c));
+  }
+  for (; c < columns; c += kLanes) {
+    moments_of_columns<1>(input.from(0, c), rows, columns - c, moments.from(0, c));
+  }
+}
+
 inline void softmax(const float* input, float scale, const float* mask, float hiding,
                     float if_masked, float* output, size_t count) {
   const size_t whole = count / kLanes * kLanes;
@@ -150,11 +190,13 @@ inline void layer_norm(const float* input, const float* addend, const float* sca
   const float inverse = 1 / std::sqrt((squares / static_cast<float>(count)) + epsilon);
   for (size_t i = 0; i < whole; i += kLanes) {
     const Vector normal = hn::Mul(hn::Sub(load(input + i), centre), splat(inverse));
-    store(hn::MulAdd(normal, load(scale + i), shift == nullptr ? zero() : load(shift + i)),
+    store(hn::MulAdd(normal, scale == nullptr ? splat(1) : load(scale + i),
+                     shift == nullptr ? zero() : load(shift + i)),
           output + i);
   }
   for (size_t i = whole; i < count; ++i) {
-    output[i] = ((input[i] - mean) * inverse * scale[i]) + (shift == nullptr ? 0 : shift[i]);
+    output[i] = ((input[i] - mean) * inverse * (scale == nullptr ? 1 : scale[i])) +
+                (shift == nullptr ? 0 : shift[i]);
   }
 }
 

@@ -1,5 +1,5 @@
 // Functions of elements that no layer has absorbed. Neighbours become one chain.
-#include "steps/elementwise.hpp"
+#include "operators/elementwise.hpp"
 
 #include <algorithm>
 #include <iterator>
@@ -112,10 +112,7 @@ NextLink next_link(const Builder& builder, Value running) {
   return fits && readers.size() == 1 ? NextLink{node, position} : NextLink();
 }
 
-void lower_chain(Builder& builder, Node first) {
-  NextLink link = {first, first.op() == "Where" ? 1U : 0U};
-  Chain chain(builder, operand_of(builder, first.input(link.position)), dims_of(first.output()));
-  Value running;
+void add_links(Builder& builder, Chain& chain, NextLink link, Value running) {
   for (; link.node; link = next_link(builder, running)) {
     if (gives_bytes(builder, link.node)) {
       builder.absorb(link.node);
@@ -129,6 +126,12 @@ void lower_chain(Builder& builder, Node first) {
     running = last.output();
   }
   builder.define(running, chain.finish());
+}
+
+void lower_chain(Builder& builder, Node first) {
+  const NextLink link = {first, first.op() == "Where" ? 1U : 0U};
+  Chain chain(builder, operand_of(builder, first.input(link.position)), dims_of(first.output()));
+  add_links(builder, chain, link, {});
 }
 
 void lower_add(Builder& builder, Node node) {
@@ -186,6 +189,10 @@ Verdict check_celu(Node celu) {
 }
 
 }  // namespace
+
+void finish_chain(Builder& builder, Chain& chain, Value running) {
+  add_links(builder, chain, next_link(builder, running), running);
+}
 
 Operators elementwise_operators() {
   constexpr std::pair<const char*, const char*> kFunctions[] = {

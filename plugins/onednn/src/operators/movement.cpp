@@ -5,6 +5,7 @@
 #include <tenon/kit/slice.hpp>
 
 #include "operators/bytes.hpp"
+#include "operators/normalization.hpp"
 #include "steps/byte_elements.hpp"
 #include "steps/copy.hpp"
 
@@ -12,6 +13,7 @@ namespace tenon::onednn {
 namespace {
 
 void lower_reshape(Builder& builder, Node node) {
+  if (lower_reshape_with_norm(builder, node)) return;
   builder.define(node.output(),
                  builder.reshaped(builder.held(node.input(0)), dims_of(node.output())));
 }

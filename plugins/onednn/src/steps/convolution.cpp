@@ -5,6 +5,7 @@
 
 #include "engine/weights.hpp"
 #include "steps/copy.hpp"
+#include "steps/tap_sums.hpp"
 
 namespace tenon::onednn {
 namespace {
@@ -296,6 +297,42 @@ void emit_tiling(Builder& builder, const Convolution& convolution) {
   emit_copy(builder, spread, View::row_major(convolution.output.place, spread.dims));
 }
 
+/// Whether the features are so few that those of a whole line of taps take far fewer vectors.
+bool fills_few_lanes(const Builder& builder, const Convolution& convolution) {
+  constexpr int64_t kLeastChannels = 16;
+  const auto taps = static_cast<size_t>(convolution.window.kernel.back());
+  const auto features = static_cast<size_t>(convolution.output.dims.back());
+  return convolution.groups == 1 && convolution.window.strides.back() == 1 &&
+         convolution.input.dims.back() >= kLeastChannels &&
+         builder.is_weights(convolution.weights) &&
+         2 * divide_up(taps * features, builder.kernels().lanes) <= taps;
+}
+
+/// The taps of the last axis become features of a layer that is one tap wide.
+void emit_by_taps(Builder& builder, const Convolution& given) {
+  const auto taps = static_cast<size_t>(given.window.kernel.back());
+  const auto features = static_cast<size_t>(given.output.dims.back());
+  Convolution narrow = {builder.row_major(given.input), given.window, 1, given.weights, {}, {}};
+  narrow.window.kernel.back() = 1;
+  narrow.window.before.back() = narrow.window.after.back() = 0;
+  Dims dims = given.output.dims;
+  dims[dims.size() - 2] = given.input.dims[dims.size() - 2];
+  dims.back() = static_cast<int64_t>(taps * features);
+  narrow.output = builder.allocate(dims);
+
+  const Groups groups(builder.kernels(), narrow);
+  const Sweep sweep(narrow.window, narrow.input, dims);
+  const auto index = [&](size_t /*group*/, size_t column, size_t channel, size_t line) {
+    return (((((column % features * groups.channels) + channel) * sweep.taps()) + line) * taps) +
+           (column / features);
+  };
+  const Layout layout = {"panels by taps", {static_cast<int64_t>(taps)}};
+  const Linear linear = {pack_groups(builder, layout, given.weights, groups, sweep.taps(), index),
+                         {}};
+  ConvolutionStep(builder, sweep, groups.channels, groups, linear, narrow.output).emit(builder);
+  emit_tap_sums(builder, given, narrow.output);
+}
+
 }  // namespace
 
 JoinedTaps join_taps(Builder& builder, const View& input, const Window& window, size_t groups,
@@ -317,6 +354,7 @@ JoinedTaps join_taps(Builder& builder, const View& input, const Window& window, 
 }
 
 void emit_convolution(Builder& builder, const Convolution& convolution) {
+  if (fills_few_lanes(builder, convolution)) return emit_by_taps(builder, convolution);
   const bool is_computed = !builder.is_weights(convolution.weights);
   const Groups groups(builder.kernels(), convolution, !is_computed);
   const size_t depth = convolution.weights.size() / (groups.count * groups.features);

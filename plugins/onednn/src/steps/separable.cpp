@@ -28,7 +28,7 @@ const float* depthwise_weights(Builder& builder, Value weights, Value bias) {
   });
 }
 
-/// A task goes down its rows a strip at a time. For each panel of channels it stages the strip's
+/// A task goes down its rows a strip at a time. For a few channels at a time it stages the strip's
 /// input with the padding written out, and filters that.
 class SeparableStep {
  public:
@@ -38,6 +38,8 @@ class SeparableStep {
         filtered_(View::row_major({}, layers.dims)),
         weights_(depthwise_weights(builder, layers.weights, layers.bias)),
         panel_(builder.kernels().panel_width),
+        staged_(layers.expand && filtered_.channels > panel_ ? builder.kernels().tile_width
+                                                             : panel_),
         pitch_(round_up(filtered_.channels, panel_)),
         stride_(static_cast<size_t>(layers.window.strides[0])),
         extent_(static_cast<size_t>(layers.window.extent(0))),
@@ -56,6 +58,7 @@ class SeparableStep {
 
   /// The distance between the filtered pixels, which hold whole panels.
   size_t pitch() const { return pitch_; }
+  size_t staged_channels() const { return staged_; }
   size_t workspace() const {
     return stage_floats() + carry_floats() + unpadded_floats() +
            (strip_ * filtered_.width * pitch_);
@@ -69,20 +72,24 @@ class SeparableStep {
     float* unpadded = carry + carry_floats();
     const Rows<float> strip = {unpadded + unpadded_floats(), pitch_};
     std::fill_n(stage, stage_floats(), 0.0F);
+    std::fill_n(unpadded, unpadded_floats(), 0.0F);
 
     for (size_t y = rows.begin; y < rows.end; y += strip_) {
       const size_t height = std::min(strip_, rows.end - y);
       const size_t first_pixel = filtered_.pixel(image, y, 0);
       const size_t staged_rows = ((height - 1) * stride_) + extent_;
       const size_t kept_rows = y == rows.begin ? 0 : overlap_;
-      for (size_t channel = channels.begin; channel < channels.end; channel += panel_) {
+      for (size_t channel = channels.begin; channel < channels.end; channel += staged_) {
+        const size_t columns = std::min(staged_, channels.end - channel);
         // Rows that two strips share are kept, since expanding them again would cost more.
-        float* kept = carry + (channel / panel_ * overlap_ * row_floats());
+        float* kept = carry + ((channel - channels.begin) / staged_ * overlap_ * row_floats());
         std::copy_n(kept, kept_rows * row_floats(), stage);
-        stage_rows(run, image, (y * stride_) + kept_rows, staged_rows - kept_rows, channel,
+        stage_rows(run, image, (y * stride_) + kept_rows, staged_rows - kept_rows, channel, columns,
                    stage + (kept_rows * row_floats()), unpadded);
-        filter(run, stage, channel, height,
-               project ? strip.from(0, channel) : output.from(first_pixel, channel));
+        for (size_t c = channel; c < channel + columns; c += panel_) {
+          filter(run, stage + (c - channel), c, height,
+                 project ? strip.from(0, c) : output.from(first_pixel, c));
+        }
         if (y + height == rows.end) continue;
         std::copy_n(stage + ((staged_rows - overlap_) * row_floats()), overlap_ * row_floats(),
                     kept);
@@ -94,16 +101,16 @@ class SeparableStep {
   }
 
  private:
-  size_t row_floats() const { return padded_width_ * panel_; }
+  size_t row_floats() const { return padded_width_ * staged_; }
   size_t stage_floats() const { return (((strip_ - 1) * stride_) + extent_) * row_floats(); }
-  size_t carry_floats() const { return overlap_ * padded_width_ * pitch_; }
+  size_t carry_floats() const { return overlap_ * padded_width_ * round_up(pitch_, staged_); }
   /// Short rows are expanded together, and then moved apart.
   bool expands_together() const { return layers_.expand && input_.width < 4 * kTileRows; }
   size_t unpadded_floats() const { return expands_together() ? stage_floats() : 0; }
 
   /// `first` counts the rows of padding too.
   void stage_rows(const Run& run, size_t image, size_t first, size_t count, size_t channel,
-                  float* stage, float* unpadded) const {
+                  size_t columns, float* stage, float* unpadded) const {
     const auto top = static_cast<size_t>(layers_.window.before[0]);
     const size_t begin = std::clamp(top, first, first + count);
     const size_t end = std::clamp(top + input_.height, first, first + count);
@@ -111,20 +118,21 @@ class SeparableStep {
     std::fill_n(stage + ((end - first) * row_floats()), (first + count - end) * row_floats(), 0.0F);
     if (begin == end) return;
 
-    const size_t columns = std::min(panel_, filtered_.channels - channel);
     Rows<const float> source = run.read(input_.matrix()).from(input_.pixel(image, begin - top, 0));
     if (expands_together()) {
       layers_.expand->apply(run, source, 0, (end - begin) * input_.width, channel, columns,
-                            {unpadded, panel_});
-      source = {unpadded, panel_};
+                            {unpadded, staged_});
+      source = {unpadded, staged_};
     } else if (!layers_.expand) {
       source = source.from(0, channel);
     }
     for (size_t y = begin; y < end; ++y) {
       const Rows<const float> row = source.from((y - begin) * input_.width);
-      float* target = stage + ((y - first) * row_floats()) + (layers_.window.before[1] * panel_);
-      if (layers_.expand && !expands_together()) {
-        layers_.expand->apply(run, row, 0, input_.width, channel, columns, {target, panel_});
+      float* target = stage + ((y - first) * row_floats()) + (layers_.window.before[1] * staged_);
+      if (expands_together()) {
+        std::copy_n(row.data, input_.width * staged_, target);
+      } else if (layers_.expand) {
+        layers_.expand->apply(run, row, 0, input_.width, channel, columns, {target, staged_});
       } else {
         pack_panel(run.kernels, row, false, input_.width, columns, target);
       }
@@ -136,10 +144,20 @@ class SeparableStep {
     const auto size = [](int64_t dim) { return static_cast<size_t>(dim); };
     const Window& window = layers_.window;
     const float* bias = weights_ + (channel * (1 + (window.kernel[0] * window.kernel[1])));
-    run.kernels.depthwise({stage, padded_width_, bias + panel_, bias, size(window.kernel[0]),
-                           size(window.kernel[1]), stride_, size(window.strides[1]),
-                           size(window.dilations[0]), size(window.dilations[1]), output, height,
-                           filtered_.width, layers_.activation});
+    run.kernels.depthwise({{stage, staged_},
+                           padded_width_,
+                           bias + panel_,
+                           bias,
+                           size(window.kernel[0]),
+                           size(window.kernel[1]),
+                           stride_,
+                           size(window.strides[1]),
+                           size(window.dilations[0]),
+                           size(window.dilations[1]),
+                           output,
+                           height,
+                           filtered_.width,
+                           layers_.activation});
   }
 
   struct {
@@ -152,6 +170,8 @@ class SeparableStep {
   Images filtered_;
   const float* weights_;
   size_t panel_;
+  /// The channels of a staged pixel: as many as the expanding product takes at once.
+  size_t staged_;
   size_t pitch_;
   size_t stride_;
   size_t extent_;
@@ -169,14 +189,14 @@ View emit_separable(Builder& builder, const Separable& layers) {
                        (layers.expand ? layers.expand->weights.depth : 0) +
                        (layers.project ? layers.project->weights.columns : 0);
   const size_t threads = builder.threads_for(filtered.pixels() * step.pitch() * depth);
-  const size_t panel = builder.kernels().panel_width;
+  const size_t unit = step.staged_channels();
 
   // Bands of rows expand the rows at their borders twice, so small images are split by channel.
   constexpr size_t kLeastBandRows = 7;
   const size_t wanted = divide_up(threads, filtered.count);
   const size_t bands = std::clamp<size_t>(filtered.height / kLeastBandRows, 1, wanted);
   const size_t groups =
-      bands == wanted ? 1 : std::min(2 * divide_up(wanted, bands), step.pitch() / panel);
+      bands == wanted ? 1 : std::min(2 * divide_up(wanted, bands), divide_up(step.pitch(), unit));
   const bool fuses_project = layers.project && groups == 1;
 
   const auto allocate_pixels = [&](size_t channels) {
@@ -194,7 +214,7 @@ View emit_separable(Builder& builder, const Separable& layers) {
                      filtered.count * bands * groups, [&](size_t task, size_t worker) {
                        step.compute(run, task / groups / bands,
                                     Range(filtered.height, bands, task / groups % bands),
-                                    Range(filtered.channels, groups, task % groups, panel),
+                                    Range(filtered.channels, groups, task % groups, unit),
                                     fuses_project, run.write(output), run.workspace(worker));
                      });
                });
