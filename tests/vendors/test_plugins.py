@@ -58,6 +58,36 @@ def test_shapes_that_depend_on_data_come_back(backend: str, tmp_path: Path) -> N
 
 
 @both
+def test_a_free_axis_is_split_unevenly(backend: str, tmp_path: Path) -> None:
+    model = model_of(
+        "g (float[2, n] x) => (float[2, i] a, float[2, j] b, float[2, k] c)"
+        "{ a, b, c = Split <axis = -1, num_outputs = 3> (x) }"
+    )
+    write_case(tmp_path, model, [{"x": floats(2, n)} for n in (6, 9, 7, 11)])
+    assert tenon_json("verify", tmp_path, "--use", backend, "--no-fallback")["passed"] == 1
+
+
+@both
+@pytest.mark.parametrize(("op", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+def test_a_recurrent_layer_tells_its_batch_from_its_time(
+    backend: str, op: str, gates: int, tmp_path: Path
+) -> None:
+    model = model_of(
+        f"g (float[3, 2, 5] x) => (float[3, 1, 2, 4] y) {{ y = {op} <hidden_size = 4> (x, w, r) }}",
+        w=floats(1, 4 * gates, 5),
+        r=floats(1, 4 * gates, 4),
+    )
+    write_case(tmp_path, model, [{"x": floats(3, 2, 5)}])
+    assert tenon_json("verify", tmp_path, "--use", backend, "--no-fallback")["passed"] == 1
+
+
+def test_openvino_leaves_a_bias_that_it_would_cut(tmp_path: Path) -> None:
+    text = "g (float[1, 4, 2, 2] x) => (float[1, 4, 2, 2] y) { y = LRN <size = 3, bias = 1.5> (x) }"
+    write_case(tmp_path, model_of(text), [{"x": floats(1, 4, 2, 2)}])
+    assert tenon_json("verify", tmp_path, "--use=openvino")["passed"] == 1
+
+
+@both
 def test_a_node_that_the_runtime_refuses_goes_to_the_next_backend(
     backend: str, tmp_path: Path
 ) -> None:

@@ -147,7 +147,8 @@ class OpenVinoBackend final : public kit::OnnxBackend {
   // With an empty blob, init compiles.
   plugin::Result<plugin::Compiled> compile(const plugin::CompileContext& context) {
     return within(1, [&]() -> plugin::Compiled {
-      if (device_.is_list() || !device_.has_capability(ov::device::capability::EXPORT_IMPORT)) {
+      if (device_.is_list() || !device_.has_capability(ov::device::capability::EXPORT_IMPORT) ||
+          (device_.is_cpu() && !survives_cpu_export(context.graph()))) {
         return {"", tag_};
       }
       ov::CompiledModel compiled =

@@ -56,6 +56,11 @@ bool reduces_no_axis(Node node) {
   return node.input(0).rank() == 0 || node.get_int("noop_with_empty_axes") != 0;
 }
 
+// With constants the node is worth taking all the same: it lets the next layer run in integers.
+bool has_computed_grid(Node node) {
+  return !node.input(1).is_constant() || (node.input(2) && !node.input(2).is_constant());
+}
+
 constexpr kit::Limit kLimits[] = {
     {"", has_foreign_type, "OpenVINO's devices do not compute in this type"},
     {"", has_4_bit_activation, "OpenVINO takes 4-bit numbers only as weights"},
@@ -81,6 +86,7 @@ constexpr kit::Limit kLimits[] = {
     {"Resize",
      [](Node node) { return node.get_int("antialias") + node.get_int("exclude_outside") > 0; },
      "OpenVINO ignores antialias and exclude_outside"},
+    {"Hardmax", nullptr, "OpenVINO may not take the first of equal maxima"},
     {"DFT", nullptr, "OpenVINO mistakes some axes"},
     {"Resize", kit::aligns_corners_by_scales, "OpenVINO rounds the size before it aligns"},
     {"QLinearConv QLinearMatMul ConvInteger", [](Node) { return kit::cpu_saturates(); },
@@ -97,6 +103,9 @@ constexpr kit::Limit kLimits[] = {
      "OpenVINO has other default thresholds"},
     {"LRN", [](Node node) { return node.get_int("size") % 2 == 0; },
      "OpenVINO takes only an odd size"},
+    {"LRN", [](Node node) { return node.get_float("bias") != std::floor(node.get_float("bias")); },
+     "OpenVINO drops the fraction of the bias"},
+    {"QuantizeLinear", has_computed_grid, "OpenVINO may round a near tie the other way"},
     {"RNN GRU LSTM", is_unusual_recurrence, "OpenVINO takes only the usual form"},
     {"QLinearMatMul QLinearConv", [](Node node) { return node.input(1).dtype() != DType::Float32; },
      "OpenVINO rounds to the type of the scales"},
@@ -107,5 +116,12 @@ constexpr kit::Limit kLimits[] = {
 }  // namespace
 
 plugin::Verdict check_node(Node node) { return kit::check_limits(node, kLimits); }
+
+bool survives_cpu_export(plugin::Graph graph) {
+  for (const Node node : graph.nodes()) {
+    if (kit::is_one_of(node, "RNN GRU LSTM")) return false;
+  }
+  return true;
+}
 
 }  // namespace tenon::openvino

@@ -9,4 +9,8 @@ namespace tenon::openvino {
 /// fails with the runtime's own error.
 plugin::Verdict check_node(plugin::Node node);
 
+/// False if the CPU device would answer wrongly after exporting and importing it: a recurrent
+/// layer then takes its batch for its time.
+bool survives_cpu_export(plugin::Graph graph);
+
 }  // namespace tenon::openvino

@@ -65,6 +65,7 @@ class OnnxWriter {
     for (const plugin::Value input : node.inputs()) inputs.push_back(input ? onnx_name(input) : "");
     const bool is_spelled = spell_target(node, inputs);
     spell_mask(node, inputs);
+    const bool has_sizes = spell_sizes(node, inputs);
     for (size_t i = 0; i < inputs.size(); ++i) {
       proto.text(kNodeInput, inputs[i]);
       if (node.input(i) && !(is_spelled && i == 1)) use(node.input(i)).is_read = true;
@@ -78,6 +79,7 @@ class OnnxWriter {
     const TenonNode& raw = node.raw();
     for (size_t i = 0; i < raw.attribute_count && !is_spelled; ++i) {
       const auto& each = *TENON_AT(TenonAttribute, raw.attributes, raw.attribute_stride, i);
+      if (has_sizes && std::string_view(each.name) == "num_outputs") continue;
       if (!is_left_out_of_onnx(node, each.name)) proto.message(kAttribute, attribute(each));
     }
     graph_.message(kNode, proto);
@@ -164,12 +166,37 @@ class OnnxWriter {
     if (full.empty() && queries >= 0)
       full = add_glue("Expand", {inputs[3], add_list({queries, 1})});
     if (full.empty()) {
-      const std::string length =
-          add_glue("Gather", {add_glue("Shape", {inputs[0]}), add_list({axis})});
+      const std::string length = add_length(inputs[0], axis);
       full = add_glue("Expand",
                       {inputs[3], add_glue("Pad", {length, add_list({0, 1}), add_list({1})})});
     }
     inputs[3] = full;
+  }
+
+  // A runtime may take `num_outputs` to mean equal parts unless it sees the length beforehand.
+  bool spell_sizes(plugin::Node node, std::vector<std::string>& inputs) {
+    if (node.op() != "Split" || !node.domain().empty() || node.input(1)) return false;
+    const int64_t rank = node.input(0).rank();
+    if (rank <= 0) return false;
+    const int64_t axis = (node.get_int("axis") + rank) % rank;
+    if (shapes_.dims(node.input(0))[static_cast<size_t>(axis)] >= 0) return false;
+    const size_t parts = node.outputs().size();
+    const auto count = static_cast<int64_t>(parts);
+    const std::string length = add_length(inputs[0], axis);
+    const std::string part =
+        add_glue("Div", {add_glue("Add", {length, add_list({count - 1})}), add_list({count})});
+    // The last is what the others leave.
+    std::vector<int64_t> of_part(parts, 1);
+    std::vector<int64_t> of_length(parts, 0);
+    of_part.back() = 1 - count;
+    of_length.back() = 1;
+    inputs = {inputs[0], add_glue("Add", {add_glue("Mul", {part, add_list(of_part)}),
+                                          add_glue("Mul", {length, add_list(of_length)})})};
+    return true;
+  }
+
+  std::string add_length(const std::string& value, int64_t axis) {
+    return add_glue("Gather", {add_glue("Shape", {value}), add_list({axis})});
   }
 
   std::string add_list(const std::vector<int64_t>& items) {
