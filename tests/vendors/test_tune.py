@@ -87,6 +87,21 @@ def test_random_answers_are_not_held_against_a_backend(site: Path) -> None:
     assert set(outcomes(tune(site, "--use=portable")).values()) == {"measured"}
 
 
+@pytest.mark.parametrize(("scale", "outcome"), [(0.1, "measured"), (1.0, "wrong_answer")])
+def test_a_near_miss_on_zeros_and_ones_is_judged_on_other_integers(
+    site: Path, scale: float, outcome: str
+) -> None:
+    install_mimic(site / "plugins", "liar", "wrong_tanh")
+    text = f"""g (int64[n, 4] x) => (float[n, 4] y)
+        <float one = {{1}}, float scale = {{{scale}}}, float large = {{1000}}> {{
+        f = Cast <to = 1> (x)  low = Min (f, one)  high = Sub (f, low)
+        small = Mul (low, scale)  a = Tanh (small)  b = Mul (high, large)  y = Add (a, b)
+    }}"""
+    onnx.save(model_of(text), site / "m.onnx")
+    found = outcomes(tune(site, "--plugin-dir", site / "plugins", "--use=liar"))
+    assert (found["default"], found["liar"]) == (outcome, outcome)
+
+
 def test_nothing_is_written_if_everything_is_discarded(site: Path) -> None:
     install_mimic(site / "plugins", "liar", "wrong_tanh")
     report = tune(site, "--plugin-dir", site / "plugins", "--use=liar", "--no-fallback", status=1)

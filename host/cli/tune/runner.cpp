@@ -46,7 +46,7 @@ class Subject {
       for (size_t left = in.count(); left > 0; --left) values.push_back(in.text());
     }
     const bool on_fallback = in.flag();
-    answer_ = {in.text(), in.get<double>(), in.flag()};
+    answer_ = {in.text(), in.get<double>(), in.flag(), in.flag()};
     const Host host =
         Host::open({.config_file = path_of(config), .log = [](LogLevel, std::string_view) {}})
             .get();
@@ -55,7 +55,8 @@ class Subject {
     std::optional<BackendOrder> order;
     if (on_fallback) order = {{{std::string(kFallbackId)}}, true, true, {}};
     method_ = load_unplanned(program, host, name, arguments.load_settings(), order).get();
-    const InputRequest request = {arguments.all("--input"), arguments.all("--shape"), true};
+    const InputRequest request = {
+        arguments.all("--input"), arguments.all("--shape"), true, {}, answer_.wide_integers};
     inputs_ = gather_inputs(method_->meta(), request, log_of(host)).get();
   }
 
@@ -182,11 +183,12 @@ Runner::Runner(const Arguments& arguments, const boost::json::object& config, An
     for (const std::string& value : arguments.all(flag)) order.text(value);
   }
   order.put(on_fallback).text(answer.outputs).put(answer.tolerance).put(answer.is_random);
+  order.put(answer.wide_integers);
   const std::string text = boost::json::serialize(config);
   const FileDescriptor file = sealed_copy(std::as_bytes(std::span(text)));
   const int descriptor = file.get();
   WireReader in = ask(order, {&descriptor, 1}, deadline);
-  Answer made = {in.text(), in.get<double>(), in.flag()};
+  Answer made = {in.text(), in.get<double>(), in.flag(), answer.wide_integers};
   if (answer.outputs.empty()) answer = std::move(made);
   for (size_t left = in.count(); left > 0; --left) backends_.push_back(in.text());
 }

@@ -21,6 +21,8 @@ struct Answer {
   double tolerance = 0;
   /// Two runs differ, so only types and shapes are compared.
   bool is_random = false;
+  /// As in InputRequest.
+  bool wide_integers = false;
 };
 
 enum class Verdict { Measured, WrongAnswer, Crashed, TimedOut, Failed, Unused };

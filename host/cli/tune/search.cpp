@@ -27,6 +27,10 @@ class Search {
   SearchResult run() && {
     find_answer();
     measure({});
+    if (trials()[0].verdict == Verdict::WrongAnswer && widen_integers()) {
+      trials().clear();
+      measure({});
+    }
     std::vector<std::pair<size_t, const Contestant*>> sound;
     for (const Contestant& backend : request_.backends) {
       if (const auto trial = try_backend(backend)) sound.emplace_back(*trial, &backend);
@@ -68,6 +72,29 @@ class Search {
       }
     }
     raise(ErrorCode::Failed, "there is no answer to hold the backends to:{}", reasons);
+  }
+
+  // With only two distinct tokens, a normalisation can magnify every backend's rounding. So a
+  // default that is nearly right gets a second try, on more varied inputs.
+  bool widen_integers() {
+    constexpr double kNearlyRight = 2e-2;
+    Answer loose = result_.answer;
+    loose.tolerance = kNearlyRight;
+    Answer wide = {.outputs = {}, .tolerance = request_.tolerance, .wide_integers = true};
+    const Deadline deadline = share_of_rest(search_end_, 0.4);
+    const auto run = [&](Answer& answer, bool on_fallback) {
+      const Runner runner(request_.arguments, request_.config.with({}), answer, on_fallback,
+                          deadline);
+    };
+    try {
+      run(loose, false);
+      run(wide, true);
+      run(wide, false);
+    } catch (const Discarded&) {
+      return false;
+    }
+    result_.answer = std::move(wide);
+    return true;
   }
 
   // Empty if it was not sound, or there was no time for it.

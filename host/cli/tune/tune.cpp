@@ -137,6 +137,9 @@ void print_report(const Arguments& arguments, const SearchResult& result,
     print_line(
         formatted("Answers were held to {} of the largest magnitude.", result.answer.tolerance));
   }
+  if (result.answer.wide_integers) {
+    print_line("Integers of 0 and 1 magnified rounding, so inputs were made up from 0 to 9.");
+  }
   if (result.ran_out_of_time) print_line("Time ran out before all was tried; raise --time-limit.");
   if (!result.chosen) return;
   print_line(formatted("{} {}: {}.", *result.chosen == 0 ? "Kept the" : "Chose",

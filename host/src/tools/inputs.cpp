@@ -167,7 +167,10 @@ std::vector<Tensor> gather(const MethodMeta& meta, const InputRequest& request, 
   std::mt19937 random(1);
   for (size_t i = 0; i < infos.size(); ++i) {
     if (inputs[i].dtype() != DType::Undefined) continue;
-    inputs[i] = random_input(infos[i].dtype, meta.content_of(infos[i].name), shapes[i], random);
+    const DType dtype = infos[i].dtype;
+    inputs[i] = request.wide_integers && !is_floating(dtype) && !is_container(dtype)
+                    ? random_elements(dtype, shapes[i], 0, 9, random)
+                    : random_input(dtype, meta.content_of(infos[i].name), shapes[i], random);
   }
   return inputs;
 }

@@ -38,6 +38,8 @@ struct InputRequest {
   bool random = false;
   /// Gives the inputs that `files` does not.
   std::optional<InputArchive> archive = {};
+  /// Random integers go up to 9. They may then be out of range for a mask or an index.
+  bool wide_integers = false;
 };
 
 /// In the method's order. An optional input with no file is none, unless the inputs are random.
