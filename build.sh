@@ -161,8 +161,7 @@ job_test_vendors() {
 ##                   Time those three beside calling each runtime directly
 job_bench_vendors() {
   job_vendors
-  use_python bench tests/models/requirements.txt tests/benchmarks/speed/requirements.txt
-  "$python" tests/benchmarks/vendors.py "$@"
+  benchmark ../vendors.py "$@"
 }
 
 ## test [ARG...]     Run the tests; arguments go to ctest

@@ -1,8 +1,10 @@
 """Times the vendors' plugins beside their runtimes called directly, and the provider beside ONNX
-Runtime's CPU provider. Each figure is the median ratio of runs that take turns.
+Runtime's CPU provider and beside Tenon called directly. Each figure is the median ratio of runs
+that take turns.
 """
 
 import argparse
+import functools
 import importlib
 import statistics
 import sys
@@ -21,6 +23,12 @@ BUILD = HERE.parents[1] / "build"
 Burst = Callable[[], float]
 RUNS = 10
 MODELS = ["resnet18", "densenet121", "minilm"]
+PAIRS = {
+    "onnxruntime": ("tenon onnxruntime", "onnxruntime"),
+    "openvino": ("tenon openvino", "openvino"),
+    "provider": ("provider", "onnxruntime"),
+    "overhead": ("provider", "tenon onednn"),
+}
 
 
 def in_process(run: Callable[[], object]) -> Burst:
@@ -45,48 +53,48 @@ def compare(name: str, ours: Burst, theirs: Burst, rounds: int) -> None:
 
 def measure(file: Path, arguments: argparse.Namespace) -> None:
     threads = arguments.threads
-    direct = {"onnxruntime": engines.onnxruntime_loader(), "openvino": engines.openvino_loader()}
     ort = importlib.import_module("onnxruntime")
     [device] = [each for each in ort.get_ep_devices() if each.ep_name == "TenonExecutionProvider"]
 
-    # The provider is also the way into the plugins, so their figures include its own cost.
-    def on_tenon(**options: str) -> "ort.InferenceSession":
-        settings = ort.SessionOptions()
-        settings.intra_op_num_threads = 1
-        settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-        settings.add_provider_for_devices([device], {"threads": str(threads), **options})
-        return ort.InferenceSession(str(file), settings)
-
-    default = on_tenon()
+    settings = ort.SessionOptions()
+    settings.intra_op_num_threads = 1
+    settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    settings.add_provider_for_devices([device], {"threads": str(threads)})
+    provider = ort.InferenceSession(str(file), settings)
     feed = {}
-    for given in default.get_inputs():
+    for given in provider.get_inputs():
         shape = [
             d if isinstance(d, int) else 128 if axis else 1 for axis, d in enumerate(given.shape)
         ]
         is_float = given.type == "tensor(float)"
         feed[given.name] = np.random.rand(*shape).astype("f") if is_float else np.ones(shape, int)
+    other_feed = {
+        key: np.concatenate([array] * 2)[:, : 77 if array.ndim == 2 else None]
+        for key, array in feed.items()
+    }
     shapes = None if arguments.dynamic else {name: array.shape for name, array in feed.items()}
-    print(file.stem if file.stem != "model" else file.parent.name)
-    for name in arguments.only or [*direct, "provider"]:
-        ours = default if name == "provider" else on_tenon(use=name, fallback="0")
-        theirs = direct.get(name, direct["onnxruntime"])(file, threads, shapes)
+
+    def burst_of(engine: str) -> Burst:
+        if engine == "provider":
+            run = functools.partial(provider.run, None)
+        elif engine.startswith("tenon "):
+            run = engines.tenon_loader(BUILD, engine.split()[1])(file, threads, shapes)
+        else:
+            run = engines.loader(engine, BUILD)(file, threads, shapes)
         if arguments.dynamic:
-            ours.run(None, feed)
-            ours.run(
-                None,
-                {
-                    key: np.concatenate([array] * 2)[:, : 77 if array.ndim == 2 else None]
-                    for key, array in feed.items()
-                },
-            )
-        bursts = (lambda s=ours: s.run(None, feed)), (lambda run=theirs: run(feed))
-        compare(name, *map(in_process, bursts), arguments.rounds)
+            run(feed)
+            run(other_feed)
+        return in_process(lambda: run(feed))
+
+    print(file.stem if file.stem != "model" else file.parent.name)
+    for name in arguments.only or PAIRS:
+        compare(name, *map(burst_of, PAIRS[name]), arguments.rounds)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=MODELS, help="files, or names")
-    parser.add_argument("--only", action="append", choices=["openvino", "onnxruntime", "provider"])
+    parser.add_argument("--only", action="append", choices=PAIRS)
     parser.add_argument("--dynamic", action="store_true", help="neither side has fixed shapes")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=15)

@@ -3,13 +3,14 @@
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from harness import CHECKOUT, TENON, Site
-from peers import measure, triton_serving
+from peers import Measurement, measure, triton_serving
 
 sys.path.append(str(CHECKOUT / "tests/models"))
 from zoo import cache_dir  # noqa: E402
@@ -20,7 +21,11 @@ SHAPES = {
 }
 
 
-def compare(site: Site, name: str, clients: list[int], seconds: float) -> None:
+def median_of(measurements: tuple[Measurement, ...]) -> Measurement:
+    return Measurement(*map(statistics.median, zip(*measurements, strict=True)))
+
+
+def compare(site: Site, name: str, arguments: argparse.Namespace) -> None:
     """Triton gets both ways to use the cores, and its better figure of each kind counts."""
     cores = len(os.sched_getaffinity(0))
     layouts = {
@@ -28,9 +33,13 @@ def compare(site: Site, name: str, clients: list[int], seconds: float) -> None:
     }
     flags = [word for shape in SHAPES[name] for word in ("--shape", shape)]
     with triton_serving(site.folder / name, layouts, cores) as port:
-        for count in clients:
-            ours = measure(site.port, name, count, flags, seconds)
-            theirs = [measure(port, layout, count, flags, seconds) for layout in layouts]
+        servers = [(site.port, name), *((port, layout) for layout in layouts)]
+        for count in arguments.clients:
+            rounds = [
+                [measure(*server, count, flags, arguments.seconds) for server in servers]
+                for _ in range(arguments.rounds)
+            ]
+            ours, *theirs = map(median_of, zip(*rounds, strict=True))
             most = max(each.throughput for each in theirs)
             p99 = min(each.p99_ms for each in theirs)
             print(
@@ -54,7 +63,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="*", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--clients", nargs="+", type=int, default=[1, 4, 16])
-    parser.add_argument("--seconds", type=float, default=10, help="for each measurement")
+    parser.add_argument("--seconds", type=float, default=5, help="for each measurement")
+    parser.add_argument("--rounds", type=int, default=3, help="in which the servers take turns")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         site = Site(Path(folder))
@@ -70,7 +80,7 @@ def main() -> None:
             print("| Model | Clients | Tenon, /s | Triton, /s | Ratio | Tenon p99 | Triton p99 |")
             print("|---" * 7 + "|")
             for name in arguments.models:
-                compare(site, name, arguments.clients, arguments.seconds)
+                compare(site, name, arguments)
         finally:
             site.close()
 
