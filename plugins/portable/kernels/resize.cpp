@@ -157,7 +157,9 @@ double round_by_mode(double at, std::string_view mode) {
 
 void resize_nearest(Call& call, const Resizing& resizing) {
   const std::string_view mode = call.text("nearest_mode");
-  const DType dtype = call.out().dtype();
+  // A float16 may be held as a float32 that it could not hold.
+  const bool is_half = call.out().dtype() == DType::Float16;
+  const DType dtype = is_half ? DType::Float32 : call.out().dtype();
   // Ties between sizes are found exactly. All else is in float32, the type of the scales, as in
   // ONNX Runtime and PyTorch: in double, 3 / 0.6f falls just short of 5.
   const bool exact = call.in(3) && mode != "floor" && mode != "ceil";
@@ -170,6 +172,9 @@ void resize_nearest(Call& call, const Resizing& resizing) {
     }
     take(call, around, Shape(picks, count), element_size(dtype), x, y);
   };
+  if (is_half) {
+    return resize_axes(call, resizing, dtype, call.read<float>(0), call.write<float>(), step);
+  }
   resize_axes(call, resizing, dtype, call.in_bytes(0), call.out_bytes(), step);
 }
 

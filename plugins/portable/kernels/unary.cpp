@@ -86,7 +86,7 @@ void clip(Call& call) {
     T high = std::numeric_limits<T>::max();
     T low = std::numeric_limits<T>::lowest();
     if constexpr (std::is_same_v<T, float>) {
-      if (dtype == DType::Float16) high = 65504;
+      // A float16 keeps float32's limits, since it may be held as one.
       if (dtype == DType::BFloat16) high = 0x1.FEp127F;
       low = -high;
     }

@@ -39,17 +39,11 @@ int code_in(const NamedCode (&list)[Size], const Node& node) {
   return found == list + Size ? -1 : found->code;
 }
 
-/// Where a Clip with an omitted bound stops.
-float largest_of(Value value) { return value.dtype() == DType::Float16 ? 65504 : FLT_MAX; }
-
 /// Empty for any other node, and for a Clip whose bounds come at run time.
 std::optional<Activation> shader_function_of(const Node& node) {
   if (!kit::is_floating(node.input(0).dtype())) return std::nullopt;
   if (const std::optional<kit::Activation> found = kit::activation_of(node)) {
-    Activation activation = {static_cast<int>(found->function), found->alpha, found->beta};
-    if (node.op() == "Clip" && !node.input(1)) activation.alpha = -largest_of(node.output());
-    if (node.op() == "Clip" && !node.input(2)) activation.beta = largest_of(node.output());
-    return activation;
+    return Activation{static_cast<int>(found->function), found->alpha, found->beta};
   }
   if (node.op() == "Shrink") {
     return Activation{kShrink, node.get_float("lambd"), node.get_float("bias")};
@@ -69,10 +63,9 @@ bool is_swish(const Node& sigmoid, const Node& product) {
 
 View clip_at_run_time(Lowering& lowering, const Node& node, View x, const Target& target) {
   const bool is_real = is_float(target.format);
-  const float largest = largest_of(node.output());
   for (const size_t input : {1, 2}) {
     View bound = lowering.view(node.input(input));
-    if (!bound && is_real) bound = lowering.scalar(input == 1 ? -largest : largest);
+    if (!bound && is_real) bound = lowering.scalar(input == 1 ? -FLT_MAX : FLT_MAX);
     if (bound) x = lowering.compute(input == 1 ? kMax : kMin, {x, bound}, target);
   }
   return x;

@@ -28,12 +28,11 @@ std::optional<Activation> activation_of(Node node) {
   for (const Value limit : {node.input(1), node.input(2)}) {
     if (limit && !is_fixed(limit)) return std::nullopt;
   }
-  // An omitted limit is the largest number of the node's own type.
-  const DType dtype = node.input(0).dtype();
-  if (dtype == DType::Float32) return activation;
-  const float largest = dtype == DType::Float16 ? 65504.0F : 0x1.FEp127F;
-  if (!node.input(1)) activation.alpha = -largest;
-  if (!node.input(2)) activation.beta = largest;
+  // An omitted limit is the type's largest number, but a float16 may be held as a float32.
+  if (node.input(0).dtype() != DType::BFloat16) return activation;
+  constexpr float kLargest = 0x1.FEp127F;
+  if (!node.input(1)) activation.alpha = -kLargest;
+  if (!node.input(2)) activation.beta = kLargest;
   return activation;
 }
 
