@@ -211,6 +211,12 @@ GRAPHS = {
         }""",
         {"x": X},
     ),
+    "a split of one that drops its axis": (
+        """(float[5, 3] x) => (seq(float[3]) s) <int64 each = {1}> {
+            s = SplitToSequence<keepdims = 0>(x, each)
+        }""",
+        {"x": X},
+    ),
     "map with a captured value": (
         """(seq(float[n, 3]) s, float[3] k) => (seq(float[n, 3]) t) {
             t = SequenceMap(s) <body = b (float[n, 3] item) => (float[n, 3] out) {

@@ -107,8 +107,11 @@ std::vector<int64_t> split_lengths(Operands inputs, int64_t total) {
 Tensor split_to_sequence(const Node& node, Operands inputs) {
   const Tensor& whole = tensor_input(inputs, 0);
   const size_t axis = checked_axis(node.get_int("axis"), whole.shape().size());
-  const bool keeps_axis = is_given(inputs, 1) || node.get_int("keepdims") != 0;
   const std::vector<int64_t> lengths = split_lengths(inputs, whole.shape()[axis]);
+  // ONNX ignores keepdims beside a split, but exporters write unbind with a split of 1.
+  const bool takes_slices =
+      !is_given(inputs, 1) || (inputs[1].shape().empty() && integer_input(inputs, 1)[0] == 1);
+  const bool keeps_axis = !takes_slices || node.get_int("keepdims") != 0;
   std::vector<Tensor> items;
   items.reserve(lengths.size());
   size_t first = 0;
