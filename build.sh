@@ -461,7 +461,8 @@ job_fuzz() {
   say "Building the fuzzers"
   configure_tenon --preset fuzz
   cmake --build build/fuzz --parallel "$(nproc)" --target fuzzers
-  build/fuzz/bin/fuzz_seeds $corpora "${TENON_ONNX_TESTS:-}"
+  build/fuzz/bin/fuzz_seeds $corpora ${TENON_ONNX_TESTS:+"$TENON_ONNX_TESTS"} \
+    ${TENON_FIELD_CASES:+"$TENON_FIELD_CASES"}
   mkdir -p $corpora/{manifest,config,request} build/fuzz/findings
   cp manifests/{portable,onednn,vulkan}.json $corpora/manifest
   cp manifests/examples/*.json $corpora/config
@@ -509,7 +510,7 @@ job_help() {
 Environment:
   TENON_CMAKE_ARGS   More arguments for CMake, such as -DTENON_PLUGIN_VULKAN=OFF
   TENON_ONNX_TESTS   A folder of ONNX's operator tests, for `test` and `sanitize`, and seeds for `fuzz`
-  TENON_FIELD_CASES  A folder of more cases in that layout, for `test` and `sanitize`
+  TENON_FIELD_CASES  A folder of more cases in that layout, for the same jobs
   TENON_PYTHON       An interpreter to use in place of the environments under build/venv
   TENON_MODEL_CACHE  Where whole models are kept (default: ~/.cache/tenon/models)
 END

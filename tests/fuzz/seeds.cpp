@@ -1,4 +1,4 @@
-// fuzz_seeds CORPORA [CASES]: writes the first inputs of the binary readers' fuzzers. CASES is a
+// fuzz_seeds CORPORA [CASES...]: writes the first inputs of the binary readers' fuzzers. CASES is a
 // folder in ONNX's test layout, whose small models are added.
 #include <algorithm>
 #include <cstdio>
@@ -72,6 +72,7 @@ std::string text_model() {
     const ValueId tokens = add("com.microsoft", "Tokenizer", graph.inputs[0],
                                {rule, int_attribute("mark", 1), int_attribute("mincharnum", 1),
                                 string_attribute("pad_value", "#")});
+    add("com.microsoft", "MurmurHash3", tokens, {int_attribute("seed", 1)});
     add("ai.onnx.ml", "CategoryMapper", tokens,
         {texts_attribute("cats_strings", {"5", "#"}), ints_attribute("cats_int64s", {1, 2})});
   }
@@ -109,18 +110,47 @@ void add_model(const fs::path& corpora, const std::string& name, std::string_vie
   remove_padding(corpora / "program" / name);
 }
 
-// The plugin check's drawings of ai.onnx.ml, of which ONNX's tests have few.
-void add_classical_models(const fs::path& corpora) {
+// The plugin check's drawings of ai.onnx.ml and com.microsoft, of which ONNX's tests have few.
+void add_drawn_models(const fs::path& corpora) {
   std::mt19937 random(1);
   for (const ops::Operator& op : ops::operator_table()) {
-    if (op.domain != "ai.onnx.ml" || op.infer == nullptr) continue;
+    if (op.domain.empty() || op.infer == nullptr) continue;
     const Pattern pattern = parse_pattern({"p", formatted("{}::{}", op.domain, op.name)}).get();
+    if (!check::foreign_operators(pattern).empty()) continue;
     for (int attempt = 0; attempt < 3; ++attempt) {
       const Result<check::Drawing> drawing = check::draw(pattern, DType::Float32, random);
       if (drawing)
-        add_model(corpora, formatted("{}-{}", op.name, attempt), export_onnx(drawing->graph));
+        add_model(corpora, formatted("{}.{}-{}", op.domain, op.name, attempt),
+                  export_onnx(drawing->graph));
     }
   }
+}
+
+// A model for each operator that has no drawing and is not among ONNX's tests.
+void add_rare_operators(const fs::path& corpora) {
+  const Attribute shape = ints_attribute("shape", {2, 3});
+  const Attribute seed = float_attribute("seed", 1);
+  const Attribute alpha = float_attribute("alpha", 2);
+  const auto add = [&](Node node, const std::vector<ConstantPtr>& others = {}) {
+    Graph graph;
+    graph.inputs = {graph.add_value({"x", DType::Float32, Shape{2, 3}})};
+    if (node.find("shape") == nullptr) node.inputs = graph.inputs;
+    for (const ConstantPtr& other : others) node.inputs.push_back(graph.add_constant(other));
+    node.outputs = graph.outputs = {graph.add_value({})};
+    node.version = 1;
+    graph.nodes = {node};
+    add_model(corpora, node.op, export_onnx(graph));
+  };
+  add({.op = "RandomNormal", .attributes = {shape, seed, float_attribute("scale", 2)}});
+  add({.op = "RandomUniform", .attributes = {shape, seed, float_attribute("low", -1)}});
+  add({.op = "RandomNormalLike", .attributes = {seed, int_attribute("dtype", 1)}});
+  add({.op = "RandomUniformLike", .attributes = {seed, float_attribute("high", 2)}});
+  add({.op = "Multinomial", .attributes = {seed, int_attribute("sample_size", 2)}});
+  add({.op = "ConstantFill", .attributes = {shape, float_attribute("value", 2)}});
+  add({.op = "ParametricSoftplus", .attributes = {alpha}});
+  add({.op = "ScaledTanh", .attributes = {alpha}});
+  add({.op = "Unique", .domain = "com.microsoft"});
+  add({.op = "Pad", .domain = "com.microsoft"}, {make_constant<int64_t>({1, 4}, {0, 1, 1, 0})});
 }
 
 // With a case's inputs as weights, mutations reach the data that kernels read. The first is left an
@@ -145,7 +175,7 @@ void add_case(const fs::path& corpora, const fs::path& folder) {
   }
 }
 
-void write_seeds(const fs::path& corpora, const fs::path& cases) {
+void write_seeds(const fs::path& corpora, const std::vector<fs::path>& folders) {
   for (const char* target : {"onnx", "kernels", "npy", "program"}) {
     fs::create_directories(corpora / target);
   }
@@ -164,20 +194,22 @@ void write_seeds(const fs::path& corpora, const fs::path& cases) {
 
   add_model(corpora, "small", small_model());
   add_model(corpora, "text", text_model());
-  add_classical_models(corpora);
-  if (cases.empty()) return;
-  for (const fs::directory_entry& entry : fs::directory_iterator(cases)) add_case(corpora, entry);
+  add_drawn_models(corpora);
+  add_rare_operators(corpora);
+  for (const fs::path& cases : folders) {
+    for (const fs::directory_entry& entry : fs::directory_iterator(cases)) add_case(corpora, entry);
+  }
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
   if (argc < 2) {
-    std::fputs("usage: fuzz_seeds CORPORA [CASES]\n", stderr);
+    std::fputs("usage: fuzz_seeds CORPORA [CASES...]\n", stderr);
     return 2;
   }
   try {
-    write_seeds(argv[1], argc > 2 ? argv[2] : "");
+    write_seeds(argv[1], {argv + 2, argv + argc});
   } catch (const std::exception& exception) {
     std::fprintf(stderr, "fuzz_seeds: %s\n", exception.what());
     return 1;
