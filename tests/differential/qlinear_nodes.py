@@ -116,3 +116,58 @@ def triangle(d: Draw) -> Node:
 def product_of_shorts(d: Draw) -> Node:
     m, k, n = d.ints(3, 1, 6)
     return Node([d.array(shape, "int16", -9999, 9999) for shape in ([m, k], [k, n])])
+
+
+@microsoft("NhwcMaxPool")
+def pool_with_channels_last(d: Draw) -> Node:
+    attributes = {"kernel_shape": d.ints(2, 2, 3), "strides": d.maybe(d.ints(2, 1, 2))}
+    attributes |= {"pads": d.maybe(d.ints(4, 0, 1)), "ceil_mode": d.flag()}
+    return Node([d.full_range(d.ints(4, 3, 6), d.pick(*BYTES))], attributes)
+
+
+@microsoft("MatMulBnb4")
+def product_with_codes(d: Draw) -> Node:
+    k, n, block = d.int(1, 70), d.int(1, 19), d.pick(16, 32, 64)
+    codes = d.full_range([(k * n + 1) // 2], "uint8")
+    scales = d.array([-(-k * n // block)], low=0.1, high=1)
+    attributes = {"K": k, "N": n, "block_size": block, "quant_type": d.int(0, 1)}
+    return Node([small(d, *d.ints(d.int(1, 2), 1, 4), k), codes, scales], attributes)
+
+
+@microsoft("MurmurHash3")
+def murmur_hash(d: Draw) -> Node:
+    x = d.tensor(["int32", "uint32", "int64", "float32", "float64"], 1, empty=False)
+    return Node([x], {"seed": d.maybe(d.int(0, 2**32 - 1)), "positive": d.int(0, 1)})
+
+
+@microsoft("UnfoldTensor")
+def unfold(d: Draw) -> Node:
+    x = d.tensor(["float32", "int64"], 1, empty=False)
+    axis = d.axis(x.ndim)
+    return Node([x], {"dim": axis, "size": d.int(1, x.shape[axis]), "step": d.maybe(d.int(1, 3))})
+
+
+@microsoft("CropAndResize")
+def crop_and_resize(d: Draw) -> Node:
+    count = d.int(1, 4)
+    boxes = d.array([count, 4], low=-0.2, high=1.2).clip(*d.pick((0, 1), (-1, 2)))
+    inputs = [small(d, 2, *d.ints(3, 2, 7)), boxes, d.array([count], "int32", 0, 1)]
+    attributes = {"mode": d.maybe("nearest"), "extrapolation_value": d.maybe(7.0)}
+    return Node([*inputs, d.array([2], "int32", 1, 5)], attributes, constant_scalars=True)
+
+
+@microsoft("Range")
+def older_range(d: Draw) -> Node:
+    dtype = d.pick("int32", "int64", "float32")
+    return Node([np.array(d.int(-3, 3), dtype), np.array(9, dtype), d.maybe(np.array(2, dtype))])
+
+
+@microsoft("Pad")
+def older_pad(d: Draw) -> Node:
+    pads = d.array(d.pick([4], [1, 4]), "int64", 0, 2)
+    return Node([small(d, 3, 4), pads, d.maybe(small(d, 1))], {"mode": d.maybe("edge")})
+
+
+@microsoft("Unique")
+def older_unique(d: Draw) -> Node:
+    return Node([d.array([d.int(1, 20)]).round() + np.float32(5)], outputs=3)

@@ -29,7 +29,7 @@ from sklearn import (
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
-from sklearn.feature_extraction import DictVectorizer
+from sklearn.feature_extraction import DictVectorizer, FeatureHasher
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.pipeline import make_pipeline
@@ -130,6 +130,23 @@ def test_a_forest_of_two_targets_takes_float64_rows(tmp_path: Path) -> None:
     estimator = ensemble.RandomForestRegressor(5, random_state=1).fit(rows, targets)
     (predicted,) = run(skl2onnx.to_onnx(estimator, rows[:1]), {"X": rows}, tmp_path)
     assert_same(predicted, estimator.predict(rows).astype(predicted.dtype))
+
+
+@pytest.mark.parametrize("labels", LABELS)
+def test_a_forest_names_the_leaves_that_rows_reach(labels: str, tmp_path: Path) -> None:
+    estimator = clone(CLASSIFIERS["forest"]).fit(ROWS[TRAINING], LABELS[labels][TRAINING])
+    options = {"decision_leaf": True, "zipmap": False}
+    model = skl2onnx.to_onnx(estimator, ROWS[:1], options=options)
+    leaves = run(model, {"X": ROWS[UNSEEN]}, tmp_path)[2]
+    np.testing.assert_array_equal(leaves, estimator.apply(ROWS[UNSEEN]))
+
+
+def test_names_are_hashed_as_in_scikit_learn(tmp_path: Path) -> None:
+    names = np.array([["a", "ab"], ["abc", "abcd"], ["Köln", "a much longer name"]], object)
+    hasher = FeatureHasher(64, input_type="string")
+    declared = [("X", data_types.StringTensorType([None, 2]))]
+    outputs = run(skl2onnx.to_onnx(hasher, initial_types=declared), {"X": names}, tmp_path)
+    np.testing.assert_array_equal(outputs[0], hasher.transform(names).toarray())
 
 
 @pytest.mark.parametrize("labels", LABELS)

@@ -1,10 +1,12 @@
 #include "onnx/dialects.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/error.hpp"
 #include "graph/ops/table.hpp"
+#include "onnx/upgrade_step.hpp"
 
 namespace tenon::onnx {
 namespace {
@@ -69,15 +71,29 @@ void scales_to_sizes(Graph& graph, Node& node) {
   node.erase("keep_aspect_ratio_policy");
 }
 
+// ONNX Runtime has copies of operators, or of their types, that ONNX added later.
+bool adopt_copy(Graph& graph, Node& node) {
+  constexpr auto kCopies = std::to_array<std::string_view>(
+      {"DequantizeLinear", "Pad", "QuantizeLinear", "Range", "Unique"});
+  if (std::ranges::count(kCopies, node.op) == 0) return false;
+  node.domain.clear();
+  Upgrade u{graph, std::move(node)};
+  if (u.node.is("Pad")) {  // its pads may be a matrix of one row
+    u.set_input(1, u.before("Reshape", {u.required_input(1), u.list<int64_t>({-1})}));
+  } else if (u.node.is("Range") && u.node.input(2) == kNone) {
+    u.set_input(2, u.scalar_like_input(1));
+  } else if (u.node.is("Unique") && !u.node.outputs.empty()) {
+    u.node.set(int_attribute("sorted", 0));
+    u.node.outputs.insert(u.node.outputs.begin() + 1, kNone);  // it gives no first places
+  }
+  node = std::move(u.node);
+  return true;
+}
+
 }  // namespace
 
 int64_t standardise(Graph& graph, Node& node, int64_t opset, std::string_view producer) {
-  // ONNX Runtime's copies, for 16-bit and 4-bit types before opset 21.
-  if (node.domain == "com.microsoft" &&
-      (node.op == "QuantizeLinear" || node.op == "DequantizeLinear")) {
-    node.domain.clear();
-    opset = kOpset;
-  }
+  if (node.domain == "com.microsoft" && adopt_copy(graph, node)) opset = kOpset;
   // Older PyTorch and Keras exporters write this for NOTSET.
   if (ops::find_operator(node) != nullptr && node.get_string("auto_pad", "NOTSET").empty()) {
     node.erase("auto_pad");

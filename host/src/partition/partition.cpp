@@ -87,7 +87,13 @@ void Partitioner::find_unserved(const Graph& graph,
                                 std::vector<std::pair<const Node*, std::string>>& unserved) const {
   for (const Node& node : graph.nodes) {
     if (!may_be_served(graph, node)) {
-      unserved.emplace_back(&node, why_unserved(obstacle_to_parts(graph, node)));
+      std::string why = why_unserved(obstacle_to_parts(graph, node));
+      if (node.domain == "com.microsoft.nchwc") {
+        why +=
+            "; ONNX Runtime laid the file out for one CPU, so use the original, or save it at "
+            "ORT_ENABLE_EXTENDED";
+      }
+      unserved.emplace_back(&node, std::move(why));
     }
     if (!runs_on_host(node)) continue;
     for (const Attribute& attribute : node.attributes) {

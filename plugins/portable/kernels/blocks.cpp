@@ -81,8 +81,29 @@ class PackedRows {
   const float* zeros_ = nullptr;
 };
 
-void matmul_nbits(Call& call) {
+/// Adds to `y` the first input times N rows of weights, which `dequantize` writes as `length`
+/// floats.
+void add_product(Call& call, int64_t length, float* y,
+                 FunctionRef<void(int64_t, float*)> dequantize) {
   const int64_t depth = call.integer("K");
+  const int64_t columns = call.integer("N");
+  const int64_t rows = size_of(call.out()) / columns;
+  const auto* a = call.read<float>(0);
+  // For one token a tile stays in the first cache; for many, it repays the product's packing.
+  const int64_t tile = std::min<int64_t>(columns, rows == 1 ? 8 : 96);
+  auto* tiles = call.temporary<float>({call.workers(), tile, length});
+  const int64_t cost = tile * length * (rows + 3) / 4;
+  call.parallel(ceil_div(columns, tile), cost, [&](int64_t begin, int64_t end, int worker) {
+    float* real = tiles + worker * tile * length;
+    for (int64_t first = begin * tile; first < end * tile; first += tile) {
+      const int64_t count = std::min(tile, columns - first);
+      for (int64_t i = 0; i < count; ++i) dequantize(first + i, real + i * length);
+      gemm<float>(rows, count, depth, 1, {a, depth}, {real, length, true}, y + first, columns);
+    }
+  });
+}
+
+void matmul_nbits(Call& call) {
   const int64_t columns = call.integer("N");
   const int64_t rows = size_of(call.out()) / columns;
   const auto* bias = call.read<float>(5);
@@ -96,19 +117,35 @@ void matmul_nbits(Call& call) {
   }
   if (size_of(call.in(1)) == 0) return;
 
-  const auto* a = call.read<float>(0);
   const PackedRows weights(call);
-  const int64_t length = weights.length();
-  // For one token a tile stays in the first cache; for many, it repays the product's packing.
-  const int64_t tile = std::min<int64_t>(columns, rows == 1 ? 8 : 96);
-  auto* tiles = call.temporary<float>({call.workers(), tile, length});
-  const int64_t cost = tile * length * (rows + 3) / 4;
-  call.parallel(ceil_div(columns, tile), cost, [&](int64_t begin, int64_t end, int worker) {
-    float* real = tiles + worker * tile * length;
-    for (int64_t first = begin * tile; first < end * tile; first += tile) {
-      const int64_t count = std::min(tile, columns - first);
-      for (int64_t i = 0; i < count; ++i) weights.dequantize(first + i, real + i * length);
-      gemm<float>(rows, count, depth, 1, {a, depth}, {real, length, true}, y + first, columns);
+  add_product(call, weights.length(), y,
+              [&](int64_t row, float* real) { weights.dequantize(row, real); });
+}
+
+using CodeBook = std::array<float, 16>;
+/// What bitsandbytes' codes stand for: FP4, then the quantiles of a normal distribution.
+constexpr std::array<CodeBook, 2> kCodeBooks = {{
+    {0, 1 / 192.0F, 2 / 3.0F, 1, 1 / 3.0F, 0.5F, 1 / 6.0F, 0.25F, 0, -1 / 192.0F, -2 / 3.0F, -1,
+     -1 / 3.0F, -0.5F, -1 / 6.0F, -0.25F},
+    {-1, -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F, -0.091050036F, 0,
+     0.0795803F, 0.1609302F, 0.2461123F, 0.33791524F, 0.44070983F, 0.562617F, 0.72295684F, 1},
+}};
+
+void matmul_bnb4(Call& call) {
+  const CodeBook& book = kCodeBooks.at(call.integer("quant_type"));
+  const int64_t depth = call.integer("K");
+  const int64_t block = call.integer("block_size");
+  const auto* codes = reinterpret_cast<const uint8_t*>(call.in_bytes(1));
+  const auto* scales = call.read<float>(2);
+  auto* y = call.write<float>();
+  std::fill_n(y, size_of(call.out()), 0.0F);
+  add_product(call, depth, y, [&](int64_t row, float* real) {
+    const int64_t end = (row + 1) * depth;
+    for (int64_t i = row * depth; i < end;) {
+      const float scale = scales[i / block];
+      for (const int64_t stop = i + std::min(block - (i % block), end - i); i < stop; ++i) {
+        *real++ = scale * book[i % 2 == 0 ? codes[i / 2] >> 4U : codes[i / 2] & 15U];
+      }
     }
   });
 }
@@ -188,6 +225,7 @@ void gather_block_quantized(Call& call) {
 Operators block_operators() {
   return {
       {"com.microsoft::GatherBlockQuantized", gather_block_quantized},
+      {"com.microsoft::MatMulBnb4", matmul_bnb4},
       {"com.microsoft::MatMulNBits", matmul_nbits},
   };
 }

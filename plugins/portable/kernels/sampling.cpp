@@ -214,6 +214,55 @@ void roi_align(Call& call) {
   });
 }
 
+/// Where sample `index` of `count` lies between two shares of an axis. In float32, as in
+/// TensorFlow, since rounding decides whether a sample at the edge is inside.
+float crop_coordinate(float from, float to, int64_t index, int64_t count, int64_t size) {
+  const auto last = static_cast<float>(size - 1);
+  if (count == 1) return (from + to) / 2 * last;
+  if (index == count - 1) return to * last;
+  const float step = (to - from) * last / static_cast<float>(count - 1);
+  return (from * last) + (static_cast<float>(index) * step);
+}
+
+void crop_and_resize(Call& call) {
+  const Value input = call.in(0);
+  const Shape image = spatial(input);
+  const Shape crop = spatial(call.out());
+  const int64_t channels = input.dim(1);
+  const int64_t pixels = product(image);
+  const int64_t samples = product(crop);
+  const bool nearest = call.text("mode") == "nearest";
+  const double outside = call.real("extrapolation_value");
+  const Shape batches = call.list(2);
+  for (const int64_t batch : batches) {
+    if (batch < 0 || batch >= input.dim(0)) reject_index(batch, input.dim(0));
+  }
+  const auto* x = call.read<double>(0);
+  const auto* boxes = call.read<float>(1);
+  auto* y = call.write<double>();
+  call.parallel(call.out().dim(0), 8 * samples * channels, [&](int64_t begin, int64_t end, int) {
+    Sample sample(Interpolation::Linear, Beyond::Border);
+    for (int64_t i = begin * samples; i < end * samples; ++i) {
+      const int64_t box = i / samples;
+      const Dims index = unravel(i % samples, crop);
+      bool is_inside = true;
+      sample.start();
+      for (int axis = 0; axis < 2; ++axis) {
+        const float* corners = boxes + (box * 4) + axis;
+        const float at =
+            crop_coordinate(corners[0], corners[2], index[axis], crop[axis], image[axis]);
+        is_inside = is_inside && at >= 0 && at <= static_cast<float>(image[axis] - 1);
+        sample.add_axis(nearest ? std::round(at) : at, image[axis]);
+      }
+      for (int64_t channel = 0; channel < channels; ++channel) {
+        const double* plane = x + ((batches[box] * channels + channel) * pixels);
+        y[((box * channels + channel) * samples) + (i % samples)] =
+            is_inside ? sample.of(plane) : outside;
+      }
+    }
+  });
+}
+
 /// The tensors of one image of DeformConv.
 struct DeformedImage {
   const double* x;
@@ -289,6 +338,7 @@ Operators sampling_operators() {
       {"DeformConv", deform_conv},
       {"GridSample", grid_sample},
       {"RoiAlign", roi_align},
+      {"com.microsoft::CropAndResize", crop_and_resize},
   };
 }
 

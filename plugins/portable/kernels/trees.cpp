@@ -222,9 +222,22 @@ struct Ensemble {
   bool is_probability = false;
 };
 
+// skl2onnx's decision_leaf and decision_path list a leaf's number once for each class, and count on
+// ONNX Runtime reading one weight for a single target.
+void keep_first_votes(TreeList& list) {
+  std::vector<bool> has_voted(list.leaves);
+  std::vector<TreeList::Vote> first;
+  for (const TreeList::Vote& vote : list.votes) {
+    if (!has_voted[vote.leaf]) first.push_back(vote);
+    has_voted[vote.leaf] = true;
+  }
+  list.votes = std::move(first);
+}
+
 std::shared_ptr<const void> prepare_tree_regressor(const Node& node) {
   TreeList list = read_trees_by_id(node, "target");
   list.targets = node.get_int("n_targets");
+  if (list.targets == 1) keep_first_votes(list);
   const std::string_view aggregate = node.get_string("aggregate_function");
   if (aggregate == "AVERAGE") list.aggregate = TreeList::Aggregate::Average;
   if (aggregate == "MIN") list.aggregate = TreeList::Aggregate::Min;

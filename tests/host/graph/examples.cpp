@@ -300,6 +300,17 @@ constexpr std::pair<const char*, const char*> kExampleLines[] = {
     {"com.microsoft::ExpandDims [2,3] int32{-1}", "[2,3,1]"},
     {"com.microsoft::CDist [2,3] [4,3] metric=euclidean", "[2,4]"},
     {"com.microsoft::MatMulInteger16 int16[2,3] uint16[3,4]", "int32[2,4]"},
+    {"com.microsoft::UnfoldTensor [2,7,3] dim=1 size=3 step=2", "[2,3,3,3]"},
+    {"com.microsoft::CropAndResize [2,3,5,5] [4,4] int32[4] int32{2,6}", "[4,3,2,6]"},
+    {"com.microsoft::MurmurHash3 int32[2,3]", "uint32[2,3]"},
+    {"com.microsoft::MatMulBnb4 [2,7] uint8[11] [2] K=7 N=3 block_size=16 quant_type=1", "[2,3]"},
+    {"com.microsoft::NhwcMaxPool uint8[1,5,4,3] kernel_shape=2,2", "uint8[1,4,3,3]"},
+    {"com.microsoft::NhwcConv [1,5,4,3] [6,3,2,3] [6]", "[1,3,3,6]"},
+    {"com.microsoft::GroupNorm float16[1,2,3,4] [4] [4] groups=2 activation=1", "float16[1,2,3,4]"},
+    {"com.microsoft::SkipGroupNorm [1,2,3,4] [4] [4] [1,4] [4] groups=2 activation=0 outputs=2",
+     "[1,2,3,4] [1,2,3,4]"},
+    {"com.microsoft::BiasAdd [1,2,4] [4] [1,2,4]", "[1,2,4]"},
+    {"com.microsoft::BiasSplitGelu [1,2,6] [6]", "[1,2,3]"},
     {"com.microsoft::TransposeMatMul [3,2] [3,4] transA=1", "[2,4]"},
 };
 

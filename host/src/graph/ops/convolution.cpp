@@ -84,14 +84,18 @@ void store_window(Inference& op, Window window) {
   }
 }
 
-Window window_of_weights(const Inference& op, size_t weights) {
+const Shape& checked_weights(const Inference& op, size_t weights) {
   op.expect_min_rank(0, 3);
   op.expect_rank(weights, op.rank(0));
-  const Dims kernel = spatial(op.shape(weights));
+  return op.shape(weights);
+}
+
+Window window_of_weights(const Inference& op, const Shape& weights) {
+  const Dims kernel = spatial(weights);
   const Dims stated = op.node().get_ints("kernel_shape");
   if (!stated.empty() && !std::ranges::equal(stated, kernel)) {
     fail("kernel_shape is {}, but the weights have shape {}", list_text(stated),
-         shape_text(op.shape(weights)));
+         shape_text(weights));
   }
   return checked_window(op, kernel);
 }
@@ -137,7 +141,7 @@ int64_t without_pads(const Window& window, size_t axis, int64_t length) {
 }
 
 void infer_conv_transpose(Inference& op) {
-  Window window = window_of_weights(op, 1);
+  Window window = window_of_weights(op, checked_weights(op, 1));
   const Shape& x = op.shape(0);
   const Shape& w = op.shape(1);
   const int64_t groups = op.positive("group");
@@ -281,8 +285,11 @@ Shape pool_shape(Inference& op, const Shape& x) {
 }
 
 Shape convolution_shape(Inference& op, const Shape& x, size_t weights) {
-  Window window = window_of_weights(op, weights);
-  const Shape& w = op.shape(weights);
+  return convolution_shape(op, x, checked_weights(op, weights));
+}
+
+Shape convolution_shape(Inference& op, const Shape& x, const Shape& w) {
+  Window window = window_of_weights(op, w);
   const int64_t groups = op.positive("group");
   if (x[1] != checked_mul(w[1], groups) || w[0] % groups != 0) {
     fail("an input of shape {} does not suit weights of shape {} in {}", shape_text(x),

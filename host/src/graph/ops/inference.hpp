@@ -113,6 +113,8 @@ Shape matmul_shape(const Shape& a, const Shape& b);
 /// The output of a convolution of input 0, whose shape with its channels first is `x`. Resolves the
 /// window's attributes.
 Shape convolution_shape(Inference& op, const Shape& x, size_t weights);
+/// The same for weights of shape `w`, whose rank the caller has checked.
+Shape convolution_shape(Inference& op, const Shape& x, const Shape& w);
 /// The output of a pool over data of this shape. Resolves the window's attributes.
 Shape pool_shape(Inference& op, const Shape& x);
 /// The size of each of the heads that an input's last axis packs.

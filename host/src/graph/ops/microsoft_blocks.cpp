@@ -99,6 +99,20 @@ bool matmul_nbits_parts(Parts& parts) {
   return true;
 }
 
+// The blocks run through the whole of the transposed weights, across the ends of its rows.
+void infer_matmul_bnb4(Inference& op) {
+  if (op.node().get_int("transB") == 0) {
+    raise(ErrorCode::Unsupported, "attribute \"transB\" is 0, which serves only training");
+  }
+  if (const int64_t type = op.node().get_int("quant_type"); type != 0 && type != 1) {
+    fail("attribute \"quant_type\" is {}; expected 0 for FP4, or 1 for NF4", type);
+  }
+  const Shape weights = {op.positive("K"), op.positive("N")};
+  expect_elements(op, kPacked, {ceil_div(product(weights), 2)});
+  expect_elements(op, kBlockScales, {ceil_div(product(weights), checked_block_size(op))});
+  op.output(0, matmul_shape(op.shape(0), weights));
+}
+
 void infer_gather_blocks(Inference& op) {
   op.expect_min_rank(0, 1);
   const int64_t rank = op.rank(0);
@@ -134,6 +148,9 @@ Rows microsoft_blocks_rows() {
        "A:float B:uint8 scales:A zero_points?:uint8|float g_idx?:int32 bias?:A -> Y; all_parts",
        "K:int! N:int! bits:int=4 block_size:int! accuracy_level:int=0 weight_prepacked:int=0",
        infer_matmul_nbits, matmul_nbits_parts},
+      {"com.microsoft::MatMulBnb4", "A:float B:uint8 absmax:A -> Y",
+       "K:int! N:int! block_size:int! quant_type:int! transB:flag=1 training_mode:flag=0",
+       infer_matmul_bnb4},
       {"com.microsoft::GatherBlockQuantized",
        "data:uint8|int4|uint4|minifloat indices:index scales:float zero_points?:data -> output",
        "gather_axis:int=0 quantize_axis:int=1 block_size:int=128 bits:int=4", infer_gather_blocks},

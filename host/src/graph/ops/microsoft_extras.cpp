@@ -1,4 +1,5 @@
 // What exporters wrote in ONNX Runtime's domain because ONNX lacked it, or lacked it then.
+#include <algorithm>
 #include <string>
 #include <utility>
 #include <vector>
@@ -74,6 +75,47 @@ bool matmul_integer16_parts(Parts& parts) {
   return true;
 }
 
+void infer_unfold(Inference& op) {
+  const int64_t axis = op.axis(op.rank(0), "dim");
+  const int64_t size = op.positive("size");
+  Shape shape = op.shape(0);
+  if (size > shape[axis]) fail("slices of {} do not fit an axis of {}", size, shape[axis]);
+  shape[axis] = ((shape[axis] - size) / op.positive("step")) + 1;
+  shape.push_back(size);
+  op.output(0, std::move(shape));
+}
+
+bool unfold_parts(Parts& parts) {
+  const Shape shape = parts.shape(parts.node().outputs[0]);
+  const int64_t axis = parts.node().get_int("dim");
+  const ValueId starts =
+      parts.emit("Mul", {parts.iota({shape[axis], 1}), parts.ints({parts.node().get_int("step")})});
+  const ValueId places = parts.plus(starts, parts.iota({shape.back()}));
+  const ValueId y = parts.emit("Gather", {parts.input(0), places}, {int_attribute("axis", axis)});
+  Ints order = counting(0, std::ssize(shape));
+  std::rotate(order.begin() + axis + 1, order.begin() + axis + 2, order.end());
+  parts.finish(0, std::ranges::is_sorted(order) ? y : parts.transpose(y, std::move(order)));
+  return true;
+}
+
+void infer_crop_and_resize(Inference& op) {
+  op.expect_rank(0, 4);
+  op.expect_rank(1, 2);
+  const int64_t boxes = op.shape(1)[0];
+  op.expect_shape(1, {boxes, 4});
+  op.expect_shape(2, {boxes});
+  op.expect_shape(3, {2});
+  const Ints size = op.ints(3);
+  if (size[0] < 1 || size[1] < 1) fail("crop_size is {}; each must be 1 or more", list_text(size));
+  Shape shape = {boxes, op.shape(0)[1], size[0], size[1]};
+  op.expect_something_to_sample(0, shape);
+  op.output(0, std::move(shape));
+}
+
+void infer_murmur_hash(Inference& op) {
+  op.output(0, op.shape(0), op.node().get_int("positive") != 0 ? DType::UInt32 : DType::Int32);
+}
+
 }  // namespace
 
 Rows microsoft_extras_rows() {
@@ -93,6 +135,12 @@ Rows microsoft_extras_rows() {
        infer_distances, distances_parts},
       {"com.microsoft::MatMulInteger16", "A:int16|uint16 B:int16|uint16 -> Y", "",
        infer_matmul_integer16, matmul_integer16_parts},
+      {"com.microsoft::UnfoldTensor", "input:any -> output", "dim:int=-1 size:int! step:int=1",
+       infer_unfold, unfold_parts},
+      {"com.microsoft::CropAndResize", "X:float rois:X batch_indices:int32 $crop_size:int32 -> Y",
+       "mode:string=bilinear|nearest extrapolation_value:float=0", infer_crop_and_resize},
+      {"com.microsoft::MurmurHash3", "X:float32|float64|int32|int64|uint32|uint64|string -> Y",
+       "seed:int=0 positive:flag=1", infer_murmur_hash},
   };
 }
 

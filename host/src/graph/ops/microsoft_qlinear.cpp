@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "graph/ops/parts.hpp"
+#include "graph/ops/channels_last.hpp"
 
 namespace tenon::ops {
 namespace {
@@ -140,35 +140,24 @@ bool qlinear_concat_parts(Parts& parts) {
 // With "channels_last", images are [batch, ..., channels].
 Shape channels_first_shape(const Inference& op) {
   op.expect_min_rank(0, 3);
-  Shape shape = op.shape(0);
-  if (op.node().get_int("channels_last") != 0) {
-    std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
-  }
-  return shape;
+  const bool is_last = op.node().get_int("channels_last") != 0;
+  return is_last ? with_channels(op.shape(0), Channels::First) : op.shape(0);
 }
 
-void output_image(Inference& op, Shape shape, DType type) {
-  if (op.node().get_int("channels_last") != 0) {
-    std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
-  }
-  op.output(0, std::move(shape), type);
+void output_image(Inference& op, const Shape& shape, DType type) {
+  const bool is_last = op.node().get_int("channels_last") != 0;
+  op.output(0, is_last ? with_channels(shape, Channels::Last) : shape, type);
 }
 
-enum class Channels { First, Last };
-
-ValueId with_channels(Parts& parts, ValueId image, Channels place) {
-  if (parts.node().get_int("channels_last") == 0) return image;
-  Ints order = counting(0, std::ssize(parts.shape(image)));
-  std::rotate(order.begin() + 1, place == Channels::First ? order.end() - 1 : order.begin() + 2,
-              order.end());
-  return parts.transpose(image, std::move(order));
+ValueId reordered(Parts& parts, ValueId image, Channels place) {
+  return parts.node().get_int("channels_last") != 0 ? with_channels(parts, image, place) : image;
 }
 
 void infer_qlinear_global_pool(Inference& op) {
   expect_single_parameters(op, {1, 3});
   Shape shape = channels_first_shape(op);
   std::fill(shape.begin() + 2, shape.end(), 1);
-  output_image(op, std::move(shape), op.dtype(0));
+  output_image(op, shape, op.dtype(0));
 }
 
 void infer_qlinear_pool(Inference& op) {
@@ -177,28 +166,28 @@ void infer_qlinear_pool(Inference& op) {
 }
 
 bool qlinear_pool_parts(Parts& parts) {
-  const ValueId y = parts.emit(standard_name(parts),
-                               {with_channels(parts, real_input(parts, 0), Channels::First)},
-                               parts.attributes({"kernel_shape", "strides", "dilations", "pads",
-                                                 "ceil_mode", "count_include_pad"}));
-  return finish_quantized(parts, with_channels(parts, y, Channels::Last), 3);
+  const ValueId y =
+      parts.emit(standard_name(parts), {reordered(parts, real_input(parts, 0), Channels::First)},
+                 parts.attributes({"kernel_shape", "strides", "dilations", "pads", "ceil_mode",
+                                   "count_include_pad"}));
+  return finish_quantized(parts, reordered(parts, y, Channels::Last), 3);
 }
 
 void infer_qlinear_conv_any_order(Inference& op) {
-  Shape shape = convolution_shape(op, channels_first_shape(op), 3);
+  const Shape shape = convolution_shape(op, channels_first_shape(op), 3);
   expect_single_parameters(op, {1, 6});
   for (const size_t input : {4, 5}) op.expect_one_or_each(input, shape[1]);
   op.expect_shape(8, {shape[1]});
-  output_image(op, std::move(shape), op.dtype(7));
+  output_image(op, shape, op.dtype(7));
 }
 
 bool qlinear_conv_parts(Parts& parts) {
   std::vector<ValueId> inputs = parts.node().inputs;
-  inputs[0] = with_channels(parts, inputs[0], Channels::First);
+  inputs[0] = reordered(parts, inputs[0], Channels::First);
   const ValueId y =
       parts.emit("QLinearConv", std::move(inputs),
                  parts.attributes({"kernel_shape", "strides", "dilations", "pads", "group"}));
-  parts.finish(0, with_channels(parts, y, Channels::Last));
+  parts.finish(0, reordered(parts, y, Channels::Last));
   return true;
 }
 

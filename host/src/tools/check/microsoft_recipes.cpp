@@ -1,4 +1,5 @@
 // ONNX Runtime's QOperator format, its language models, and its other additions.
+#include <algorithm>
 #include <vector>
 
 #include "tools/check/sketch.hpp"
@@ -126,6 +127,59 @@ void new_axis(Sketch& s) {
   s.literal(1, {}, {static_cast<double>(s.between(-2, 1))});
 }
 
+void coded_product(Sketch& s) {
+  const int64_t depth = s.between(1, 40);
+  const int64_t columns = s.between(1, 19);
+  s.set("K", depth);
+  s.set("N", columns);
+  s.set("block_size", 16);
+  s.set("quant_type", s.between(0, 1));
+  s.set("transB", 1);
+  s.input(0, {s.between(1, 5), depth}, kWithinOne);
+  s.input(1, {((depth * columns) + 1) / 2}, {0, 255});
+  s.input(2, {((depth * columns) + 15) / 16}, {0.1, 1});
+}
+
+void channels_last_window(Sketch& s) {
+  const Shape x = s.input(0, {s.between(1, 2), s.between(3, 9), 5, s.between(1, 9)});
+  if (s.is("NhwcMaxPool")) return s.set(ints_attribute("kernel_shape", {s.between(1, 3), 2}));
+  s.input(1, {4, s.between(1, 3), 2, x.back()}, kWithinOne);
+  s.optional(2, {4});
+}
+
+void fused_group_norm(Sketch& s) {
+  const int64_t size = 2 * s.between(1, 4);  // so that the channels may be first or last
+  const Shape x = s.input(0, {s.between(1, 2), size, 3, size});
+  s.set("groups", s.between(1, 2));
+  for (const size_t index : {1, 2}) s.input(index, {size});
+  if (s.is("GroupNorm")) return;
+  s.input(3, s.chance(0.5) ? x : Shape{x.at(0), size});
+  s.optional(4, {size});
+}
+
+void biased_rows(Sketch& s) {
+  const Shape x = s.input(0, {s.between(1, 2), s.between(1, 5), 2 * s.between(1, 9)});
+  s.input(1, {x.back()});
+  if (s.is("BiasAdd")) s.input(2, x);
+}
+
+void unfolded_axis(Sketch& s) {
+  const Shape x = s.input(0, s.shape(1, 4));
+  const int64_t axis = s.between(0, std::ssize(x) - 1);
+  s.set("dim", axis);
+  s.set("size", s.between(1, std::max<int64_t>(x.at(axis), 1)));
+  s.set("step", s.between(1, 3));
+}
+
+// The corners are eighths, so that no rounding moves a sample across the image's edge.
+void cropped_boxes(Sketch& s) {
+  const int64_t boxes = s.between(1, 4);
+  s.input(0, {2, s.between(1, 3), s.between(2, 9), 6});
+  s.input(1, {boxes, 4}, {-0.25, 1.25, 0.125});
+  s.input(2, {boxes}, {0, 1});
+  s.list(3, {s.one_of<int64_t>({1, 2, 5}), 3});
+}
+
 }  // namespace
 
 std::vector<RecipeRow> microsoft_recipes() {
@@ -145,6 +199,12 @@ std::vector<RecipeRow> microsoft_recipes() {
       {"com.microsoft::Inverse", invertible_matrix},
       {"com.microsoft::CDist com.microsoft::MatMulInteger16", square_matrices},
       {"com.microsoft::ExpandDims", new_axis},
+      {"com.microsoft::MatMulBnb4", coded_product},
+      {"com.microsoft::NhwcMaxPool com.microsoft::NhwcConv", channels_last_window},
+      {"com.microsoft::GroupNorm com.microsoft::SkipGroupNorm", fused_group_norm},
+      {"com.microsoft::BiasAdd com.microsoft::BiasSplitGelu", biased_rows},
+      {"com.microsoft::UnfoldTensor", unfolded_axis},
+      {"com.microsoft::CropAndResize", cropped_boxes},
   };
 }
 
