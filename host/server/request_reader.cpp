@@ -388,7 +388,9 @@ Tensor raw_tensor(const TensorInfo& input, std::string_view body) {
     raise(ErrorCode::InvalidArgument, "its shape is {}, and a raw request is one string",
           shape_text(shape));
   }
-  return Tensor::copy(shape, std::vector<StringElement>{{body.data(), body.size()}}).get();
+  return Tensor::copy(shape,
+                      std::vector<StringElement>{{std::to_address(body.begin()), body.size()}})
+      .get();
 }
 
 // With no JSON, the body is the only input, and every output comes as bytes.

@@ -6,6 +6,7 @@ that take turns.
 import argparse
 import functools
 import importlib
+import os
 import statistics
 import sys
 import time
@@ -99,6 +100,8 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=15)
     arguments = parser.parse_args()
+    # The Python package does not hold the vendors' plugins.
+    os.environ["TENON_PLUGIN_PATH"] = str(BUILD / "lib/tenon/plugins")
     engines.onnxruntime_loader()
     library = BUILD / "lib/libonnxruntime_providers_tenon.so"
     importlib.import_module("onnxruntime").register_execution_provider_library(

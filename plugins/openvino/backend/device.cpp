@@ -41,6 +41,9 @@ void throw_cause(const std::exception& exception) {
     if (cause.find(sign) == std::string::npos) continue;
     throw plugin::Failure(plugin::fail("the device was lost: " + cause, plugin::Code::DeviceLost));
   }
+  // What comes before this is a place in OpenVINO's sources.
+  if (const size_t at = cause.find("No conversion rule"); at != std::string::npos)
+    cause.erase(0, at);
   throw plugin::Failure(plugin::fail("OpenVINO: " + cause));
 }
 
