@@ -36,20 +36,31 @@ TEST(KitArena, ReusesTheLowestGapAndMergesNeighbours) {
   EXPECT_THROW(arena.take(SIZE_MAX), std::bad_alloc);
 }
 
+TEST(KitArena, ALargeArenaLosesItsHoles) {
+  constexpr size_t kMiB = size_t{1} << 20U;
+  // In order, the third would not fit where the first had been.
+  std::vector<ArenaBuffer> buffers = {{2 * kMiB, 0, 1}, {kMiB + 1, 1, 2}, {3 * kMiB, 2, 3}};
+  EXPECT_EQ(plan_arena(buffers), (4 * kMiB) + 64);
+  EXPECT_EQ(buffers[0].offset, 0);
+  EXPECT_EQ(buffers[1].offset, 3 * kMiB);
+  EXPECT_EQ(buffers[2].offset, 0);
+}
+
 TEST(KitArena, BuffersAliveTogetherNeverOverlap) {
   std::mt19937 random(1);
   // The longest lifetimes leave more gaps than an arena tracks.
   for (const auto& [longest, limit] :
-       {std::pair<size_t, size_t>{9, SIZE_MAX}, {9, 2000}, {3000, SIZE_MAX}}) {
+       {std::pair<size_t, size_t>{9, SIZE_MAX}, {9, 2000}, {10, SIZE_MAX}, {3000, SIZE_MAX}}) {
     std::vector<ArenaBuffer> buffers(1500);
     for (ArenaBuffer& buffer : buffers) {
       buffer.size = 1 + (random() % 1000);
       buffer.first_step = random() % 500;
       buffer.last_step = buffer.first_step + (random() % longest);
     }
-    const std::vector<size_t> sizes = plan_arenas(buffers, 16, limit);
+    const std::vector<size_t> sizes = longest == 10 ? std::vector{plan_largest_first(buffers, 16)}
+                                                    : plan_arenas(buffers, 16, limit);
     EXPECT_EQ(sizes.size() > 1, limit != SIZE_MAX);
-    if (longest == 9) {
+    if (longest <= 10) {
       EXPECT_LT(std::accumulate(sizes.begin(), sizes.end(), size_t{0}), 40000);
     }
     for (const ArenaBuffer& a : buffers) {

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <new>
+#include <utility>
 #include <vector>
 
 namespace tenon::kit {
@@ -144,10 +145,44 @@ inline std::vector<size_t> plan_arenas(std::vector<ArenaBuffer>& buffers, size_t
   return sizes;
 }
 
-/// The same for a single arena. Returns its size.
+/// Places the largest buffers first, which leaves fewer holes but takes quadratic time.
+inline size_t plan_largest_first(std::vector<ArenaBuffer>& buffers, size_t alignment) {
+  std::vector<ArenaBuffer*> by_size(buffers.size());
+  for (size_t i = 0; i < buffers.size(); ++i) by_size[i] = &buffers[i];
+  std::stable_sort(by_size.begin(), by_size.end(),
+                   [](const ArenaBuffer* a, const ArenaBuffer* b) { return a->size > b->size; });
+  const auto end_of = [&](const ArenaBuffer* buffer) {
+    return (buffer->offset + buffer->size + alignment - 1) / alignment * alignment;
+  };
+  std::vector<const ArenaBuffer*> by_offset;
+  size_t total = 0;
+  for (ArenaBuffer* buffer : by_size) {
+    buffer->offset = 0;
+    for (const ArenaBuffer* other : by_offset) {
+      if (other->offset >= end_of(buffer)) break;
+      if (other->last_step < buffer->first_step || buffer->last_step < other->first_step) continue;
+      buffer->offset = std::max(buffer->offset, end_of(other));
+    }
+    const auto is_after = [&](const ArenaBuffer* other) { return other->offset > buffer->offset; };
+    by_offset.insert(std::find_if(by_offset.begin(), by_offset.end(), is_after), buffer);
+    total = std::max(total, end_of(buffer));
+  }
+  return total;
+}
+
+/// As plan_arenas(), for a single arena. Returns its size.
 inline size_t plan_arena(std::vector<ArenaBuffer>& buffers, size_t alignment = 64) {
   const std::vector<size_t> sizes = plan_arenas(buffers, alignment, SIZE_MAX);
-  return sizes.empty() ? 0 : sizes[0];
+  const size_t size = sizes.empty() ? 0 : sizes[0];
+  constexpr size_t kWorthShrinking = size_t{4} << 20U;
+  constexpr size_t kMostBuffers = 512;
+  if (size < kWorthShrinking || buffers.size() > kMostBuffers) return size;
+  std::vector<ArenaBuffer> tighter = buffers;
+  const size_t least = plan_largest_first(tighter, alignment);
+  // The first plan is kinder to the cache, so a small saving does not replace it.
+  if (least > size - (size / 16)) return size;
+  buffers = std::move(tighter);
+  return least;
 }
 
 }  // namespace tenon::kit
