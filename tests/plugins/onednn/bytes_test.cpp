@@ -121,7 +121,9 @@ TEST(Bytes, ConvolutionsOfEveryFormMatchPortable) {
     }
     const Steps steps = checked_exactly(net);
     if (runs_qdq_on_bytes()) {
-      EXPECT_THAT(steps, Each(::testing::AnyOf(StartsWith("integer_"), "look_up", "convert")));
+      EXPECT_THAT(steps, ::testing::AllOf(
+                             Contains("convert"),
+                             Each(::testing::AnyOf(StartsWith("integer_"), "look_up", "convert"))));
     }
   }
 }
@@ -152,7 +154,8 @@ TEST(Bytes, FunctionsBetweenTwoRoundingsBecomeATable) {
   net.output(net.layer(net.rounded(joined), {4, 40, 1, 1}));
   const Steps steps = checked_exactly(net);
   if (runs_qdq_on_bytes()) {
-    EXPECT_THAT(steps, Each(::testing::AnyOf("integer_product", "look_up")));
+    EXPECT_THAT(steps, ::testing::AllOf(Contains("look_up"),
+                                        Each(::testing::AnyOf("integer_product", "look_up"))));
   }
 }
 

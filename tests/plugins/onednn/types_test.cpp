@@ -12,7 +12,10 @@ Tensor cast_to(const Tensor& tensor, DType dtype) {
 }
 
 TEST(HalfPrecision, LayersComputeInFloat32AndRoundOnce) {
-  for (const DType dtype : {DType::Float16, DType::BFloat16}) {
+  // Many rows share weights that are widened once.
+  for (const int64_t run : {0, 1, 2, 3}) {
+    const DType dtype = run % 2 == 0 ? DType::Float16 : DType::BFloat16;
+    const int64_t batch = run < 2 ? 1 : 5;
     // The same numbers twice: as they are, and widened.
     const auto build = [&](DType held) {
       const auto values = [&](const Shape& shape) {
@@ -20,9 +23,9 @@ TEST(HalfPrecision, LayersComputeInFloat32AndRoundOnce) {
       };
       Network net;
       ValueId x =
-          net.node("Conv", {net.given(values({1, 16, 15, 14})),
+          net.node("Conv", {net.given(values({batch, 16, 15, 14})),
                             net.constant(values({16, 16, 3, 3})), net.constant(values({16}))});
-      x = net.node("Reshape", {net.node("Tanh", {x}), net.list({8, 312})});
+      x = net.node("Reshape", {net.node("Tanh", {x}), net.list({8 * batch, 312})});
       x = net.node("Add", {net.node("MatMul", {x, net.constant(values({312, 233}))}),
                            net.constant(values({233}))});
       net.output(net.node("LayerNormalization", {x, net.constant(values({233}))}));

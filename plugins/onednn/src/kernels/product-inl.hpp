@@ -10,228 +10,19 @@
 #include <cstdint>
 
 #include "kernels/convert-inl.hpp"
-#include "kernels/elementwise-inl.hpp"
+#include "kernels/tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::onednn::HWY_NAMESPACE {
 
-/// Tiles of one height, each below the last, in one or two panels and over part of the depth.
-struct Tile {
-  size_t count;
-  Rows<const float> input;
-  /// If its `starts` are set, they stand for `input`, from `first` elements into the first run.
-  Patches patches;
-  size_t first;
-  /// A row is a panel.
-  Rows<const float> weights;
-  size_t depth;
-  Rows<float> output;
-  const float* bias;
-  Rows<const float> addend;
-  /// Null, or a Function::Clamp.
-  const Activation* limits;
-  /// Weights that a later tile needs, fetched `ahead_step` bytes for every two steps of depth.
-  uintptr_t ahead;
-  size_t ahead_step;
-  /// The bytes from there to their second panel.
-  size_t ahead_stride;
-};
-
-template <Packing kPacking>
-HWY_INLINE void load_weights(const float* weights, size_t k, Vector* columns) {
-  if constexpr (kPacking == Packing::BFloat16) {
-    const hn::RebindToUnsigned<Floats> bits;
-    const auto pairs = hn::BitCast(bits, load(weights + (k * kLanes)));
-    columns[0] = hn::BitCast(Floats(), hn::ShiftLeft<16>(pairs));
-    columns[1] = hn::BitCast(Floats(), hn::And(pairs, hn::Set(bits, 0xFFFF0000U)));
-  } else if constexpr (kPacking == Packing::Float16) {
-    const hn::Rebind<hwy::float16_t, Floats> halves;
-    const auto* codes = reinterpret_cast<const hwy::float16_t*>(weights + (k * kLanes));
-    columns[0] = hn::PromoteTo(Floats(), hn::LoadU(halves, codes));
-    columns[1] = hn::PromoteTo(Floats(), hn::LoadU(halves, codes + kLanes));
-  } else {
-    columns[0] = load(weights + (k * kPanel));
-    columns[1] = load(weights + (k * kPanel) + kLanes);
-  }
-}
-
-template <size_t kRows, size_t kVectors, Packing kPacking>
-HWY_INLINE void accumulate(const float* const (&rows)[kRows], size_t k, Rows<const float> weights,
-                           Vector (&sums)[kRows][kVectors]) {
-  Vector columns[4];
-  load_weights<kPacking>(weights.data, k, columns);
-  if constexpr (kVectors > 2) load_weights<kPacking>(weights.row(1), k, columns + 2);
-#pragma GCC unroll 6
-  for (size_t r = 0; r < kRows; ++r) {
-    const Vector factor = splat(rows[r][k]);
-#pragma GCC unroll 4
-    for (size_t v = 0; v < kVectors; ++v) {
-      sums[r][v] = hn::MulAdd(factor, columns[v], sums[r][v]);
-    }
-  }
-}
-
-template <size_t kRows, size_t kVectors, Packing kPacking>
-void multiply_tile(const Tile& tile) {
-  const size_t ahead_step = tile.ahead_step;
-  const size_t ahead_stride = tile.ahead_stride;
-  uintptr_t ahead = tile.ahead;
-  for (size_t top = 0; top < tile.count * kRows; top += kRows) {
-    const Rows<float> output = {tile.output.row(top), tile.output.stride};
-    const Rows<const float> addend = tile.addend.from(top);
-    const float* rows[kRows];
-    Vector sums[kRows][kVectors];
-    for_each_register<kRows, kVectors>([&](size_t r, size_t v) HWY_ATTR {
-      sums[r][v] = tile.bias == nullptr ? zero() : load(tile.bias + (v * kLanes));
-    });
-    // Once for each line of the cache.
-    for_each_register<kRows, ((kVectors * kLanes) + 15) / 16>([&](size_t r, size_t line) HWY_ATTR {
-      __builtin_prefetch(output.row(r) + (line * 16), 1);
-      if (addend.data != nullptr) __builtin_prefetch(addend.row(r) + (line * 16));
-    });
-
-    // Too few sums cannot hide a multiplication's latency, so odd steps then get their own.
-    constexpr bool kSplits = kRows * kVectors <= (kLanes < 16 ? 4 : 6);
-    Vector odd[kRows][kVectors];
-    for_each_register<kRows, kVectors>([&](size_t r, size_t v) HWY_ATTR { odd[r][v] = zero(); });
-
-    Rows<const float> weights = tile.weights;
-    for (size_t left = tile.depth, run = 0, first = tile.first; left > 0; ++run, first = 0) {
-      size_t depth = left;
-      if (tile.patches.starts == nullptr) {
-        for_each_register<kRows, 1>([&](size_t r, size_t /*v*/)
-                                        HWY_ATTR { rows[r] = tile.input.row(top + r); });
-      } else {
-        const float* const* starts = tile.patches.starts + (run * tile.patches.pitch) + top;
-        for_each_register<kRows, 1>([&](size_t r, size_t /*v*/) HWY_ATTR {
-          rows[r] = starts[r] + tile.patches.offset + first;
-        });
-        depth = std::min(left, tile.patches.run_length - first);
-        if (tile.patches.skipped != nullptr &&
-            std::all_of(starts, starts + kRows,
-                        [&](const float* start) { return start == tile.patches.skipped; })) {
-          weights.data += depth * (is_half(kPacking) ? kLanes : kPanel);
-          left -= depth;
-          continue;
-        }
-      }
-      size_t k = 0;
-      for (; k + 2 <= depth; k += 2) {
-        fetch_ahead(ahead);
-        if constexpr (kVectors > 2) fetch_ahead(ahead + ahead_stride);
-        ahead += ahead_step;
-        accumulate<kRows, kVectors, kPacking>(rows, k, weights, sums);
-        accumulate<kRows, kVectors, kPacking>(rows, k + 1, weights, kSplits ? odd : sums);
-      }
-      if (k < depth) accumulate<kRows, kVectors, kPacking>(rows, k, weights, sums);
-      weights.data += depth * (is_half(kPacking) ? kLanes : kPanel);
-      left -= depth;
-    }
-
-    if constexpr (kSplits) {
-      for_each_register<kRows, kVectors>(
-          [&](size_t r, size_t v) HWY_ATTR { sums[r][v] = hn::Add(sums[r][v], odd[r][v]); });
-    }
-    if (addend.data != nullptr) {
-      for_each_register<kRows, kVectors>([&](size_t r, size_t v) HWY_ATTR {
-        sums[r][v] = hn::Add(sums[r][v], load(addend.row(r) + (v * kLanes)));
-      });
-    }
-    if (tile.limits != nullptr) {
-      const Vector low = splat(tile.limits->alpha);
-      const Vector high = splat(tile.limits->beta);
-      for_each_register<kRows, kVectors>(
-          [&](size_t r, size_t v) HWY_ATTR { sums[r][v] = clamp(sums[r][v], low, high); });
-    }
-    for_each_register<kRows, kVectors>(
-        [&](size_t r, size_t v) HWY_ATTR { store(sums[r][v], output.row(r) + (v * kLanes)); });
-  }
-}
-
-using TileKernel = void (*)(const Tile&);
-
-template <size_t kVectors, Packing kPacking>
-inline constexpr TileKernel kTileKernels[kTileRows] = {
-    multiply_tile<1, kVectors, kPacking>, multiply_tile<2, kVectors, kPacking>,
-    multiply_tile<3, kVectors, kPacking>, multiply_tile<4, kVectors, kPacking>,
-    multiply_tile<5, kVectors, kPacking>, multiply_tile<6, kVectors, kPacking>};
-
-/// Whether to widen 16-bit weights before a kernel sees them. AMD's CPUs convert in units that
-/// the multiplications leave idle. Elsewhere that pays only if few tiles use each weight.
-inline bool widens_first(Packing packing, [[maybe_unused]] size_t tiles) {
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  if (tiles <= 2 || __builtin_cpu_is("amd")) return false;
+/// Whether 16-bit weights are widened once for all tiles. AMD's CPUs convert in units that the
+/// multiplications leave idle, and need not. Without that instruction, no kernel reads float16.
+inline bool widens_once(Packing packing, size_t rows) {
+  if constexpr (!kConvertsFloat16) return packing == Packing::Float16;
+#if HWY_ARCH_X86
+  if (__builtin_cpu_is("amd")) return false;
 #endif
-  return packing == Packing::Float16 || (packing == Packing::BFloat16 && tiles > 8);
-}
-
-inline void widen_panel(Packing packing, const float* panel, size_t depth, float* floats) {
-  if (packing == Packing::Float16) return widen(DType::Float16, panel, floats, depth * kPanel);
-  for (size_t k = 0; k < depth; ++k) {
-    Vector columns[2];
-    load_weights<Packing::BFloat16>(panel, k, columns);
-    store(columns[0], floats + (k * kPanel));
-    store(columns[1], floats + (k * kPanel) + kLanes);
-  }
-}
-
-/// The kernels of each height for one width.
-struct TileKernels {
-  const TileKernel* by_rows;
-  size_t columns;
-};
-
-template <size_t kVectors>
-TileKernels whole_panel_kernels(Packing packing) {
-  constexpr size_t kColumns = kVectors * kLanes;
-  if (packing == Packing::BFloat16) return {kTileKernels<kVectors, Packing::BFloat16>, kColumns};
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  if (packing == Packing::Float16) return {kTileKernels<kVectors, Packing::Float16>, kColumns};
-#endif
-  return {kTileKernels<kVectors, Packing::Float32>, kColumns};
-}
-
-/// The narrowest that hold this many columns, which are at most kTileWidth.
-HWY_INLINE TileKernels tile_kernels(Packing packing, size_t columns) {
-  const bool ends_in_half = packing == Packing::Float32 && (columns - 1) % kPanel < kLanes;
-  if constexpr (kTileWidth > kPanel) {
-    if (columns > kPanel) {
-      if (ends_in_half) return {kTileKernels<3, Packing::Float32>, 3 * kLanes};
-      return whole_panel_kernels<4>(packing);
-    }
-  }
-  if (ends_in_half) return {kTileKernels<1, Packing::Float32>, kLanes};
-  return whole_panel_kernels<2>(packing);
-}
-
-/// Tiles of fewer columns than their kernel has, which go through a buffer.
-inline void multiply_edge(const Tile& tile, size_t rows, size_t columns, TileKernel kernel) {
-  constexpr size_t kTilesAtOnce = 8;
-  HWY_ALIGN float buffer[kTilesAtOnce * kTileRows][kTileWidth];
-  float bias[kTileWidth] = {};
-  if (tile.bias != nullptr) std::copy_n(tile.bias, columns, bias);
-  Tile some = tile;
-  some.bias = bias;
-  some.output = {buffer[0], kTileWidth};
-  if (tile.addend.data != nullptr) some.addend = {buffer[0], kTileWidth};
-  for (size_t done = 0; done < tile.count; done += kTilesAtOnce) {
-    const size_t top = done * rows;
-    some.count = std::min(kTilesAtOnce, tile.count - done);
-    some.input = tile.input.from(top);
-    if (tile.patches.starts != nullptr) some.patches.starts = tile.patches.starts + top;
-    for (size_t r = 0; r < some.count * rows && tile.addend.data != nullptr; ++r) {
-      for (size_t c = 0; c < kTileWidth; c += kLanes) {
-        store(c < columns ? load_some(tile.addend.row(top + r) + c, columns - c) : zero(),
-              buffer[r] + c);
-      }
-    }
-    kernel(some);
-    for (size_t r = 0; r < some.count * rows; ++r) {
-      for (size_t c = 0; c < columns; c += kLanes) {
-        store_some(load(buffer[r] + c), tile.output.row(top + r) + c, columns - c);
-      }
-    }
-  }
+  return is_half(packing) && rows > (packing == Packing::Float16 ? 2 : 4) * kTileRows;
 }
 
 /// Walks the tiles of a product in the order that suits the caches.
@@ -239,13 +30,14 @@ class Multiplier {
  public:
   explicit Multiplier(const Product& product)
       : product_(product),
-        widens_(widens_first(product.weights.packing, (product.rows + kTileRows - 1) / kTileRows)),
+        widens_(widens_once(product.weights.packing, product.rows)),
         step_(is_half(product.weights.packing) ? kLanes : kPanel),
         packing_(widens_ ? Packing::Float32 : product.weights.packing),
-        tiles_((product.rows + kTileRows - 1) / kTileRows),
+        top_(widens_ && kConvertsFloat16 ? kTileRows : 0),
+        tiles_((product.rows - top_ + kTileRows - 1) / kTileRows),
         // Rows are shared out evenly, since a tile of one or two rows leaves the pipeline idle.
-        short_rows_(product.rows / tiles_),
-        long_tiles_(product.rows % tiles_) {}
+        short_rows_((product.rows - top_) / tiles_),
+        long_tiles_((product.rows - top_) % tiles_) {}
 
   void run() const {
     const size_t weight_count = product_.depth * product_.columns;
@@ -268,6 +60,12 @@ class Multiplier {
   /// 16-bit weights are widened this deep at a time, and all of the rows then use them.
   static constexpr size_t kWidenedDepth = 192;
 
+  /// The weights of one tile's columns, over part of the depth.
+  struct Slice {
+    size_t column, begin, end;
+    Rows<const float> weights;
+  };
+
   size_t rows_of(size_t tile) const { return short_rows_ + (tile < long_tiles_ ? 1 : 0); }
   /// Of the tile that starts at a column. Tiles of two vectors and three beat four and one.
   size_t width_at(size_t column) const {
@@ -285,7 +83,7 @@ class Multiplier {
     size_t row = 0;
     for (size_t t = 0; t < tiles_; row += rows_of(t++)) {
       for (size_t column = 0; column < product_.columns; column += width_at(column)) {
-        compute(1, row, rows_of(t), column, panels(column, 0), 0, product_.depth, nothing_new, 0);
+        compute({column, 0, product_.depth, panels(column, 0)}, 1, row, rows_of(t), nothing_new, 0);
       }
       activate_unless_clamp(product_.activation, product_.output.from(row), rows_of(t),
                             product_.columns);
@@ -307,49 +105,65 @@ class Multiplier {
       } else {
         ahead += ((count * product_.depth) + (is_last ? 0 : begin)) * step_ * sizeof(float);
       }
-      Rows<const float> weights = panels(column, begin);
+      Slice slice = {column, begin, end, panels(column, begin)};
       if (widens_) {
-        const Rows<float> floats = {widened, (end - begin) * kPanel};
-        for (size_t i = 0; i < count; ++i) {
-          widen_panel(product_.weights.packing, weights.row(i), end - begin, floats.row(i));
-        }
-        weights = {floats.data, floats.stride};
+        widen_slice(slice, widened);
+        slice.weights = {widened, (end - begin) * kPanel};
       }
-      if (long_tiles_ > 0) {
-        compute(long_tiles_, 0, short_rows_ + 1, column, weights, begin, end, ahead, ahead_step);
-      }
-      compute(tiles_ - long_tiles_, long_tiles_ * (short_rows_ + 1), short_rows_, column, weights,
-              begin, end, ahead + (long_tiles_ * ((end - begin) / 2) * ahead_step), ahead_step);
+      if (long_tiles_ > 0) compute(slice, long_tiles_, top_, short_rows_ + 1, ahead, ahead_step);
+      compute(slice, tiles_ - long_tiles_, top_ + (long_tiles_ * (short_rows_ + 1)), short_rows_,
+              ahead + (long_tiles_ * ((end - begin) / 2) * ahead_step), ahead_step);
     }
   }
 
-  HWY_INLINE void compute(size_t count, size_t row, size_t rows, size_t column,
-                          Rows<const float> weights, size_t begin, size_t end, uintptr_t ahead,
+  /// Where the CPU converts, the first tile does so between its multiplications.
+  void widen_slice(const Slice& slice, float* widened) const {
+    const size_t columns = width_at(slice.column);
+    if constexpr (kConvertsFloat16) {
+      Tile tile = tile_at(slice, 1, 0, reinterpret_cast<uintptr_t>(widened), 0);
+      tile.widened = widened;
+      const Packing packing = product_.weights.packing;
+      const bool is_wide = columns > kPanel;
+      const TileKernel kernel =
+          is_wide ? widening_kernel<kTileWidth / kLanes>(packing) : widening_kernel<2>(packing);
+      return columns % kPanel == 0 ? kernel(tile) : multiply_edge(tile, kTileRows, columns, kernel);
+    }
+    widen(DType::Float16, slice.weights.data, widened, (slice.end - slice.begin) * kPanel);
+  }
+
+  HWY_INLINE Tile tile_at(const Slice& slice, size_t count, size_t row, uintptr_t ahead,
                           size_t ahead_step) const {
-    const Rows<float> output = product_.output.from(row, column);
-    const bool first = begin == 0;
-    const bool clamps = end == product_.depth && product_.activation.function == Function::Clamp;
+    const Rows<float> output = product_.output.from(row, slice.column);
+    const bool first = slice.begin == 0;
+    const bool clamps =
+        slice.end == product_.depth && product_.activation.function == Function::Clamp;
     Patches patches = product_.patches;
     size_t within_run = 0;
     if (patches.starts != nullptr) {
-      patches.starts += row + (first ? 0 : begin / patches.run_length * patches.pitch);
-      within_run = first ? 0 : begin % patches.run_length;
+      patches.starts += row + (first ? 0 : slice.begin / patches.run_length * patches.pitch);
+      within_run = first ? 0 : slice.begin % patches.run_length;
     }
-    const Tile tile = {
-        count,
-        product_.input.from(row, begin),
-        patches,
-        within_run,
-        weights,
-        end - begin,
-        output,
-        first && product_.bias != nullptr ? product_.bias + column : nullptr,
-        first ? product_.addend.from(row, column) : Rows<const float>{output.data, output.stride},
-        clamps ? &product_.activation : nullptr,
-        ahead,
-        ahead_step,
-        product_.depth * step_ * sizeof(float)};
-    const size_t columns = width_at(column);
+    return {count,
+            product_.input.from(row, slice.begin),
+            patches,
+            within_run,
+            slice.weights,
+            slice.end - slice.begin,
+            output,
+            first && product_.bias != nullptr ? product_.bias + slice.column : nullptr,
+            first ? product_.addend.from(row, slice.column)
+                  : Rows<const float>{output.data, output.stride},
+            clamps ? &product_.activation : nullptr,
+            ahead,
+            ahead_step,
+            product_.depth * step_ * sizeof(float)};
+  }
+
+  /// `count` tiles of this many rows each.
+  HWY_INLINE void compute(const Slice& slice, size_t count, size_t row, size_t rows,
+                          uintptr_t ahead, size_t ahead_step) const {
+    const Tile tile = tile_at(slice, count, row, ahead, ahead_step);
+    const size_t columns = width_at(slice.column);
     const TileKernels kernels = tile_kernels(packing_, columns);
     if (columns == kernels.columns) return kernels.by_rows[rows - 1](tile);
     multiply_edge(tile, rows, columns, kernels.by_rows[rows - 1]);
@@ -360,6 +174,8 @@ class Multiplier {
   size_t step_;
   /// As the kernels see the weights.
   Packing packing_;
+  /// The rows of a first tile that widens the weights, if there is one. The rest count without it.
+  size_t top_;
   size_t tiles_;
   size_t short_rows_;
   size_t long_tiles_;
