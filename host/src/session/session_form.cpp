@@ -1,6 +1,7 @@
 #include "session/session_form.hpp"
 
 #include <algorithm>
+#include <tenon/kit/grouped_attention.hpp>
 
 #include "base/error.hpp"
 #include "graph/caches.hpp"
@@ -12,12 +13,7 @@
 namespace tenon {
 namespace {
 
-// GroupQueryAttention's inputs.
-constexpr size_t kQueryInput = 0;
-constexpr size_t kKeyInput = 1;
-constexpr size_t kLastPositionsInput = 5;
-constexpr size_t kTotalInput = 6;
-constexpr size_t kQueryCountsInput = 16;
+using Gqa = kit::GqaInput;
 
 size_t index_named(const std::vector<TensorInfo>& infos, const std::string& name,
                    std::string_view what) {
@@ -142,7 +138,7 @@ std::vector<size_t> SessionForm::find_kinds(bool with_caches) {
       const ValueId present = graph.outputs[state.output];
       if (std::ranges::count(node.outputs, present) == 0) continue;
       state = {state.output, state.input};
-      if (is_grouped_attention(node) && links(node, 3, 1, past, present)) {
+      if (is_grouped_attention(node) && links(node, Gqa::kPastKey, 1, past, present)) {
         state.axis = 2;
         state.heads = node.get_int("kv_num_heads");
         if (node.get_int("sliding_window_cache") != 0) {
@@ -158,9 +154,9 @@ std::vector<size_t> SessionForm::find_kinds(bool with_caches) {
     }
     // One probe serves them all, so they must have the same lengths.
     const Node& first = cache_nodes.empty() ? node : graph.nodes[cache_nodes[0]];
-    if (!with_caches || caches.size() != 2 || node.input(kQueryCountsInput) != kNone ||
-        node.input(kLastPositionsInput) != first.input(kLastPositionsInput) ||
-        node.input(kTotalInput) != first.input(kTotalInput)) {
+    if (!with_caches || caches.size() != 2 || node.input(Gqa::kCounts) != kNone ||
+        node.input(Gqa::kLasts) != first.input(Gqa::kLasts) ||
+        node.input(Gqa::kTotalLength) != first.input(Gqa::kTotalLength)) {
       continue;
     }
     for (Carried* state : caches) {
@@ -177,13 +173,13 @@ void SessionForm::make_routines(const std::vector<size_t>& cache_nodes) {
   const Graph& whole = *planner.method().graph;
   if (!cache_nodes.empty()) {
     const Node& node = whole.nodes[cache_nodes[0]];
-    const bool is_packed = node.input(kKeyInput) == kNone;
+    const bool is_packed = node.input(Gqa::kKey) == kNone;
     query_heads_ = node.get_int("num_heads") + (is_packed ? 2 * node.get_int("kv_num_heads") : 0);
     probe_ =
         planner.variant(Hasher().add("lengths").add(cache_nodes[0]).digest(), [&](Graph& graph) {
-          graph.outputs = {node.input(kLastPositionsInput), node.input(kTotalInput),
-                           add_shape_of(graph, node.input(kQueryInput)),
-                           add_shape_of(graph, node.input(is_packed ? kQueryInput : kKeyInput))};
+          graph.outputs = {node.input(Gqa::kLasts), node.input(Gqa::kTotalLength),
+                           add_shape_of(graph, node.input(Gqa::kQuery)),
+                           add_shape_of(graph, node.input(is_packed ? Gqa::kQuery : Gqa::kKey))};
         });
     if (probe_ == nullptr) return;
   }

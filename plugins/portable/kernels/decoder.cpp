@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <string>
+#include <tenon/kit/grouped_attention.hpp>
 
 #include "core/operators.hpp"
 #include "core/strided.hpp"
@@ -80,7 +81,7 @@ void rotary_embedding(Call& call) {
 }
 
 /// GroupQueryAttention. Positions count from a sequence's first token.
-class GroupedAttention {
+class GroupedAttention : kit::GqaInput {
  public:
   explicit GroupedAttention(Call& call)
       : call_(call),
@@ -91,7 +92,7 @@ class GroupedAttention {
         size_(call.in(kQuery).dim(2) / (call.in(kKey) ? heads_ : heads_ + 2 * shared_)),
         new_keys_(call.in(kKey) ? call.in(kKey).dim(1) : length_),
         past_(call.in(kPastKey) ? call.in(kPastKey).dim(2) : 0),
-        bound_(call.scalar<int64_t>(kTotal)),
+        bound_(call.scalar<int64_t>(kTotalLength)),
         window_(call.integer("local_window_size")),
         slides_(call.flag("sliding_window_cache")),
         capacity_(slides_ ? past_ + new_keys_ : std::max(past_, bound_)),
@@ -116,24 +117,6 @@ class GroupedAttention {
   }
 
  private:
-  enum Input : size_t {
-    kQuery,
-    kKey,
-    kValue,
-    kPastKey,
-    kPastValue,
-    kLasts,
-    kTotal,
-    kCosines,
-    kSines,
-    kPositions,
-    kBias,
-    kSinks,
-    kQueryNorm = 14,
-    kKeyNorm,
-    kCounts,
-  };
-
   struct Sequence {
     /// Its tokens after this step.
     int64_t total;

@@ -1,6 +1,7 @@
 // Attention, and GroupQueryAttention with its cache.
 #include <algorithm>
 #include <cmath>
+#include <tenon/kit/grouped_attention.hpp>
 
 #include "operators/operators.hpp"
 
@@ -99,7 +100,7 @@ View with_past(Lowering& lowering, Value past, const View& added, Value present)
   return joined;
 }
 
-class GroupedAttention {
+class GroupedAttention : kit::GqaInput {
  public:
   GroupedAttention(Lowering& lowering, const Node& node)
       : lowering_(lowering),
@@ -154,30 +155,12 @@ class GroupedAttention {
     lowering_.define(node_.output(), result);
   }
 
-  enum Input : size_t {
-    kQuery,
-    kKey,
-    kValue,
-    kPastKey,
-    kPastValue,
-    kLasts,
-    kTotalLength,
-    kCosines,
-    kSines,
-    kPositions,
-    kBias,
-    kSinks,
-    kQueryNorm = 14,
-    kKeyNorm,
-    kCounts,
-  };
-
  private:
-  View compact_input(Input input) const {
+  View compact_input(size_t input) const {
     return node_.input(input) ? lowering_.compact(lowering_.view(node_.input(input))) : View();
   }
 
-  View normalised(const View& x, Input weights, const char* own_epsilon) const {
+  View normalised(const View& x, size_t weights, const char* own_epsilon) const {
     if (!node_.input(weights)) return x;
     View result = lowering_.temporary({x.dims, lowering_.inner_format()});
     emit_normalise(lowering_, kRmsNorm,
@@ -186,7 +169,7 @@ class GroupedAttention {
     return result;
   }
 
-  View extended(Input past, const View& added, size_t output, bool rotates) const {
+  View extended(size_t past, const View& added, size_t output, bool rotates) const {
     const Value present = node_.output(output);
     View cache = lowering_.temporary(
         present
@@ -278,7 +261,7 @@ void lower_attention(Lowering& lowering, const Node& node) {
 void lower_grouped_attention(Lowering& lowering, const Node& node) {
   require(node.get_int("sliding_window_cache") == 0, "its cache slides");
   require(!node.output(3), "it outputs its scores");
-  require(!node.input(GroupedAttention::kCounts), "it has query_seqlens");
+  require(!node.input(kit::GqaInput::kCounts), "it has query_seqlens");
   GroupedAttention(lowering, node).lower();
 }
 

@@ -1,6 +1,7 @@
 // The attention and the position embedding of ONNX Runtime's language models.
 #include <algorithm>
 #include <string>
+#include <tenon/kit/grouped_attention.hpp>
 #include <utility>
 #include <vector>
 
@@ -10,30 +11,12 @@
 namespace tenon::ops {
 namespace {
 
-enum GroupedInput : size_t {
-  kQueries,
-  kNewKeys,
-  kNewValues,
-  kPastKeys,
-  kPastValues,
-  kLastPositions,
-  kTotalLength,
-  kCosines,
-  kSines,
-  kPositions,
-  kScoreBias,
-  kHeadSinks,
-  kKeyScale,
-  kValueScale,
-  kQueryNorm,
-  kKeyNorm,
-  kQueryCounts,
-};
+using Gqa = kit::GqaInput;
 
 void check_grouped_attributes(const Inference& op) {
   const Node& node = op.node();
-  if (op.has(kKeyScale) || op.has(kValueScale) || node.get_string("k_quant_type") != "NONE" ||
-      node.get_string("v_quant_type") != "NONE") {
+  if (op.has(Gqa::kKeyScale) || op.has(Gqa::kValueScale) ||
+      node.get_string("k_quant_type") != "NONE" || node.get_string("v_quant_type") != "NONE") {
     raise(ErrorCode::Unsupported, "a quantised key-value cache is not supported");
   }
   const int64_t window = node.get_int("local_window_size");
@@ -52,20 +35,22 @@ void check_grouped_attributes(const Inference& op) {
       fail("{} and {} go together", op.name(first), op.name(first + 1));
     }
   };
-  for (const size_t first : {kNewKeys, kPastKeys, kCosines, kQueryNorm}) expect_both(first);
+  for (const size_t first : {Gqa::kKey, Gqa::kPastKey, Gqa::kCosines, Gqa::kQueryNorm})
+    expect_both(first);
 }
 
 void check_grouped_rotation(const Inference& op, int64_t batch, int64_t length, int64_t size) {
   if (op.node().get_int("do_rotary") == 0) return;
-  if (!op.has(kCosines)) fail("do_rotary needs cos_cache and sin_cache");
-  op.expect_rank(kCosines, 2);
-  op.expect_shape(kSines, op.shape(kCosines));
-  if (const int64_t pairs = op.shape(kCosines)[1]; pairs == 0 || pairs > size / 2) {
+  if (!op.has(Gqa::kCosines)) fail("do_rotary needs cos_cache and sin_cache");
+  op.expect_rank(Gqa::kCosines, 2);
+  op.expect_shape(Gqa::kSines, op.shape(Gqa::kCosines));
+  if (const int64_t pairs = op.shape(Gqa::kCosines)[1]; pairs == 0 || pairs > size / 2) {
     fail("cannot rotate {} of a head of {}", counted(pairs, "pair"), counted(size, "element"));
   }
-  op.expect_rank(kPositions, 2);
-  if (op.has(kPositions) && op.shape(kPositions)[1] > length) length = op.shape(kPositions)[1];
-  op.expect_shape(kPositions, {batch, length});
+  op.expect_rank(Gqa::kPositions, 2);
+  if (op.has(Gqa::kPositions) && op.shape(Gqa::kPositions)[1] > length)
+    length = op.shape(Gqa::kPositions)[1];
+  op.expect_shape(Gqa::kPositions, {batch, length});
 }
 
 void infer_grouped_attention(Inference& op) {
@@ -73,27 +58,27 @@ void infer_grouped_attention(Inference& op) {
   const int64_t heads = op.positive("num_heads");
   const int64_t shared = op.positive("kv_num_heads");
   if (heads % shared != 0) fail("{} do not share {} evenly", counted(heads, "head"), shared);
-  op.expect_rank(kQueries, 3);
-  const int64_t batch = op.shape(kQueries)[0];
-  const int64_t length = op.shape(kQueries)[1];
+  op.expect_rank(Gqa::kQuery, 3);
+  const int64_t batch = op.shape(Gqa::kQuery)[0];
+  const int64_t length = op.shape(Gqa::kQuery)[1];
   const int64_t size = head_size(
-      op, kQueries, op.has(kNewKeys) ? heads : checked_add(heads, checked_mul(2, shared)));
+      op, Gqa::kQuery, op.has(Gqa::kKey) ? heads : checked_add(heads, checked_mul(2, shared)));
   if (size == 0) fail("its heads are empty");
-  op.expect_rank(kNewKeys, 3);
-  const int64_t new_keys = op.has(kNewKeys) ? op.shape(kNewKeys)[1] : length;
-  for (const size_t input : {kNewKeys, kNewValues}) {
+  op.expect_rank(Gqa::kKey, 3);
+  const int64_t new_keys = op.has(Gqa::kKey) ? op.shape(Gqa::kKey)[1] : length;
+  for (const size_t input : {Gqa::kKey, Gqa::kValue}) {
     op.expect_shape(input, {batch, new_keys, shared * size});
   }
-  op.expect_rank(kPastKeys, 4);
-  const int64_t past = op.has(kPastKeys) ? op.shape(kPastKeys)[2] : 0;
-  for (const size_t input : {kPastKeys, kPastValues}) {
+  op.expect_rank(Gqa::kPastKey, 4);
+  const int64_t past = op.has(Gqa::kPastKey) ? op.shape(Gqa::kPastKey)[2] : 0;
+  for (const size_t input : {Gqa::kPastKey, Gqa::kPastValue}) {
     op.expect_shape(input, {batch, shared, past, size});
   }
   // Some exporters write the lengths as [batch, 1].
-  for (const size_t input : {kLastPositions, kQueryCounts}) {
+  for (const size_t input : {Gqa::kLasts, Gqa::kCounts}) {
     if (op.has(input) && op.count(input) != batch) op.expect_shape(input, {batch});
   }
-  const int64_t total = op.one_int(kTotalLength);
+  const int64_t total = op.one_int(Gqa::kTotalLength);
   if (total < 1) fail("total_sequence_length is {}; expected 1 or more", total);
   const bool slides = op.node().get_int("sliding_window_cache") != 0;
   const int64_t window = op.node().get_int("local_window_size");
@@ -102,13 +87,13 @@ void infer_grouped_attention(Inference& op) {
   }
 
   check_grouped_rotation(op, batch, length, size);
-  op.expect_rank(kScoreBias, 4);
-  if (op.has(kScoreBias)) {
-    const Shape& bias = op.shape(kScoreBias);
-    op.expect_broadcast(kScoreBias, {batch, heads, length, bias[3]});
+  op.expect_rank(Gqa::kBias, 4);
+  if (op.has(Gqa::kBias)) {
+    const Shape& bias = op.shape(Gqa::kBias);
+    op.expect_broadcast(Gqa::kBias, {batch, heads, length, bias[3]});
   }
-  op.expect_shape(kHeadSinks, {heads});
-  for (const size_t input : {kQueryNorm, kKeyNorm}) op.expect_shape(input, {size});
+  op.expect_shape(Gqa::kSinks, {heads});
+  for (const size_t input : {Gqa::kQueryNorm, Gqa::kKeyNorm}) op.expect_shape(input, {size});
   if (op.node().get_float("scale") == 0) {
     op.set(float_attribute("scale", default_attention_scale(size)));
   }
@@ -122,10 +107,10 @@ void infer_grouped_attention(Inference& op) {
 // Whether standard operators can say what the node does.
 bool has_plain_grouped_form(const Parts& parts) {
   const Node& node = parts.node();
-  const int64_t length = parts.shape(parts.input(kQueries))[1];
-  return node.inputs.size() <= kPositions && !parts.wants(3) && node.get_int("causal") != 0 &&
+  const int64_t length = parts.shape(parts.input(Gqa::kQuery))[1];
+  return node.inputs.size() <= Gqa::kPositions && !parts.wants(3) && node.get_int("causal") != 0 &&
          node.get_int("smooth_softmax") != 1 && node.get_int("sliding_window_cache") == 0 &&
-         (!parts.has(kNewKeys) || parts.shape(parts.input(kNewKeys))[1] == length);
+         (!parts.has(Gqa::kKey) || parts.shape(parts.input(Gqa::kKey))[1] == length);
 }
 
 bool grouped_attention_parts(Parts& parts) {
@@ -137,14 +122,14 @@ bool grouped_attention_parts(Parts& parts) {
   const int64_t batch = result[0];
   const int64_t length = result[1];
   const int64_t size = result[2] / heads;
-  const int64_t past = parts.has(kPastKeys) ? parts.shape(parts.input(kPastKeys))[2] : 0;
+  const int64_t past = parts.has(Gqa::kPastKey) ? parts.shape(parts.input(Gqa::kPastKey))[2] : 0;
   const int64_t capacity =
-      std::max(past, integers_of(*parts.constant(parts.input(kTotalLength)))[0]);
+      std::max(past, integers_of(*parts.constant(parts.input(Gqa::kTotalLength)))[0]);
   if (capacity < length) return false;
 
-  std::vector<ValueId> qkv = {parts.input(kQueries), parts.input(kNewKeys),
-                              parts.input(kNewValues)};
-  if (!parts.has(kNewKeys)) {
+  std::vector<ValueId> qkv = {parts.input(Gqa::kQuery), parts.input(Gqa::kKey),
+                              parts.input(Gqa::kValue)};
+  if (!parts.has(Gqa::kKey)) {
     qkv = parts.emit_many(3, "Split",
                           {qkv[0], parts.ints({heads * size, shared * size, shared * size})},
                           {int_attribute("axis", 2)});
@@ -153,15 +138,16 @@ bool grouped_attention_parts(Parts& parts) {
     qkv[i] = parts.split_heads(qkv[i], i == 0 ? heads : shared);
 
   const ValueId last =
-      parts.reshape(parts.cast(parts.input(kLastPositions), DType::Int64), {batch, 1});
+      parts.reshape(parts.cast(parts.input(Gqa::kLasts), DType::Int64), {batch, 1});
   const ValueId first =
       parts.emit("Max", {parts.emit("Sub", {last, parts.dims({length - 1})}), parts.ints({0})});
   const ValueId positions = parts.plus(first, parts.iota({length}));
   for (size_t i = 0; i < 2 && node.get_int("do_rotary") != 0; ++i) {
     qkv[i] = parts.emit(
-        "RotaryEmbedding", {qkv[i], parts.input(kCosines), parts.input(kSines), positions},
+        "RotaryEmbedding",
+        {qkv[i], parts.input(Gqa::kCosines), parts.input(Gqa::kSines), positions},
         {int_attribute("interleaved", node.get_int("rotary_interleaved")),
-         int_attribute("rotary_embedding_dim", 2 * parts.shape(parts.input(kCosines))[1])});
+         int_attribute("rotary_embedding_dim", 2 * parts.shape(parts.input(Gqa::kCosines))[1])});
   }
 
   const ValueId slot = parts.iota({capacity});
@@ -177,8 +163,8 @@ bool grouped_attention_parts(Parts& parts) {
     }
     return parts.emit("TensorScatter", {cache, added, parts.reshape(first, {batch})});
   };
-  const ValueId keys = present(qkv[1], kPastKeys);
-  const ValueId values = present(qkv[2], kPastValues);
+  const ValueId keys = present(qkv[1], Gqa::kPastKey);
+  const ValueId values = present(qkv[2], Gqa::kPastValue);
 
   const ValueId newest = parts.reshape(parts.emit("Min", {positions, last}), {batch, 1, length, 1});
   const ValueId age = parts.emit("Sub", {newest, slot});

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 #include <string>
+#include <tenon/kit/grouped_attention.hpp>
 
 #include "decoder/cached_attention.hpp"
 #include "decoder/operators.hpp"
@@ -9,19 +10,7 @@
 namespace tenon::onednn {
 namespace {
 
-enum GroupedInput : uint8_t {
-  kGroupedQuery,
-  kGroupedKey,
-  kGroupedValue,
-  kPastKeys,
-  kPastValues,
-  kLastPositions,
-  kTotalLength,
-  kCosines,
-  kSines,
-  kPositionIds,
-  kScoreBias,
-};
+using Gqa = kit::GqaInput;
 
 [[noreturn]] void reject_lengths(const std::string& why) {
   throw plugin::Failure(plugin::fail(why, plugin::Code::InvalidArgument));
@@ -178,10 +167,10 @@ Matrix rows_of(Builder& builder, const View& view) {
 }
 
 void find_new_tokens(Builder& builder, Node node, CacheExtension& step) {
-  step.new_queries = rows_of(builder, builder.view(node.input(kGroupedQuery)));
-  if (node.input(kGroupedKey)) {
-    step.new_keys = rows_of(builder, builder.view(node.input(kGroupedKey)));
-    step.new_values = rows_of(builder, builder.view(node.input(kGroupedValue)));
+  step.new_queries = rows_of(builder, builder.view(node.input(Gqa::kQuery)));
+  if (node.input(Gqa::kKey)) {
+    step.new_keys = rows_of(builder, builder.view(node.input(Gqa::kKey)));
+    step.new_values = rows_of(builder, builder.view(node.input(Gqa::kValue)));
     return;
   }
   const CachedAttention& attention = step.attention;
@@ -193,10 +182,10 @@ void find_new_tokens(Builder& builder, Node node, CacheExtension& step) {
 
 void find_rotation(Builder& builder, Node node, CacheExtension& step) {
   if (node.get_int("do_rotary") == 0) return;
-  step.cosines = rows_of(builder, builder.held(node.input(kCosines)));
-  step.sines = rows_of(builder, builder.held(node.input(kSines)));
+  step.cosines = rows_of(builder, builder.held(node.input(Gqa::kCosines)));
+  step.sines = rows_of(builder, builder.held(node.input(Gqa::kSines)));
   step.interleaved = node.get_int("rotary_interleaved") != 0;
-  if (const Value ids = node.input(kPositionIds))
+  if (const Value ids = node.input(Gqa::kPositions))
     step.positions = rows_of(builder, builder.exact(ids));
 }
 
@@ -207,9 +196,9 @@ void lower_grouped_attention(Builder& builder, Node node) {
   const int64_t batch = output.dim(0);
   const int64_t heads = node.get_int("num_heads");
   const int64_t size = output.dim(2) / heads;
-  const int64_t past = node.input(kPastKeys) ? node.input(kPastKeys).dim(2) : 0;
+  const int64_t past = node.input(Gqa::kPastKey) ? node.input(Gqa::kPastKey).dim(2) : 0;
   const Dims cache = {batch, node.get_int("kv_num_heads"),
-                      std::max(past, integer_at(node.input(kTotalLength), 0)), size};
+                      std::max(past, integer_at(node.input(Gqa::kTotalLength), 0)), size};
   const auto count = [](int64_t number) {
     return static_cast<size_t>(std::max<int64_t>(number, 0));
   };
@@ -221,13 +210,13 @@ void lower_grouped_attention(Builder& builder, Node node) {
   step.scale = node.get_float("scale") / (attention.softcap > 0 ? attention.softcap : 1);
   find_new_tokens(builder, node, step);
   find_rotation(builder, node, step);
-  step.last_positions = builder.row_major(builder.exact(node.input(kLastPositions))).place;
+  step.last_positions = builder.row_major(builder.exact(node.input(Gqa::kLasts))).place;
   step.past = count(past);
   if (past > 0) {
-    step.past_keys = builder.row_major(builder.exact(node.input(kPastKeys))).place;
-    step.past_values = builder.row_major(builder.exact(node.input(kPastValues))).place;
+    step.past_keys = builder.row_major(builder.exact(node.input(Gqa::kPastKey))).place;
+    step.past_values = builder.row_major(builder.exact(node.input(Gqa::kPastValue))).place;
   }
-  if (const Value bias = node.input(kScoreBias)) {
+  if (const Value bias = node.input(Gqa::kBias)) {
     attention.bias = builder.row_major(builder.view(bias))
                          .broadcast_to({batch, heads, output.dim(1), bias.dim(3)});
   }
