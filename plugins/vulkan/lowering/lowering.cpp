@@ -45,7 +45,11 @@ bool moves_nothing(const Node& node) {
 Program lower(const Graph& graph, const Limits& limits) { return Lowering(graph, limits).run(); }
 
 Lowering::Lowering(const Graph& graph, const Limits& limits)
-    : graph_(graph), limits_(limits), views_(graph.values().size()), is_output_(views_.size()) {
+    : graph_(graph),
+      limits_(limits),
+      views_(graph.values().size()),
+      makers_(views_.size()),
+      is_output_(views_.size()) {
   for (const Value value : graph.outputs()) is_output_[value.index()] = true;
 }
 
@@ -59,6 +63,7 @@ Program Lowering::run() && {
       step_name_ = std::string(node.op()) + " " + std::string(node.name());
       check_shape(node.output());
       lower_node(*this, node);
+      makers_[node.output().index()] = node;
     }
   }
   for (const Value value : graph_.outputs()) {

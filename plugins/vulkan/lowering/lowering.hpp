@@ -28,6 +28,8 @@ class Lowering {
   /// Absent for an omitted value.
   View view(Value value);
   void define(Value value, View view);
+  /// The node of this region that made it, if that has been lowered; else false.
+  Node maker(Value value) const { return makers_[value.index()]; }
   /// Its shape, and the format to store it in.
   Target target(Value value) const;
   /// The format for what an operator makes on its way to a float.
@@ -76,6 +78,7 @@ class Lowering {
   Program program_;
   /// By value index.
   std::vector<View> views_;
+  std::vector<Node> makers_;
   std::vector<bool> is_output_;
   std::vector<Node> match_;
   size_t next_node_ = 0;

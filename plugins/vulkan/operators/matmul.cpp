@@ -43,7 +43,11 @@ void emit_matmul(Lowering& lowering, Product product) {
 void lower_matmul(Lowering& lowering, const Node& node) {
   Product product = fuse_ending(lowering, node, {});
   product.a = lowering.view(node.input(0));
-  product.b = lowering.view(node.input(1));
+  if (node.input(1).rank() == 2) {
+    set_weights(lowering, product, node.input(1), 1);
+  } else {
+    product.b = lowering.view(node.input(1));
+  }
   emit_matmul(lowering, std::move(product));
 }
 
@@ -51,7 +55,7 @@ void lower_gemm(Lowering& lowering, const Node& node) {
   const View c = node.get_float("beta") == 0 ? View() : lowering.view(node.input(2));
   Product product = fuse_ending(lowering, node, c);
   product.a = lowering.view(node.input(0));
-  product.b = lowering.view(node.input(1));
+  set_weights(lowering, product, node.input(1), node.get_int("transB") != 0 ? 0 : 1);
   if (node.get_int("transA") != 0) product.a = product.a.transposed();
   if (node.get_int("transB") != 0) product.b = product.b.transposed();
   product.scale = node.get_float("alpha");

@@ -119,6 +119,8 @@ Step make_product_step(Kernel kernel, const Product& product) {
                         activation);
   attach(step, kOperandD, product.residual);
   step.parameters.has_residual = product.residual ? 1 : 0;
+  attach(step, kOperandE, product.scales);
+  step.parameters.has_scales = product.scales ? 1 : 0;
   step.parameters.rows = product.output.dims[batch_rank];
   step.parameters.depth = product.b ? product.b.dims[batch_rank] : 0;
   step.parameters.scale = product.scale;

@@ -5,11 +5,13 @@
 
 namespace tenon::vulkan {
 
-/// output = activation(scale * A B + bias_scale * bias + residual). An output in kInt32 is instead
-/// the exact A B + bias of integers.
+/// output = activation(scale * A B * scales + bias_scale * bias + residual). An output in kInt32 is
+/// instead the exact A B + bias of integers.
 struct Product {
   View a = {};
   View b = {};
+  /// Where B is quantised: a compact list, for the columns of all groups.
+  View scales = {};
   View bias = {};
   View residual = {};
   View output = {};
@@ -21,6 +23,9 @@ struct Product {
 /// Fuses in the Adds and the activation that follow `node`, and defines their result with its axes
 /// in memory in `order`. A and B are left to fill in, and the rest broadcasts to the node's output.
 Product fuse_ending(Lowering& lowering, const Node& node, View bias, const Order& order = {});
+/// Sets B to a node's weights, whose `axis` has the output's features. Quantised constants stay
+/// integers on the device, unless their scales vary along another axis.
+void set_weights(Lowering& lowering, Product& product, Value weights, size_t axis);
 /// Makes the last three views [batch..., M, N]: the output's axes, in `order`, seen as `dims`. The
 /// residual gets the output's strides.
 void shape_ending(Lowering& lowering, Product& product, const Order& order, const Dims& dims);

@@ -93,7 +93,34 @@ View exact_sums(Lowering& lowering, const Node& node, std::array<size_t, 4> inpu
   return sums;
 }
 
+/// Quantisers give a nearly dead feature a bias at the very end of int32's range.
+bool may_wrap_a_sum(Value bias) {
+  constexpr int32_t kRoom = 1 << 30;
+  return bias && (!bias.is_constant() ||
+                  std::any_of(bias.data<int32_t>(), bias.data<int32_t>() + bias.size(),
+                              [](int32_t each) { return each > kRoom || each < -kRoom; }));
+}
+
+/// Whether `node` dequantises constant bytes with one scale, or one for each entry of `axis`.
+bool scales_bytes_along(const Node& node, size_t axis) {
+  if (!node || node.op() != "DequantizeLinear" || node.get_int("block_size") != 0) return false;
+  const auto is_fixed = [&](size_t i) { return !node.input(i) || node.input(i).is_constant(); };
+  return is_fixed(0) && is_fixed(1) && is_fixed(2) && kit::bit_width(node.input(0).dtype()) == 8 &&
+         (node.input(1).size() == 1 || node.get_int("axis") == static_cast<int64_t>(axis));
+}
+
 }  // namespace
+
+void set_weights(Lowering& lowering, Product& product, Value weights, size_t axis) {
+  const Node maker = lowering.maker(weights);
+  if (!scales_bytes_along(maker, axis)) {
+    product.b = lowering.view(weights);
+    return;
+  }
+  product.b = centred(lowering, maker.input(0), maker.input(2), weights.rank() - axis);
+  product.scales = lowering.compute(kCopy, {parameter_of(lowering, maker.input(1), 1)},
+                                    {{product.b.dims[axis]}, kFloat32});
+}
 
 void lower_quantize(Lowering& lowering, const Node& node) {
   const auto given = static_cast<DType>(node.get_int("precision"));
@@ -141,7 +168,13 @@ void lower_integer_product(Lowering& lowering, const Node& node) {
 void lower_qlinear_product(Lowering& lowering, const Node& node) {
   require(kit::bit_width(node.input(3).dtype()) == 8, "its weights are not bytes");
   require(node.input(0).rank() > 1 && node.input(3).rank() > 1, "an operand is a vector");
-  const View sums = exact_sums(lowering, node, {0, 3, 2, 5}, node.input(8));
+  const Value bias = node.input(8);
+  const bool adds_in_floats = may_wrap_a_sum(bias);
+  View sums = exact_sums(lowering, node, {0, 3, 2, 5}, adds_in_floats ? Value() : bias);
+  if (adds_in_floats) {
+    sums = lowering.compute(kAdd, {sums, along_axis(lowering, lowering.view(bias), 1, sums.rank())},
+                            {sums.dims, kFloat32});
+  }
   const View of_a = parameter_of(lowering, node.input(1), 2);
   const View of_b = parameter_of(lowering, node.input(4), is_conv(node) ? sums.rank() - 1 : 1);
   Dims dims(sums.rank(), 1);

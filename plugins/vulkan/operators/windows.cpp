@@ -92,12 +92,12 @@ void shape_by_groups(Lowering& lowering, const Node& node, Product& product, int
   }
 }
 
-Product begin_conv(Lowering& lowering, const Node& node) {
+Product begin_conv(Lowering& lowering, const Node& node, size_t feature_axis) {
   const Order order = channels_last(node);
   const View bias = along_axis(lowering, lowering.view(node.input(2)), 1, order.size());
   Product product = fuse_ending(lowering, node, bias, order);
   product.a = lowering.view(node.input(0));
-  product.b = lowering.view(node.input(1));
+  set_weights(lowering, product, node.input(1), feature_axis);
   return product;
 }
 
@@ -118,6 +118,9 @@ View spread_pixels(Lowering& lowering, const Node& node, const Product& product,
   const View split = lowering.reshape(w, {groups, inputs, w.dims[1], taps});
   each.b =
       lowering.reshape(lowering.compact(split.permuted({0, 1, 3, 2})), {groups, inputs, columns});
+  if (product.scales) {
+    each.scales = lowering.compact(product.scales.broadcast_to({groups, taps, w.dims[1]}));
+  }
   each.output = lowering.reshape(spread, {pixels, groups, columns}).permuted({1, 0, 2});
   lowering.emit(make_tiled_step(each, lowering.limits()));
   return spread;
@@ -155,19 +158,19 @@ void emit_conv(Lowering& lowering, const Node& node, Product product) {
 }
 
 void lower_conv(Lowering& lowering, const Node& node) {
-  emit_conv(lowering, node, begin_conv(lowering, node));
+  emit_conv(lowering, node, begin_conv(lowering, node, 0));
 }
 
 void lower_conv_transpose(Lowering& lowering, const Node& node) {
   const int64_t groups = node.get_int("group");
   const int64_t channels = node.output().dim(1) / groups;
-  Product product = begin_conv(lowering, node);
+  Product product = begin_conv(lowering, node, 1);
   const View spread = spread_pixels(lowering, node, product, groups);
   const View first_tap = spread.sliced(4, 0, channels);
   const int64_t taps = spread.dims.back() / channels;
   shape_by_groups(lowering, node, product, groups);
   product.a = first_tap.permuted({3, 0, 1, 2, 4});
-  product.b = {};
+  product.b = product.scales = {};
 
   Step step = make_product_step(Kernel::Overlap, product);
   Parameters& p = step.parameters;

@@ -69,11 +69,12 @@ vec4 combine(int operation, vec4 x, vec4 y) {
 }
 
 // Stores a quad of a product: scaled, plus the bias C and the residual D, and activated. The residual
-// is laid out as the output is.
+// is laid out as the output is, and the scales E as its first row.
 void finish_product(vec4 sums, ivec4 origin, int row, int column) {
   ivec4 at = origin + row * p.row_steps + column * p.steps;
   int left = p.columns - column;
   vec4 value = p.scale * sums;
+  if (!IS_FLOAT(kFormatB) && p.has_scales != 0) value *= read_e(origin.w + column, 1, left);
   if (kAccessC != kAbsent) value += p.bias_scale * read_c(at.z, p.steps.z, left);
   if (p.has_residual != 0) value += read_d(at.w, p.steps.w, left);
   write_output(at.w, p.steps.w, left, apply(kActivation, value));

@@ -190,6 +190,7 @@ struct Parameters {
   int depth;     // K of a product
   int channels;  // of one group of a convolution's input
   int has_residual;
+  int has_scales;  // for the columns of a product, in E
   int own_offset;
   int step;  // as in Fault
   float scale;

@@ -114,5 +114,65 @@ TEST_F(VulkanNetwork, QuantisedInEachOfOnnxRuntimesThreeForms) {
   expect_one_region(net);
 }
 
+TEST_F(VulkanNetwork, ABiasAtTheEndOfItsRangeDoesNotWrap) {
+  Net net;
+  const ValueId x = net.given(random_codes({1, 4, 5, 6}));
+  const ValueId fine = net.scalar(0x1p-13F);
+  const ValueId zero = net.constant<uint8_t>({}, {120});
+  const std::vector<int32_t> ends = {INT32_MAX, INT32_MIN, 0, INT32_MAX};
+  for (const int64_t groups : {1, 4}) {
+    for (const ValueId bias : {net.constant({4}, ends), net.given({4}, ends)}) {
+      net.output(
+          net.node("QLinearConv",
+                   {x, fine, zero, net.constant(random_codes({4, 4 / groups, 3, 3}, DType::Int8)),
+                    fine, net.constant<int8_t>({}, {0}), net.scalar(1), zero, bias},
+                   {int_attribute("group", groups)}));
+    }
+  }
+  expect_one_region(net);
+}
+
+ValueId dequantised(Net& net, const Shape& shape, DType dtype, std::optional<int64_t> axis) {
+  const Shape each = axis ? Shape{shape[*axis]} : Shape{};
+  const ValueId zero = dtype == DType::UInt8 ? net.constant(random_codes(each)) : kNone;
+  return net.node("DequantizeLinear",
+                  {net.constant(random_codes(shape, dtype)), net.weights(each), zero},
+                  {on_axis(axis.value_or(0))});
+}
+
+TEST_F(VulkanNetwork, QuantisedWeightsWithScalesAlongAnyAxis) {
+  const std::optional<int64_t> axes[] = {std::nullopt, 0, 1};
+  for (const DType dtype : {DType::Int8, DType::UInt8}) {
+    Net net;
+    const ValueId image = net.random({2, 6, 5, 4});
+    const ValueId rows = net.random({3, 6});
+    const Attribute in_two = int_attribute("group", 2);
+    for (const std::optional<int64_t> axis : axes) {
+      const auto layer = [&](const char* op, ValueId x, const Shape& shape,
+                             std::vector<Attribute> attributes) {
+        net.output(net.node(op, {x, dequantised(net, shape, dtype, axis)}, std::move(attributes)));
+      };
+      layer("Conv", image, {10, 3, 3, 2}, {in_two});
+      layer("Conv", image, {6, 1, 3, 3}, {int_attribute("group", 6)});
+      layer("ConvTranspose", image, {6, 5, 2, 3}, {in_two, strided(2)});
+      layer("MatMul", image, {4, 7}, {});
+      layer("Gemm", rows, {7, 6}, {int_attribute("transB", 1)});
+      layer("Gemm", rows, {6, 7}, {});
+    }
+    expect_same_answer(net);
+  }
+}
+
+TEST_F(VulkanNetwork, QuantisedWeightsStayBytesOnTheDevice) {
+  use_lavapipe();
+  constexpr uint64_t kWeights = 512 * 512;
+  Net net;
+  net.output(
+      net.node("MatMul", {net.random({2, 512}), dequantised(net, {512, 512}, DType::Int8, 1)}));
+  expect_same_answer(net);
+  EXPECT_GE(stand_in().allocated_bytes, kWeights);
+  EXPECT_LT(stand_in().allocated_bytes, 2 * kWeights);
+}
+
 }  // namespace
 }  // namespace tenon::test
