@@ -60,6 +60,25 @@ INSTANTIATE_TEST_SUITE_P(
         "dequantise.zero_point_read_as_int8", "transpose.inverse_order", "reduce.noop_ignored",
         "reduce.negative_axis_is_the_last"));
 
+INSTANTIATE_TEST_SUITE_P(
+    FastPathsAndLimits, Slips,
+    ::testing::Values("conv.pointwise_path_ignores_pads", "conv.pointwise_path_ignores_strides",
+                      "conv.3x3_path_ignores_dilations", "conv.3x3_path_pads_by_one",
+                      "conv.depthwise_3x3_path_pads_evenly", "conv.room_for_5x5_taps",
+                      "conv.patch_path_repeats_a_row", "conv.bias_of_first_64_channels",
+                      "conv.winograd_drops_an_odd_column", "conv.image_step_of_one_group",
+                      "integer_conv.sums_in_16_bits", "pool.2x2_path_ignores_pads",
+                      "pool.global_path_ignores_pads", "gemm.one_row_path_ignores_alpha",
+                      "gemm.bias_added_for_each_256_of_depth", "gemm.second_panel_of_256_columns",
+                      "matmul.second_tile_of_both_axes",
+                      "binary.equal_counts_taken_for_equal_shapes",
+                      "binary.one_tensor_as_both_operands", "binary.index_of_16_bits",
+                      "unary.minimum_wins_over_maximum", "unary.larger_of_x_and_alpha_x",
+                      "softmax.largest_starts_at_zero", "softmax.row_of_at_most_1024",
+                      "norm.epsilon_outside_the_root", "dequantise.difference_in_8_bits",
+                      "quantise.made_int32_before_the_clamp", "transpose.at_most_four_axes",
+                      "transpose.corner_of_16x16_blocks", "reduce.axes_taken_for_neighbours"));
+
 TEST_F(Slips, WithNoSlipEverythingThatItAcceptsIsTestedAndPasses) {
   const boost::json::object result = check(".", 0);
   EXPECT_FALSE(named(result.at("checks"), "pattern conv").contains("untested"));

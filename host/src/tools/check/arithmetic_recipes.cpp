@@ -43,7 +43,7 @@ void variadic(Sketch& s) {
 
 void clip(Sketch& s) {
   s.input(0, s.shape());
-  s.optional(1, {}, {-2, 0});
+  s.optional(1, {}, s.chance(0.1) ? Range{2.5, 3} : Range{-2, 0});  // the maximum wins
   s.optional(2, {}, {0.5, 2});
 }
 
@@ -75,7 +75,10 @@ void reduce(Sketch& s) {
 
 void along_an_axis(Sketch& s) {
   Range range;
-  if (s.is("Softmax") || s.is("LogSoftmax")) range = with_large(s);
+  if (s.is("Softmax") || s.is("LogSoftmax")) {
+    // In the second, exp() gives 0 for every element.
+    range = s.chance(0.15) ? Range{-125, -120, 0.5} : with_large(s);
+  }
   if (s.is("ArgMax") || s.is("ArgMin") || s.is("Hardmax")) range = with_ties(s);
   s.axis(s.input(0, s.shape(1), range));
 }
@@ -99,7 +102,7 @@ void loss(Sketch& s) {
   s.optional(2, {classes}, kPositive);
 }
 
-int64_t inner_size(Sketch& s) { return s.one_of<int64_t>({1, 2, 3, 8, 16, 37, 64, 133}); }
+int64_t inner_size(Sketch& s) { return s.one_of<int64_t>({1, 2, 3, 8, 16, 37, 64, 133, 300}); }
 
 // Returns the second factor's shape.
 Shape factors(Sketch& s, size_t second, Range range) {
@@ -154,7 +157,10 @@ void quantisation(Sketch& s) {
   const bool quantises = s.is("QuantizeLinear");
   // These reach both limits of a byte, and fall halfway between two codes.
   const bool has_ties = quantises && !s.is_computed(0) && s.chance(0.3);
-  const Range real = has_ties ? Range{-80, 80, 0.125} : Range{};
+  Range real = has_ties ? Range{-80, 80, 0.125} : Range{};
+  if (has_ties && s.wanted_dtype() == DType::Float32 && s.chance(0.3)) {
+    real = {-1e10, 1e10, 1};  // past int32
+  }
   const Shape x = s.input(0, s.shape(), quantises ? real : kAnyByte);
   Shape parameters;
   if (!x.empty() && s.chance(0.35)) {

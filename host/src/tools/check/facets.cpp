@@ -45,7 +45,9 @@ class FacetFinder {
     facets_.push_back({"the operators are " + join(names)});
     // A large case is slow, so it is never picked for the sake of a pair.
     if (output.is_static() && *element_count(*output.shape) > kManyElements) {
-      return {{"the output has over 20,000 elements", false}};
+      const bool passes_16_bits = *element_count(*output.shape) > 65536;
+      return {{formatted("the output has over {} elements", passes_16_bits ? "65,536" : "20,000"),
+               false}};
     }
     return std::move(facets_);
   }
@@ -66,6 +68,8 @@ class FacetFinder {
                 port.variadic ? formatted("{} {}", port.name, i) : std::string(port.name), i);
     }
     if (node.domain.empty() && node.get_int("ceil_mode") != 0) add_overhang(node);
+    if (node.find("kernel_shape") != nullptr && node.find("strides") != nullptr) add_window(node);
+    if (is_elementwise(node) && node.inputs.size() > 1) add_operands(node);
     if (op.outputs.size() > 1) add("has", counted(node.outputs.size(), "output"));
   }
 
@@ -79,6 +83,7 @@ class FacetFinder {
       add(name, "is " + printable(given.strings[0]));
     } else if (given.type == AttributeType::Float) {
       add(name, given.floats == form.attribute.floats ? "is the default" : "is not the default");
+      if (given.floats[0] > 1) add(name, "is over 1", false);
     } else if (given.type == AttributeType::Int) {
       const int64_t value = given.ints[0];
       if (name == "axis") {
@@ -104,6 +109,41 @@ class FacetFinder {
         list[i] = 1;
     }
     return list;
+  }
+
+  // A kernel for one usual window is often chosen with a condition too few. Depthwise layers have
+  // their own such kernels.
+  void add_window(const Node& node) {
+    const Shape& kernel = node.find("kernel_shape")->ints;
+    const Shape strides = in_effect(node, *node.find("strides"));
+    const Shape& x = *graph_.value(node.inputs[0]).shape;
+    if (std::ranges::equal(kernel, std::span(x).subspan(2))) add("window", "is the whole input");
+    if (kernel.size() != 2 || kernel[0] != kernel[1] || strides[0] != strides[1]) return;
+    if (kernel[0] > 5) add("window", "is over 5 x 5");
+    if (kernel[0] > 3 && kernel[0] == strides[0]) add("window", "is a patch over 3 x 3", false);
+    if (kernel[0] > 3 || strides[0] > 2) return;
+    const bool is_depthwise = kernel[0] == 3 && x[1] > 1 && node.get_int("group") == x[1];
+    add("window", formatted("is {0} x {0} at stride {1}{2}", kernel[0], strides[0],
+                            is_depthwise ? ", depthwise" : ""));
+  }
+
+  void add_operands(const Node& node) {
+    if (node.inputs[0] == node.inputs[1]) add("reads", "one tensor twice", false);
+    if (node.inputs[1] == kNone) return;
+    const Value& a = graph_.value(node.inputs[0]);
+    const Value& b = graph_.value(node.inputs[1]);
+    const size_t count = *element_count(*a.shape);
+    const Value& output = graph_.value(node.outputs[0]);
+    if (output.is_static() && count == *element_count(*b.shape) &&
+        count < *element_count(*output.shape)) {
+      add("stretches", "two operands of one size", false);
+    }
+    if (!node.is("Clip") || node.input(2) == kNone) return;
+    const ConstantPtr& highest = graph_.value(node.inputs[2]).constant;
+    if (b.constant && highest &&
+        element_at(b.constant->tensor(), 0) > element_at(highest->tensor(), 0)) {
+      add("min", "is over max", false);
+    }
   }
 
   // Only there does ceil_mode show.
@@ -144,12 +184,14 @@ class FacetFinder {
     add(name, formatted("has a last axis of {}", length_class(shape.back())));
     if (shape.back() > 8)
       add(name, formatted("has a last axis of 4n + {}", shape.back() % 4), false);
-    for (const int64_t tile : {64, 128}) {
+    for (const int64_t tile : {64, 128, 256, 1024}) {
       if (shape.back() > tile) add(name, formatted("has a last axis over {}", tile), false);
     }
     if (rank == 1) return;
     add(name, shape[0] == 1 ? "has a first axis of 1" : "has a first axis over 1");
     add(name, shape[rank - 2] == shape.back() ? "is square" : "is not square", false);
+    if (std::min(shape[rank - 2], shape.back()) > 32) add(name, "has two last axes over 32", false);
+    if (rank > 2 && shape[1] > 64) add(name, "has a second axis over 64", false);
     if (rank > 2) add(name, formatted("has a second axis of {}", length_class(shape[1])));
   }
 

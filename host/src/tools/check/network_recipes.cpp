@@ -41,6 +41,17 @@ void require_a_tap_inside(int64_t size, int64_t before, int64_t stride, int64_t 
   }
 }
 
+struct UsualWindow {
+  int64_t side;
+  int64_t stride;
+};
+
+// Those of real networks, for which backends have kernels of their own.
+UsualWindow usual_window(Sketch& s) {
+  return s.one_of<UsualWindow>(
+      {{1, 1}, {1, 2}, {2, 2}, {3, 1}, {3, 1}, {3, 2}, {3, 2}, {4, 4}, {5, 1}, {7, 2}});
+}
+
 // Sets the window's attributes and returns the kernel. With `keeps_size`, the output's spatial axes
 // are the input's.
 Shape window(Sketch& s, const Shape& x, bool keeps_size) {
@@ -56,7 +67,13 @@ Shape window(Sketch& s, const Shape& x, bool keeps_size) {
   };
   Shape kernel = keeps_size ? Shape(axes, s.one_of<int64_t>({1, 3}))
                             : for_each_axis(axes, 1, axes < 3 ? (s.chance(0.1) ? 7 : 5) : 3);
-  if (!keeps_size && s.chance(0.2)) kernel.assign(axes, 3);
+  const bool is_usual = !keeps_size && axes < 3 && s.chance(0.4);
+  const UsualWindow usual = is_usual ? usual_window(s) : UsualWindow();
+  if (is_usual) {
+    kernel.assign(axes, usual.side);
+  } else if (!keeps_size && x.back() <= 12 && s.chance(0.05)) {
+    kernel.assign(x.begin() + 2, x.end());
+  }
   s.set(ints_attribute("kernel_shape", kernel));
   Shape pads(2 * axes, keeps_size ? kernel[0] / 2 : 0);
   if (!keeps_size && s.chance(0.7)) pads = for_each_axis(2 * axes, 0, 3);
@@ -66,7 +83,8 @@ Shape window(Sketch& s, const Shape& x, bool keeps_size) {
     pads[i] = std::min(pads[i], kernel[i % axes] - 1);
   s.set(ints_attribute("pads", pads));
   if (keeps_size) return kernel;
-  const Shape strides = s.chance(0.6) ? for_each_axis(axes, 1, 4) : Shape(axes, 1);
+  Shape strides(axes, is_usual ? usual.stride : 1);
+  if (!is_usual && s.chance(0.7)) strides = for_each_axis(axes, 1, 4);
   s.set(ints_attribute("strides", strides));
   if (s.chance(0.3)) {
     const Shape dilations = for_each_axis(axes, 1, 3);

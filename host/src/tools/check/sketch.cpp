@@ -79,12 +79,16 @@ class Artist {
     return chooser.chance(place_of(line), probability);
   }
 
-  // Mostly small, with a last axis that sometimes passes a vector's width by an odd amount.
+  // Mostly small, with last axes that sometimes pass a vector's or a tile's width by an odd amount.
   Shape random_shape(int64_t least_rank, int64_t most_rank) {
     Shape shape(between(least_rank, most_rank));
     for (int64_t& dim : shape) dim = between(1, 5);
     if (shape.empty()) return shape;
     if (chance(0.4)) shape.back() = chance(0.1) ? between(71, 300) : between(6, 70);
+    if (shape.size() < 4 && chance(0.02)) shape.back() = between(1025, 1100);
+    if (shape.size() > 1 && shape.size() < 4 && chance(0.03)) {
+      for (const size_t back : {1, 2}) shape[shape.size() - back] = between(33, 70);
+    }
     if (chance(wildness / 8)) shape[between(0, std::ssize(shape) - 1)] = 0;
     return shape;
   }
@@ -293,6 +297,14 @@ Shape Sketch::input(size_t index, const Shape& proposed, Range range, DType type
   return *value.shape;
 }
 
+bool Sketch::repeat(size_t index, size_t earlier) {
+  const Term* term = term_at(index);
+  const bool is_free = term == nullptr || (!term->is_node() && !term->constant);
+  const bool fits = is_free && !is_computed(earlier) && choose_dtype(index) == dtype(earlier);
+  if (fits) connect(index, node_.inputs[earlier]);
+  return fits;
+}
+
 void Sketch::literal(size_t index, const Shape& shape, const std::vector<double>& elements) {
   const DType type = choose_dtype(index);
   const size_t size = byte_size(type, shape).get();
@@ -321,8 +333,8 @@ void Sketch::vary_attributes() {
     } else if (!form.choices.empty()) {
       set(string_attribute(usual.name, form.choices[between(0, std::ssize(form.choices) - 1)]));
     } else if (usual.type == AttributeType::Float && form.has_default) {
-      // An epsilon shows in the answer only if it is large.
-      const float base = std::abs(usual.floats[0]) < 0.005F ? 1 : usual.floats[0];
+      // An epsilon shows in the answer only if it is large, and a slope can pass 1.
+      const float base = std::abs(usual.floats[0]) < 0.05F ? 1 : usual.floats[0];
       set(float_attribute(usual.name, base * one_of({0.25F, 0.5F, 1.5F})));
     } else if (usual.type == AttributeType::Float &&
                (usual.name == "scale" || usual.name == "clip")) {
@@ -363,14 +375,28 @@ void elementwise_recipe(Sketch& sketch, size_t inputs, Range first, Range others
   if (inputs == 0) return;
   Shape proposed = sketch.shape();
   if (!proposed.empty() && !sketch.is_computed(leader) && sketch.chance(0.01)) {
-    // Enough for a backend to share out among threads.
+    // Enough for a backend to share out among threads, and to overflow an index of 16 bits.
     const auto rows =
         static_cast<int64_t>(*element_count(Shape(proposed.begin(), proposed.end() - 1)));
-    proposed.back() = (40000 / std::max<int64_t>(rows, 1)) | 1;
+    proposed.back() = (70000 / std::max<int64_t>(rows, 1)) | 1;
+  }
+  // A column against a row: each is stretched to the other.
+  const bool crosses = inputs == 2 && !sketch.is_computed(leader) && proposed.size() > 1 &&
+                       proposed.back() < 70 && sketch.chance(0.1);
+  if (crosses) {
+    if (sketch.chance(0.5)) proposed[proposed.size() - 2] = proposed.back();
+    Shape column = proposed;
+    column.back() = proposed[proposed.size() - 2] = 1;
+    sketch.input(leader, column, leader == 0 ? first : others);
+    sketch.input(1 - leader, proposed, leader == 0 ? others : first);
+    return;
   }
   const Shape full = sketch.input(leader, proposed, leader == 0 ? first : others);
+  // An operand with a range of its own, such as a divisor, cannot be the first again.
+  const bool may_repeat = first.low == others.low && first.high == others.high;
   for (size_t i = 0; i < inputs; ++i) {
-    if (i != leader) sketch.input(i, sketch.broadcast_to(full), i == 0 ? first : others);
+    if (i == leader || (may_repeat && sketch.chance(0.03) && sketch.repeat(i, leader))) continue;
+    sketch.input(i, sketch.broadcast_to(full), i == 0 ? first : others);
   }
 }
 
@@ -414,8 +440,10 @@ Result<Drawing> draw(const Pattern& pattern, DType dtype, std::mt19937& random) 
 Result<Drawing> draw(const Pattern& pattern, const Origin& origin, std::mt19937* random) {
   return guarded([&]() -> Result<Drawing> {
     Artist artist(pattern, origin, random);
+    const int64_t least_rank = artist.chance(0.1) ? 0 : 1;
+    const int64_t most_rank = artist.chance(0.1) ? 6 : 4;
     artist.value_for(pattern.terms.data(),
-                     {artist.random_shape(artist.chance(0.1) ? 0 : 1, 4), origin.dtype});
+                     {artist.random_shape(least_rank, most_rank), origin.dtype});
     Graph& graph = artist.drawing.graph;
     if (graph.nodes.empty()) return make_error(ErrorCode::Failed, "every node was left out");
     graph.outputs = outputs_of(graph.nodes.back());

@@ -60,6 +60,8 @@ class Sketch {
   const Shape& hint() const { return hint_; }
   /// The hint if its rank is in this range, and else a random shape.
   Shape shape(int64_t least_rank = 0, int64_t most_rank = 5);
+  /// The type that the reader would like.
+  DType wanted_dtype() const { return wanted_dtype_; }
   /// Whether the type that the reader would like has negative numbers.
   bool has_signed_type() const;
   /// Where zero points lie: at 0, near it, or anywhere in their type.
@@ -81,6 +83,8 @@ class Sketch {
   void optional(size_t index, const Shape& proposed, Range range = {}) {
     if (wants(index)) input(index, proposed, range);
   }
+  /// Gives an earlier input again, if the pattern and the types allow it.
+  bool repeat(size_t index, size_t earlier);
   /// A constant with exactly these elements.
   void literal(size_t index, const Shape& shape, const std::vector<double>& elements);
   void list(size_t index, const std::vector<int64_t>& elements);
