@@ -44,6 +44,56 @@ def rotary_embedding(d: Draw) -> Node:
     return Node([x, positions, small(d, 9, pairs), small(d, 9, pairs)], attributes)
 
 
+@microsoft("MRotaryEmbedding")
+def sectioned_rotary_embedding(d: Draw) -> Node:
+    (batch, length, heads), sections = d.ints(3, 1, 3), [d.int(1, 4), *d.ints(2, 0, 3)]
+    pairs = sum(sections)
+    size = 2 * pairs + d.pick(0, 4)
+    x = small(d, *d.pick([batch, length, heads * size], [batch, heads, length, size]))
+    attributes = {"mrope_section": sections, "mrope_layout": d.flag(), "interleaved": d.flag()}
+    attributes |= {"rotary_embedding_dim": 2 * pairs, "num_heads": heads, "scale": d.maybe(0.5)}
+    positions = d.array([3, batch, length], "int64", 0, 8)
+    return Node([x, positions, small(d, 9, pairs), small(d, 9, pairs)], attributes)
+
+
+@microsoft("CausalConvWithState")
+def causal_convolution(d: Draw) -> Node:
+    (batch, channels, length), taps = d.ints(3, 1, 5), d.int(2, 4)
+    inputs = [small(d, batch, channels, length), small(d, channels, 1, taps)]
+    inputs += [d.maybe(small(d, channels)), d.maybe(small(d, batch, channels, taps - 1))]
+    return Node(inputs, {"activation": d.pick(None, "silu")}, outputs=2)
+
+
+@microsoft("LinearAttention")
+def linear_attention(d: Draw) -> Node:
+    batch, length, key_size, value_size = d.ints(4, 1, 5)
+    heads, rule = d.pick(1, 2, 4), d.pick("linear", "gated", "delta", "gated_delta")
+    query_heads, key_heads = d.pick(1, 2, 4, 8), d.pick(heads, max(heads // 2, 1))
+    widths = (query_heads * key_size, key_heads * key_size, heads * value_size)
+    inputs: list[np.ndarray | None] = [small(d, batch, length, width) / 2 for width in widths]
+    decays = d.array([batch, length, d.pick(heads, heads * key_size)], low=-1, high=0)
+    rates = d.array([batch, length, d.pick(heads, 1)], low=0, high=1)
+    inputs += [d.maybe(small(d, batch, heads, key_size, value_size))]
+    inputs += [decays if "gated" in rule else None, rates if "delta" in rule else None]
+    attributes = {"q_num_heads": query_heads, "kv_num_heads": heads, "update_rule": rule}
+    return Node(inputs, attributes | {"scale": d.maybe(0.7)}, outputs=2)
+
+
+@microsoft("LinearAttentionGate")
+def linear_attention_gate(d: Draw) -> Node:
+    shape, outputs = d.ints(3, 1, 5), d.int(1, 2)
+    inputs = [d.array(shape), small(d, shape[2]), small(d, shape[2])]
+    return Node([*inputs, d.array(shape) if outputs == 2 else None], outputs=outputs)
+
+
+@microsoft("GatedRMSNorm")
+def gated_rms_norm(d: Draw) -> Node:
+    size = d.int(1, 20)
+    shape = [*d.ints(d.int(1, 2), 1, 3), size * d.int(1, 3)]
+    attributes = {"epsilon": d.maybe(0.1), "activation": d.pick(None, "sigmoid", "swish")}
+    return Node([small(d, *shape) / 100, small(d, size), d.array(shape)], attributes)
+
+
 def grouped_attention(d: Draw, length: int, totals: list[int], past: int, size: int) -> Node:
     """`totals` are the sequences' lengths after the step, and `past` the rows of the cache."""
     batch, shared = len(totals), d.int(1, 2)

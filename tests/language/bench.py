@@ -185,7 +185,8 @@ def main() -> None:
         cells = [f"{statistics.median(values):.0f}" for values in series] + [""]
         cells.insert(2, f"{middle:.2f} ({low:.2f}-{high:.2f})")
         print("| " + " | ".join([title, *cells[:4]]) + " |")
-    print_bandwidth(folder, rounds["tenon"])
+    if given.form != "float32":  # whose weights Tenon holds at half the file's size
+        print_bandwidth(folder, rounds["tenon"])
 
 
 if __name__ == "__main__":

@@ -36,12 +36,30 @@ _LONG_ROPE = {
     "original_max_position_embeddings": 4096,
 }
 
-#: The class in transformers, and what differs from _SIZES.
+_SECTIONED_ROPE = {"rope_type": "default", "rope_theta": 10000.0, "mrope_section": [6, 5, 5]}
+_QWEN3_5 = {
+    "head_dim": 128,
+    "layer_types": ["linear_attention", "full_attention"],
+    "linear_key_head_dim": 32,
+    "linear_value_head_dim": 32,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+    "rope_parameters": _SECTIONED_ROPE | {"partial_rotary_factor": 0.25, "mrope_interleaved": True},
+}
+_QWEN_VISION = {"depth": 1, "hidden_size": 32, "num_heads": 2, "out_hidden_size": 128}
+
+#: The class in transformers, and what differs from _SIZES. The builder leaves out a vision model.
 FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
     "llama": ("Llama", {}),
     "mistral": ("Mistral", {"sliding_window": 12}),
     "qwen2": ("Qwen2", {"tie_word_embeddings": True}),
     "qwen3": ("Qwen3", {"head_dim": 48}),
+    "qwen2-vl": ("Qwen2_5_VL", {"rope_parameters": _SECTIONED_ROPE, "vision": _QWEN_VISION}),
+    "qwen3.5": ("Qwen3_5", _QWEN3_5 | {"vision": _QWEN_VISION}),
+    "lfm2": ("Lfm2", {"layer_types": ["conv", "full_attention"]}),
+    "ernie": ("Ernie4_5", {"head_dim": 32}),
+    "hunyuan": ("HunYuanDenseV1", {"head_dim": 32}),
+    "nemotron": ("Nemotron", {}),
     "phi2": ("Phi", {"num_key_value_heads": 4, "partial_rotary_factor": 0.5}),
     "phi3": ("Phi3", {"original_max_position_embeddings": 512, "sliding_window": 16}),
     "phi3-long": ("Phi3", {"max_position_embeddings": 8192, "rope_parameters": _LONG_ROPE}),
@@ -75,9 +93,12 @@ def save_checkpoint(family: str, folder: Path) -> None:
     import transformers
 
     name, changes = FAMILIES[family]
-    kind = getattr(transformers, f"{name}ForCausalLM")
+    settings, task = _SIZES | changes, "CausalLM"
+    if vision := settings.pop("vision", None):
+        settings, task = {"text_config": settings, "vision_config": vision}, "ConditionalGeneration"
+    kind = getattr(transformers, f"{name}For{task}")
     torch.manual_seed(1)
-    model = kind(kind.config_class(**(_SIZES | changes)))
+    model = kind(kind.config_class(**settings))
     with torch.no_grad():  # biases start at 0 and norms at 1, which would hide their use
         for weights in model.parameters():
             if weights.ndim == 1:

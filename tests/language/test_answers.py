@@ -69,6 +69,10 @@ def whole_feed(folder, module, ids):
             else 0
         )
         shape = (1, decoder["num_key_value_heads"], rows, decoder["head_size"])
+        if info.name.endswith((".conv", ".recurrent")):
+            shape = (1, *info.shape[1:])
+        if info.name == "position_ids" and len(info.shape) == 3:
+            known[info.name] = np.stack([known[info.name]] * 3)
         feed[info.name] = known.get(info.name, np.zeros(shape)).astype(info.dtype)
     return feed
 
@@ -103,7 +107,9 @@ def test_phi3_changes_its_angles_where_genai_does(length):
 
 # As a share of the largest logit. Two runtimes round inputs to bytes differently.
 TOLERANCES = {"float32": 1e-4, "int4-exact": 1e-4, "int4-qdq": 1e-4, "float16": 1e-2}
-CASES = [(family, "int4") for family in families.FAMILIES]
+CASES = [(family, "int4") for family in families.FAMILIES if family != "qwen3.5"]
+# With random weights, its gated norm magnifies that rounding, so neither runtime is let round.
+CASES += [("qwen3.5", "int4-exact")]
 CASES += [("llama", form) for form in families.FORMS if form != "int4"]
 CASES += [("qwen2", "int8"), ("qwen2", "int4-k-quant"), ("qwen2", "int4-float16")]
 CASES += [("gemma3", "float16"), ("phi3", "float16"), ("qwen3", "float16")]
@@ -132,6 +138,15 @@ def test_a_graph_that_cannot_go_on_from_a_cache_reads_its_prompt_whole():
         assert list(context.generate(prompt[:length], 1)) == genai_tokens(
             folder, prompt[:length], 1
         )
+
+
+@pytest.mark.parametrize("family", ["qwen3.5", "lfm2"])
+def test_a_recurrent_state_goes_on_with_a_longer_prompt_and_starts_again_with_another(family):
+    folder, prompt = families.small(family, "float32"), random_prompt(40)
+    context = tenon.LanguageModel(folder).context()
+    reply = list(context.generate(prompt, 5))
+    for later in (prompt + reply + prompt[:7], prompt[:20], prompt[:20]):
+        assert list(context.generate(later, 5)) == genai_tokens(folder, later, 5)
 
 
 def smollm2_ids(folder):

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 from ._reports import InvalidConfigError, NotFoundError, UnsupportedError
 
 FILE_NAME = "genai_config.json"
-#: Decoders from token ids to logits, with a cache of keys and one of values for each layer.
-MODEL_TYPES = (
-    "decoder gemma gemma2 gemma3_text granite llama mistral olmo phi phi3 qwen2 qwen3"
-).split()
+#: Decoders from token ids to logits, whose every layer has a cache or a recurrent state.
+MODEL_TYPES = """decoder ernie4_5 gemma gemma2 gemma3_text gemma3_vl_text gemma4_text granite
+    hunyuandensev1 lfm2 llama mistral nemotron olmo phi phi3 qwen2 qwen2_5_vl_text qwen3
+    qwen3_5_text qwen3_vl_text""".split()
 _LARGEST_JSON = 64 << 20
 
 _Kind = TypeVar("_Kind")
@@ -106,11 +106,18 @@ class GenaiConfig:
         self.attention_mask = named("inputs", "attention_mask")
         self.position_ids = named("inputs", "position_ids")
         self.logits = named("outputs", "logits")
-        #: For keys and for values, the output's and the input's name, with %d for the layer.
-        self.cache_names = [
-            (
+
+        def names_of(kind: str) -> tuple[str, str]:
+            return (
                 named("outputs", f"present_{kind}_names", f"present.%d.{kind}"),
                 named("inputs", f"past_{kind}_names", f"past_key_values.%d.{kind}"),
             )
-            for kind in ("key", "value")
+
+        #: For keys and for values, the output's and the input's name, with %d for the layer.
+        self.cache_names = [names_of("key"), names_of("value")]
+        #: The same for the layers that have a recurrent state in place of a cache.
+        self.state_names = [
+            names_of(kind)
+            for kind in ("conv", "recurrent")
+            if fields.find(f"model.decoder.inputs.past_{kind}_names") is not None
         ]

@@ -56,9 +56,15 @@ class LanguageModel:
         require(config.input_ids, self._inputs, "input")
         require(config.logits, outputs, "output")
         self._carry = {}
+        self._cache_count = 0
         for layer in range(min(config.layers, len(outputs))):
-            for names in config.cache_names:
-                output, given = (pattern.replace("%d", str(layer)) for pattern in names)
+            states, caches = (
+                [[pattern.replace("%d", str(layer)) for pattern in names] for names in kinds]
+                for kinds in (config.state_names, config.cache_names)
+            )
+            is_recurrent = any(given in self._inputs for _, given in states)
+            self._cache_count += 0 if is_recurrent else len(caches)
+            for output, given in states if is_recurrent else caches:
                 self._carry[require(output, outputs, "output")] = require(
                     given, self._inputs, "input"
                 )
@@ -157,7 +163,7 @@ class Context:
         self._logits = [info.name for info in self._session.meta.outputs].index(config.logits)
         # Attention then takes its lengths from the mask's ones, so zeros after them keep the
         # shapes, and with them the plan, the same from token to token.
-        self._pads = config.shares_buffers and len(self._session.caches) == len(model._carry)
+        self._pads = config.shares_buffers and len(self._session.caches) == model._cache_count
         self._tokens: list[int] = []
         self._calls = 0
 
@@ -245,5 +251,8 @@ class Context:
             feed[info.name] = mask = np.zeros((1, width), info.dtype)
             mask[0, :end] = 1
         if info := inputs.get(config.position_ids):
-            feed[info.name] = np.arange(first, end, dtype=info.dtype)[None]
+            positions = np.arange(first, end, dtype=info.dtype)[None]
+            # Where a token has a time, a height and a width, those of text are all the same.
+            is_threefold = len(info.shape or []) == 3
+            feed[info.name] = np.stack([positions] * 3) if is_threefold else positions
         return feed

@@ -90,6 +90,13 @@ void infer_causal_conv(Inference& op) {
   op.output(1, state);
 }
 
+void infer_microsoft_causal_conv(Inference& op) {
+  if (op.node().get_int("ndim") != 1 || op.node().get_int("state_window") != 0) {
+    raise(ErrorCode::Unsupported, R"(attribute "ndim" is not 1, or "state_window" is not 0)");
+  }
+  infer_causal_conv(op);
+}
+
 bool causal_conv_parts(Parts& parts) {
   const ValueId x = parts.input(0);
   const Shape shape = parts.shape(x);
@@ -219,6 +226,10 @@ Rows recurrent_rows() {
       {"CausalConvWithState",
        "input:float weight:input bias?:input past_state?:input -> output present_state?",
        "activation:string=none|silu|swish", infer_causal_conv, causal_conv_parts},
+      {"com.microsoft::CausalConvWithState",
+       "input:float weight:input bias?:input past_state?:input -> output present_state?",
+       "activation:string=none|silu|swish ndim:int=1 state_window:int=0",
+       infer_microsoft_causal_conv, causal_conv_parts},
       {"LinearAttention",
        "query:float key:query value:query past_state?:float decay?:query beta?:query "
        "-> output present_state?",

@@ -110,6 +110,28 @@ void older_rotary(Sketch& s) {
   for (const size_t index : {2, 3}) s.input(index, {8, 4}, kWithinOne);
 }
 
+void sectioned_rotary(Sketch& s) {
+  const Shape x = s.input(0, {s.between(1, 2), s.between(1, 5), 8 * s.between(1, 3)});
+  s.input(1, {3, x.at(0), x.at(1)}, {0, 7});
+  for (const size_t index : {2, 3}) s.input(index, {8, 4}, kWithinOne);
+  s.set(ints_attribute("mrope_section", {2, 1, 1}));
+  s.set("mrope_layout", s.between(0, 1));
+}
+
+void state_gates(Sketch& s) {
+  const Shape x = s.input(0, s.shape(3, 3));
+  for (const size_t index : {1, 2}) s.input(index, {x.at(2)}, kWithinOne);
+  s.input(3, x);
+  s.outputs(2);
+}
+
+void gated_norm(Sketch& s) {
+  const int64_t size = s.between(2, 9);
+  const Shape x = s.input(0, {s.between(1, 4), size * s.between(1, 3)});
+  s.input(1, {size}, kWithinOne);
+  s.input(2, x);
+}
+
 // A constant far from singular, or single numbers.
 void invertible_matrix(Sketch& s) {
   if (s.chance(0.5)) return s.literal(0, {2, 2}, {2, 1, 1, -3});
@@ -196,6 +218,9 @@ std::vector<RecipeRow> microsoft_recipes() {
       {"com.microsoft::GatherBlockQuantized", packed_table},
       {"com.microsoft::GroupQueryAttention", grouped_attention},
       {"com.microsoft::RotaryEmbedding", older_rotary},
+      {"com.microsoft::MRotaryEmbedding", sectioned_rotary},
+      {"com.microsoft::LinearAttentionGate", state_gates},
+      {"com.microsoft::GatedRMSNorm", gated_norm},
       {"com.microsoft::Inverse", invertible_matrix},
       {"com.microsoft::CDist com.microsoft::MatMulInteger16", square_matrices},
       {"com.microsoft::ExpandDims", new_axis},

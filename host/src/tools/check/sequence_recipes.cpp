@@ -112,6 +112,7 @@ void linear_attention(Sketch& s) {
   s.set("kv_num_heads", heads.count);
   s.set(string_attribute("update_rule", "linear"));
   for (const size_t index : {0, 1, 2}) s.input(index, heads.packed(), kUnit);
+  s.outputs(2);
 }
 
 void causal_convolution(Sketch& s) {
@@ -120,6 +121,7 @@ void causal_convolution(Sketch& s) {
   s.input(1, {x.at(1), 1, taps});
   s.optional(2, {x[1]});
   s.optional(3, {x[0], x[1], taps - 1});
+  s.outputs(2);
 }
 
 void recurrent(Sketch& s) {
@@ -176,8 +178,8 @@ std::vector<RecipeRow> sequence_recipes() {
       {"com.microsoft::QAttention", quantised_attention},
       {"com.microsoft::EmbedLayerNormalization com.microsoft::QEmbedLayerNormalization",
        embed_layer_norm},
-      {"LinearAttention", linear_attention},
-      {"CausalConvWithState", causal_convolution},
+      {"LinearAttention com.microsoft::LinearAttention", linear_attention},
+      {"CausalConvWithState com.microsoft::CausalConvWithState", causal_convolution},
       {"GRU LSTM RNN com.microsoft::DynamicQuantizeLSTM", recurrent},
       {"DFT", [](Sketch& s) { s.input(0, {s.between(1, 2), s.between(2, 17), s.between(1, 2)}); }},
       {"STFT", short_time_transform},
