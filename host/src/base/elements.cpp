@@ -108,7 +108,9 @@ void set_element(Tensor& tensor, size_t index, double value) {
   } else if (kit::is_small_float(in_kit(dtype))) {
     set_code(tensor, index, small_float_code(dtype, value));
   } else {
-    set_code(tensor, index, static_cast<uint64_t>(static_cast<int64_t>(value)));
+    // A double cannot hold int64's largest, and rounds it up.
+    const int64_t whole = value >= 0x1p63 ? INT64_MAX : static_cast<int64_t>(value);
+    set_code(tensor, index, static_cast<uint64_t>(whole));
   }
 }
 

@@ -79,6 +79,14 @@ INSTANTIATE_TEST_SUITE_P(
                       "quantise.made_int32_before_the_clamp", "transpose.at_most_four_axes",
                       "transpose.corner_of_16x16_blocks", "reduce.axes_taken_for_neighbours"));
 
+INSTANTIATE_TEST_SUITE_P(
+    Indexing, Slips,
+    ::testing::Values("slice.end_read_as_an_int", "slice.start_not_clamped",
+                      "expand.target_taken_for_the_shape", "gather.index_axes_swapped",
+                      "gather.strides_of_the_indices", "scatter.strides_of_the_indices",
+                      "scatter.first_update_for_all", "scatter.reduces_with_the_input_alone",
+                      "scatter.negative_coordinate_not_wrapped"));
+
 TEST_F(Slips, WithNoSlipEverythingThatItAcceptsIsTestedAndPasses) {
   const boost::json::object result = check(".", 0);
   EXPECT_FALSE(named(result.at("checks"), "pattern conv").contains("untested"));

@@ -91,7 +91,7 @@ void top_k(Sketch& s) {
 
 void cumulative(Sketch& s) {
   const Shape x = s.input(0, s.shape(1), s.is("CumProd") ? Range{0.5, 1.5} : Range{});
-  s.literal(1, {}, {static_cast<double>(s.between(-1, std::ssize(x) - 1))});
+  s.literal(1, {}, {static_cast<double>(s.between(-std::ssize(x), std::ssize(x) - 1))});
 }
 
 void loss(Sketch& s) {
@@ -134,8 +134,9 @@ void gemm(Sketch& s) {
 }
 
 void einsum(Sketch& s) {
-  const std::string equation = s.one_of<const char*>(
-      {"ij,jk->ik", "bij,bjk->bik", "bhid,bhjd->bhij", "ij->ji", "ii->i", "ij,ij->", "i,j->ij"});
+  const std::string equation =
+      s.one_of<const char*>({"ij,jk->ik", "bij,bjk->bik", "bhid,bhjd->bhij", "ij->ji", "ii->i",
+                             "ij,ij->", "i,j->ij", "bthd,hdc->bct", "ij,jk,kl->il"});
   s.set(string_attribute("equation", equation));
   Shape sizes(26);
   for (int64_t& size : sizes) size = s.between(1, 6);

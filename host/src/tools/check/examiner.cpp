@@ -208,7 +208,7 @@ class Examiner {
     Examination examination = this->examination();
     CaseMaker maker(host_, *matcher_, motif, settings().seed);
     // With few patterns there is time to meet each pair in other company too.
-    constexpr size_t kFewPatterns = 16;
+    constexpr size_t kFewPatterns = 20;
     const bool has_time = !motif.only && matcher_->patterns.patterns().size() <= kFewPatterns;
     MotifCheck check(examination, maker, has_time ? 3 : 1);
     if (assignment_.crashed_check == name_of(motif)) return shrink_crash(check);

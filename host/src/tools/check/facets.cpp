@@ -1,6 +1,7 @@
 #include "tools/check/facets.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/elements.hpp"
 #include "base/text.hpp"
@@ -237,8 +238,12 @@ class FacetFinder {
       const bool is_real = is_floating(value.dtype);
       Shape list(count);
       for (size_t i = 0; i < count; ++i) {
-        list[i] = static_cast<int64_t>(element_at(tensor, i) * (is_real ? 2 : 1));
+        const double number = element_at(tensor, i) * (is_real ? 2 : 1);
+        list[i] = static_cast<int64_t>(std::clamp(number, -0x1p62, 0x1p62));
+        if (std::abs(number) > 0x1p31) add(name, "has a number past 32 bits", false);
       }
+      if (port.name == "shape" && output.is_static() && list != *output.shape)
+        add(name, "is not the output's");
       return add_list(is_real ? name + " in halves" : name, list);
     }
     add(name, value.constant ? "is a constant" : "is computed");

@@ -11,6 +11,18 @@ Range indices_below(int64_t limit) { return {0, static_cast<double>(limit - 1)};
 
 int64_t volume_of(const Shape& shape) { return static_cast<int64_t>(element_count(shape).get()); }
 
+// In no order.
+std::vector<int64_t> distinct_below(Sketch& s, int64_t limit, size_t count) {
+  std::vector<int64_t> numbers;
+  while (numbers.size() < count) {
+    int64_t number = s.between(0, limit - 1);
+    for (int64_t tries = 0; tries < limit && std::ranges::count(numbers, number) > 0; ++tries)
+      number = (number + 1) % limit;
+    numbers.push_back(number);
+  }
+  return numbers;
+}
+
 void reshape(Sketch& s) {
   Shape from = s.hint();
   std::ranges::reverse(from);
@@ -18,7 +30,14 @@ void reshape(Sketch& s) {
     from = {from.back(), volume_of({from.begin(), from.end() - 1})};
   from = s.input(0, from);
   s.set("allowzero", volume_of(from) == 0 ? 1 : 0);
-  s.list(1, volume_of(from) == volume_of(s.hint()) ? s.hint() : Shape{1, volume_of(from)});
+  Shape to = volume_of(from) == volume_of(s.hint()) ? s.hint() : Shape{1, volume_of(from)};
+  if (volume_of(from) > 0 && !to.empty()) {
+    for (size_t i = 0; i < std::min(from.size(), to.size()); ++i) {
+      if (to[i] == from[i] && s.chance(0.5)) to[i] = 0;
+    }
+    if (s.chance(0.4)) to[s.between(0, std::ssize(to) - 1)] = -1;
+  }
+  s.list(1, to);
 }
 
 // Any of them may count from the end.
@@ -29,9 +48,22 @@ void list_axes(Sketch& s, size_t index, std::vector<int64_t> axes, size_t rank) 
 
 void squeeze(Sketch& s) {
   Shape from = s.shape(0, 4);
-  from.insert(from.begin() + s.between(0, std::ssize(from)), 1);
+  for (int64_t left = s.between(1, 2); left > 0; --left)
+    from.insert(from.begin() + s.between(0, std::ssize(from)), 1);
   from = s.input(0, from);
-  if (s.wants(1)) list_axes(s, 1, {std::ranges::find(from, 1) - from.begin()}, from.size());
+  if (!s.wants(1)) return;
+  std::vector<int64_t> axes;
+  for (int64_t axis = 0; axis < std::ssize(from); ++axis) {
+    if (from[axis] == 1 && (axes.empty() || s.chance(0.5))) axes.push_back(axis);
+  }
+  if (s.chance(0.3)) std::ranges::reverse(axes);
+  list_axes(s, 1, axes, from.size());
+}
+
+void unsqueeze(Sketch& s) {
+  const size_t count = s.between(1, 2);
+  const size_t rank = s.input(0, s.shape(0, 4)).size() + count;
+  list_axes(s, 1, distinct_below(s, static_cast<int64_t>(rank), count), rank);
 }
 
 void transpose(Sketch& s) {
@@ -80,14 +112,19 @@ void slice(Sketch& s) {
   for (const int64_t axis : axes) {
     steps.push_back(has_steps ? s.one_of<int64_t>({1, 1, 2, 3, -1, -2}) : 1);
     const int64_t start = s.between(0, x[axis] - 1);
-    starts.push_back(s.chance(0.3) ? start - x[axis] : start);
     const bool is_forward = steps.back() > 0;
+    starts.push_back(s.chance(0.3) ? start - x[axis] : start);
+    if (s.chance(0.15)) starts.back() = is_forward ? -x[axis] - 2 : x[axis] + 1;
     int64_t end = is_forward ? s.between(start + 1, x[axis] + 1) : s.between(-1, start - 1);
     if (end < 0 || (end < x[axis] && s.chance(0.3))) end -= x[axis];
     // As exporters write "to the end".
     ends.push_back(s.chance(0.15) ? (is_forward ? INT32_MAX : INT32_MIN) : end);
   }
   s.list(1, starts);
+  if (s.dtype(1) == DType::Int64 && s.chance(0.7)) {
+    std::ranges::replace(ends, INT32_MAX, INT64_MAX);
+    std::ranges::replace(ends, INT32_MIN, INT64_MIN);
+  }
   s.list(2, ends);
   list_axes(s, 3, axes, x.size());
   if (has_steps) s.list(4, steps);
@@ -128,17 +165,45 @@ void blocks(Sketch& s) {
 void gather(Sketch& s) {
   const Shape x = s.input(0, s.shape(1, 4));
   const auto length = static_cast<double>(x[s.axis(x)]);
-  s.input(1, Shape(s.between(0, 2), s.between(1, 4)), {s.chance(0.3) ? -length : 0, length - 1});
+  Shape picked(s.between(0, 2));
+  for (int64_t& dim : picked) dim = s.between(1, 4);
+  s.input(1, picked, {s.chance(0.3) ? -length : 0, length - 1});
 }
 
-// A scatter writes no place twice, since the order of such writes is not defined.
+/// How a scatter's indices may repeat: the order of two plain writes to one place is not defined.
+enum class Places : uint8_t { Any, Distinct, One };
+
+Places places_of(Sketch& s) {
+  if (!s.is("ScatterElements") && !s.is("ScatterND")) return Places::Any;
+  const bool reduces = s.chance(0.4);
+  s.set(string_attribute("reduction", reduces ? s.one_of({"add", "mul", "max", "min"}) : "none"));
+  if (reduces) return Places::Any;
+  return !s.is_computed(1) && s.chance(0.7) ? Places::Distinct : Places::One;
+}
+
 void by_element(Sketch& s) {
-  Shape picked = s.input(0, s.shape(1, 4));
-  int64_t& along = picked[s.axis(picked)];
-  const int64_t length = std::exchange(along, s.is("GatherElements") ? s.between(1, 5) : 1);
-  Range indices = indices_below(length);
-  if (s.chance(0.3)) indices.low = static_cast<double>(-length);
-  s.input(1, picked, indices);
+  const Shape x = s.input(0, s.shape(1, 4));
+  const size_t axis = s.axis(x);
+  const int64_t length = x[axis];
+  const Places places = places_of(s);
+  Shape picked = x;
+  for (int64_t& dim : picked) dim = dim > 1 && s.chance(0.3) ? s.between(1, dim - 1) : dim;
+  picked[axis] = s.between(1, places == Places::Any ? 5 : std::min<int64_t>(length, 5));
+  if (places == Places::One) picked[axis] = 1;
+  const int64_t least = s.chance(0.3) ? -length : 0;
+  if (places == Places::Distinct) {
+    const std::vector<int64_t> first = distinct_below(s, length, picked[axis]);
+    const int64_t inner =
+        volume_of({picked.begin() + static_cast<int64_t>(axis) + 1, picked.end()});
+    std::vector<double> indices(volume_of(picked));
+    for (int64_t i = 0; i < std::ssize(indices); ++i) {
+      const int64_t line = (i % inner) + (i / inner / picked[axis]);
+      indices[i] = static_cast<double>(least + ((first[i / inner % picked[axis]] + line) % length));
+    }
+    s.literal(1, picked, indices);
+  } else {
+    s.input(1, picked, {static_cast<double>(least), static_cast<double>(length - 1)});
+  }
   if (s.is("ScatterElements")) s.input(2, picked);
 }
 
@@ -146,11 +211,23 @@ void by_coordinates(Sketch& s) {
   const Shape x = s.input(0, s.shape(1, 4));
   const int64_t batches = s.is("GatherND") && x.size() > 1 && s.chance(0.2) ? 1 : 0;
   const int64_t depth = s.between(1, std::ssize(x) - batches);
-  const int64_t count = s.is("GatherND") ? s.between(1, 5) : 1;
   const auto first = x.begin() + batches;
+  const Places places = places_of(s);
+  const int64_t volume = volume_of({first, first + depth});
+  const int64_t count = places == Places::One ? 1 : s.between(1, std::min<int64_t>(volume, 5));
   if (batches > 0) s.set("batch_dims", batches);
-  s.input(1, batches > 0 ? Shape{x[0], count, depth} : Shape{count, depth},
-          indices_below(*std::min_element(first, first + depth)));
+  if (places == Places::Distinct) {
+    std::vector<double> indices;
+    for (int64_t place : distinct_below(s, volume, count)) {
+      for (int64_t i = 0; i < depth; place /= x[i++])
+        indices.push_back(static_cast<double>(place % x[i]));
+    }
+    s.literal(1, {count, depth}, indices);
+  } else {
+    Range indices = indices_below(*std::min_element(first, first + depth));
+    if (s.chance(0.3)) indices.low = -indices.high - 1;
+    s.input(1, batches > 0 ? Shape{x[0], count, depth} : Shape{count, depth}, indices);
+  }
   Shape updates = {count};
   updates.insert(updates.end(), x.begin() + depth, x.end());
   if (s.is("ScatterND")) s.input(2, updates);
@@ -204,8 +281,15 @@ void eye(Sketch& s) {
 }
 
 void expand(Sketch& s) {
-  s.input(0, s.broadcast_to(s.hint()));
-  s.list(1, s.hint());
+  const Shape from = s.input(0, s.broadcast_to(s.hint()));
+  // The target broadcasts too.
+  Shape to = s.hint();
+  for (size_t back = 1; back <= std::min(from.size(), to.size()); ++back) {
+    int64_t& dim = to[to.size() - back];
+    if (dim == from[from.size() - back] && s.chance(0.3)) dim = 1;
+  }
+  if (!to.empty() && to.size() == from.size() && to[0] == 1 && s.chance(0.5)) to.erase(to.begin());
+  s.list(1, to);
 }
 
 }  // namespace
@@ -215,8 +299,7 @@ std::vector<RecipeRow> layout_recipes() {
       {"Reshape", reshape},
       {"Flatten", [](Sketch& s) { s.axis(s.input(0, s.shape(1))); }},
       {"Squeeze", squeeze},
-      {"Unsqueeze",
-       [](Sketch& s) { s.list(1, {s.between(-1, std::ssize(s.input(0, s.shape())))}); }},
+      {"Unsqueeze", unsqueeze},
       {"Transpose", transpose},
       {"Concat", concat},
       {"Split", split},

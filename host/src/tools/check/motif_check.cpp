@@ -30,7 +30,10 @@ std::array<int64_t, 5> size_of(const Graph& graph, const Origin& origin) {
 }
 
 std::set<int64_t> plainer_values(const Choice& choice) {
+  constexpr int64_t kAllTried = 8;
   std::set<int64_t> values = {0, 1, choice.value / 2, std::max<int64_t>(choice.value - 1, 0)};
+  for (int64_t value = 2; value < choice.value && choice.value <= kAllTried; ++value)
+    values.insert(value);
   values.erase(choice.value);
   return values;
 }

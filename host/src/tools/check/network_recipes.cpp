@@ -182,7 +182,9 @@ void columns_to_image(Sketch& s) {
 }
 
 void channel_norm(Sketch& s) {
-  const Shape x = s.input(0, s.hint().size() >= 3 && s.chance(0.5) ? s.hint() : image_shape(s));
+  const size_t least_rank = s.is("BatchNormalization") ? 2 : 3;
+  const bool takes_hint = s.hint().size() >= least_rank && s.chance(0.5);
+  const Shape x = s.input(0, takes_hint ? s.hint() : image_shape(s));
   const Shape channels = {x.at(1)};
   s.input(1, channels);
   s.input(2, channels);
@@ -195,8 +197,9 @@ void channel_norm(Sketch& s) {
 void layer_norm(Sketch& s) {
   const Shape x = s.input(0, s.shape(1));
   const Shape tail(x.begin() + static_cast<int64_t>(s.axis(x)), x.end());
-  s.input(1, tail);
-  if (s.is("LayerNormalization")) s.optional(2, tail);
+  const auto operand = [&] { return s.chance(0.2) ? s.broadcast_to(tail) : tail; };
+  s.input(1, operand());
+  if (s.is("LayerNormalization")) s.optional(2, operand());
 }
 
 void skip_layer_norm(Sketch& s) {
@@ -219,6 +222,10 @@ void resize(Sketch& s) {
     x[i] = s.between(1, 2 * x[i]);
   }
   s.set(string_attribute("mode", s.one_of<const char*>({"nearest", "nearest", "linear", "cubic"})));
+  // Import replaces tf_half_pixel_for_nn, so no backend sees it.
+  s.set(string_attribute("coordinate_transformation_mode",
+                         s.one_of({"half_pixel", "half_pixel", "asymmetric", "align_corners",
+                                   "pytorch_half_pixel", "half_pixel_symmetric"})));
   if (x.size() > 2 && s.chance(0.15)) {  // only the spatial axes, and the last first
     Shape axes;
     for (int64_t i = std::ssize(x) - 1; i >= 2; --i) axes.push_back(i);
