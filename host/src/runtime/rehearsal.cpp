@@ -18,6 +18,8 @@ constexpr size_t kMostComputed = 64;
 constexpr size_t kMostForks = 5;
 constexpr int64_t kMostTrips = 4096;
 constexpr size_t kMostShapesOfABody = 64;
+constexpr size_t kMostExploredBytes = size_t{64} << 20U;
+constexpr int64_t kFirstGuess = 2;
 
 bool is_small(DType dtype, const Shape& shape) {
   return !is_container(dtype) && dtype != DType::String && dtype_bits(dtype) >= 8 &&
@@ -42,6 +44,7 @@ class Rehearsal {
   // Once for each way through the branches whose results differ in shape.
   void run(std::span<const PlanInput> inputs) {
     forks_.clear();
+    guess_bounds(*planner_.method().graph);
     for (ways_ = 0; ways_ >> std::min(forks_.size(), kMostForks) == 0; ++ways_) {
       body_plans_.clear();
       certain_.clear();
@@ -49,8 +52,13 @@ class Rehearsal {
         Tensors given;
         for (size_t i = 0; i < inputs.size(); ++i) {
           const Graph& graph = *planner_.method().graph;
+          if (is_container(inputs[i].dtype)) {
+            given.push_back(container_for(graph.value(graph.inputs[i])));
+            continue;
+          }
           given.push_back(
-              stand_in({.dtype = inputs[i].dtype,
+              stand_in({.name = graph.value(graph.inputs[i]).name,
+                        .dtype = inputs[i].dtype,
                         .shape = Shape(inputs[i].shape.begin(), inputs[i].shape.end())}));
           use_declared_shape(graph, graph.inputs[i], given.back());
         }
@@ -74,16 +82,54 @@ class Rehearsal {
     std::ranges::replace(shape, kUnknownDim, guess_);
     const std::shared_ptr<std::byte> zeros = allocate_zeroed(byte_size(value.dtype, shape).get());
     Tensor tensor = Tensor::view(value.dtype, shape, zeros.get(), zeros).get();
+    const auto bound = bounds_.find(value.name);
+    const int64_t guess = bound == bounds_.end() ? guess_ : bound->second;
     for (size_t i = 0; is_small(value.dtype, shape) && i < tensor.size(); ++i) {
-      set_element(tensor, i, value.dtype == DType::Bool ? 1 : static_cast<double>(guess_));
+      set_element(tensor, i, value.dtype == DType::Bool ? 1 : static_cast<double>(guess));
     }
     return tensor;
+  }
+
+  // Starts are 0 and then 1, so that a window fits a short axis. Ends that do not follow from them
+  // move the other way, so that a size which is data differs between the guesses.
+  void guess_bounds(const Graph& graph) {
+    for (const size_t port : {1, 2}) {
+      std::set<ValueId> sources;
+      for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+        const auto is_source = [&](ValueId id) { return sources.contains(id); };
+        const bool leads_there = std::ranges::any_of(node->outputs, is_source);
+        if (leads_there && (is_elementwise(*node) || only_moves_data(*node)))
+          sources.insert(node->inputs.begin(), node->inputs.end());
+        if (node->is("Slice")) sources.insert(node->input(port));
+        sources.erase(kNone);
+      }
+      const int64_t guess = port == 1 ? guess_ - kFirstGuess : (2 * kFirstGuess) + 1 - guess_;
+      for (const ValueId id : sources) bounds_.emplace(graph.value(id).name, guess);
+    }
+    bounds_.erase("");
+    for (const Node& node : graph.nodes) {
+      for (const Attribute& attribute : node.attributes) {
+        if (attribute.graph) guess_bounds(*attribute.graph);
+      }
+    }
+  }
+
+  // The shapes of its items are not known, but other parts of the method need not read them.
+  Tensor container_for(const Value& input) {
+    gaps_.insert(formatted("whatever reads the items of input {}", in_quotes(input.name)));
+    if (input.dtype == DType::Sequence && input.content.key == DType::Undefined) {
+      const Tensor item = stand_in({.dtype = input.content.element, .shape = Shape{kUnknownDim}});
+      return Tensor::sequence(Tensors(guess_, item)).get();
+    }
+    std::mt19937 random(static_cast<uint32_t>(guess_));
+    return random_input(input.dtype, input.content, {}, random);
   }
 
   // A model may declare what a shape that comes from data will be.
   static void use_declared_shape(const Graph& graph, ValueId id, Tensor& guessed) {
     for (const Node& node : graph.nodes) {
       const bool is_target = ((node.is("Reshape") || node.is("Expand")) && node.input(1) == id) ||
+                             (node.is("Resize") && node.input(3) == id) ||
                              (node.is("ConstantOfShape") && node.input(0) == id);
       if (!is_target || !graph.value(node.output(0)).is_static()) continue;
       const Shape& declared = *graph.value(node.output(0)).shape;
@@ -92,6 +138,7 @@ class Rehearsal {
     }
   }
 
+  bool is_first() const { return guess_ == kFirstGuess; }
   bool is_certain(const Tensor& tensor) const { return certain_.contains(tensor.data()); }
   Tensor certain(Tensor tensor) {
     if (is_small(tensor.dtype(), tensor.shape())) certain_.emplace(tensor.data(), tensor);
@@ -110,6 +157,7 @@ class Rehearsal {
     if (!plan) {
       plan = planner_.plan_for(request, scratch_);
       plans_.push_back(plan);
+      placements_.insert(plan->placement.get());
     }
     return plan;
   }
@@ -196,41 +244,85 @@ class Rehearsal {
 
   Tensors host_step(const Graph& graph, const Node& node, const Tensors& inputs) try {
     if (node.is("Slice")) return {slice_on_host(inputs)};
+    if (node.is("SequenceAt") && !is_certain(inputs[1]) && !inputs[0].items().empty())
+      return {guessed_item(inputs[0].items())};
     if (node.is("If"))
       return take_branches(node, inputs, graph.value(node.inputs[0]).constant != nullptr);
-    Tensors given = inputs;
-    // A loop that might run is planned.
-    const bool may_run =
-        node.is("Loop") && node.input(1) != kNone && !graph.value(node.inputs[1]).constant;
-    if (may_run) given[1] = stand_in({.dtype = DType::Bool, .shape = given[1].shape()});
-    int64_t trips = 0;
-    const auto run_body = [&](const Graph& body, std::span<const Tensor> arguments) {
-      if (node.is("Loop")) return take_trip(node, body, arguments, ++trips);
+    if (node.is("Loop")) return take_loop(graph, node, inputs);
+    return run_bodies(node, inputs, [&](const Graph& body, std::span<const Tensor> arguments) {
       return walk(planner_.body(body), {arguments.begin(), arguments.end()});
-    };
-    const auto describe = [](const Graph&, std::span<const Tensor>) {
-      return std::vector<Value>();
-    };
-    return run_control_flow(node, given, {run_body, describe});
+    });
   } catch (const Exception& exception) {
     throw Exception(at_place(node.label(), exception.error()));
   }
 
+  template <class Run>
+  static Tensors run_bodies(const Node& node, const Tensors& inputs, const Run& run) {
+    const auto describe = [](const Graph&, std::span<const Tensor>) {
+      return std::vector<Value>();
+    };
+    return run_control_flow(node, inputs, {run, describe});
+  }
+
+  // If the items differ in shape, so do the two guesses.
+  Tensor guessed_item(std::span<const Tensor> items) const {
+    const auto other = std::ranges::find_if(
+        items, [&](const Tensor& item) { return item.shape() != items[0].shape(); });
+    return copy_of(is_first() || other == items.end() ? items[0] : *other);
+  }
+
+  /// How far a loop has got.
+  struct Trips {
+    int64_t count = 0;
+    /// Where data decides, it takes this many, and then goes on only if `explores`.
+    int64_t guessed = 0;
+    bool explores = false;
+    bool was_placed_anew = false;
+  };
+
+  Tensors take_loop(const Graph& graph, const Node& loop, Tensors inputs) {
+    // A loop that might run is planned.
+    if (loop.input(1) != kNone && !graph.value(loop.inputs[1]).constant)
+      inputs[1] = stand_in({.dtype = DType::Bool, .shape = inputs[1].shape()});
+    Trips trips = {.guessed = guess_};
+    const auto run_body = [&](const Graph& body, std::span<const Tensor> arguments) {
+      return take_trip(loop, body, arguments, trips);
+    };
+    Tensors outputs = run_bodies(loop, inputs, run_body);
+    const bool is_count_guessed = loop.input(0) != kNone && !is_certain(inputs[0]);
+    if (!trips.was_placed_anew || (trips.count > guess_ && !is_count_guessed)) return outputs;
+
+    // Its shapes were still growing, and data may ask for more trips than were guessed.
+    if (is_count_guessed) inputs[0] = Tensor();
+    trips = {.guessed = trips.count + 1, .explores = true};
+    // A trip that no run takes may well fail.
+    static_cast<void>(attempt([&] { run_bodies(loop, inputs, run_body); }));
+    return outputs;
+  }
+
   Tensors take_trip(const Node& loop, const Graph& body, std::span<const Tensor> inputs,
-                    int64_t trips) {
+                    Trips& trips) {
     certain(inputs[0]);
     certain(inputs[1]);
-    const size_t before = plans_.size();
+    const size_t plans_before = plans_.size();
+    const size_t placements_before = placements_.size();
     Tensors outputs = walk(planner_.body(body), {inputs.begin(), inputs.end()});
+    ++trips.count;
+    trips.was_placed_anew = placements_.size() > placements_before;
     size_t& shapes = body_plans_[&body];
-    shapes += plans_.size() > before ? 1 : 0;
+    shapes += plans_.size() > plans_before ? 1 : 0;
+    const bool is_huge = std::ranges::any_of(
+        outputs, [](const Tensor& output) { return output.byte_size() > kMostExploredBytes; });
+    const bool is_cut = shapes >= kMostShapesOfABody || (trips.explores && is_huge);
     const bool is_decided = is_certain(outputs[0]);
-    if (shapes >= kMostShapesOfABody) {
+    if (is_cut) {
       gaps_.insert(formatted("the body of {} after its first {} shapes", loop.label(), shapes));
-    } else if (is_decided && trips < kMostTrips) {
+    } else if (is_decided &&
+               (trips.explores ? element_at(outputs[0], 0) == 0 : trips.count < kMostTrips)) {
       return outputs;
     }
-    const bool goes_on = trips < guess_ && shapes < kMostShapesOfABody;
+    const bool goes_on =
+        !is_cut && (trips.count < trips.guessed || (trips.explores && trips.was_placed_anew));
     outputs[0] = Tensor::copy(DType::Bool, outputs[0].shape(), &goes_on, sizeof(goes_on)).get();
     return outputs;
   }
@@ -281,6 +373,9 @@ class Rehearsal {
   Hasher scratch_;
   std::map<Digest, PlanPtr> by_key_;
   std::vector<PlanPtr> plans_;
+  std::set<const Placement*> placements_;
+  /// By name: the guesses for the values that a Slice's bounds are made from.
+  std::map<std::string, int64_t> bounds_;
 
   /// The tensors whose contents follow from the shapes alone, by their memory.
   std::unordered_map<const void*, Tensor> certain_;
@@ -301,7 +396,7 @@ Digest identity_of(const Plan& plan) {
 
 Rehearsed rehearse(Planner& planner, std::span<const std::vector<PlanInput>> inputs) {
   Rehearsed result;
-  Rehearsal both[] = {{planner, 2, result.gaps}, {planner, 3, result.gaps}};
+  Rehearsal both[] = {{planner, kFirstGuess, result.gaps}, {planner, kFirstGuess + 1, result.gaps}};
   std::set<Digest> met[2];
   std::map<Digest, const Step*> blobs[2];
   for (size_t i = 0; i < 2; ++i) {

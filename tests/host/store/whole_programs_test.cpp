@@ -142,6 +142,52 @@ TEST_F(WholePrograms, AWindowThatDataMovesIsStored) {
   expect_same(module, {data, Tensor::copy<int64_t>({1}, {11}).get()});
 }
 
+TEST_F(WholePrograms, AGrowingLoopWhoseLengthIsDataIsStoredAtItsFirstShapes) {
+  const auto step = [](ModelBuilder& graph, ValueId /*counter*/, ValueId state) {
+    return graph.node(
+        "Tanh", {graph.node("Concat", {state, graph.weights({1, 3})}, {int_attribute("axis", 0)})});
+  };
+  const ValueId trips = model.input("trips", {}, DType::Int64);
+  model.output(model.node_with_outputs(2, "Loop", {trips, kNone, x}, {trip(step)})[0]);
+  const Module module = stored();
+  EXPECT_THAT(log.text, ::testing::HasSubstr("after its first 64 shapes"));
+  for (const int64_t count : {1, 9, 60}) expect_same(module, {data, number(count)});
+}
+
+TEST_F(WholePrograms, AWindowOnAShortAxisIsStored) {
+  const ValueId start = model.input("start", {1}, DType::Int64);
+  const ValueId end = model.node("Add", {start, model.constant<int64_t>({1}, {1})});
+  model.output(model.node("Tanh", {model.node("Slice", {x, start, end})}));
+  const Module module = stored();
+  EXPECT_FALSE(warned()) << log.text;
+  expect_same(module, {data, Tensor::copy<int64_t>({1}, {1}).get()});
+}
+
+TEST_F(WholePrograms, ASliceWhoseSizeIsDataIsNamedEvenOnAShortAxis) {
+  const ValueId start = model.input("start", {1}, DType::Int64);
+  const ValueId end = model.input("end", {1}, DType::Int64);
+  model.output(model.node("Tanh", {model.node("Slice", {x, start, end})}, {}, "late"));
+  stored();
+  EXPECT_THAT(log.text, ::testing::HasSubstr("whose shapes depend on data"));
+}
+
+TEST_F(WholePrograms, AnItemThatDataPicksIsStoredIfAllAreAlike) {
+  const ValueId items = model.node("SequenceConstruct", {x, model.node("Neg", {x})});
+  const ValueId position = model.input("position", {}, DType::Int64);
+  model.output(model.node("Tanh", {model.node("SequenceAt", {items, position})}));
+  const Module module = stored();
+  EXPECT_FALSE(warned()) << log.text;
+  expect_same(module, {data, number(1)});
+}
+
+TEST_F(WholePrograms, WhatDoesNotReadASequenceInputIsStored) {
+  const ValueId items = model.input("items", {}, DType::Sequence);
+  model.graph().value(items).content.element = DType::Float32;
+  model.output(model.node("Tanh", {x})).output(model.node("SequenceLength", {items}));
+  expect_same(stored(), {data, Tensor::sequence({data}).get()});
+  EXPECT_THAT(log.text, ::testing::HasSubstr(R"(the items of input "items")"));
+}
+
 TEST_F(WholePrograms, ARegionWhoseShapeDependsOnDataIsNamedAndNotStored) {
   const ValueId places = model.node("Cast", {model.node("NonZero", {x})}, {int_attribute("to", 1)});
   model.output(model.node("Tanh", {places}, {}, "late"));
