@@ -50,7 +50,9 @@ void plan_ahead(MethodState& method, MethodState* old) {
     if (!shape) return;
     shapes.push_back(*shape);
   }
-  method.prepare(shapes);
+  const Status planned = attempt([&] { method.prepare(shapes); });
+  // Another model need not take the old one's sizes: its canary or its trial run judges it.
+  if (old == nullptr || old->load().program == method.load().program) planned.get();
 }
 
 class Trial {
@@ -138,9 +140,17 @@ class Trial {
     return sets.size();
   }
 
-  NamedTensors made_up_inputs() const {
+  NamedTensors made_up_inputs(int64_t size) const {
     const MethodMeta& meta = method_->meta();
-    const std::vector<Shape> shapes = complete_shapes(meta, shapes_carried_over(old_, meta));
+    const auto used = shapes_carried_over(old_, meta);
+    std::vector<Shape> shapes = complete_shapes(meta, used);
+    for (size_t i = 0; i < shapes.size(); ++i) {
+      // A first axis is usually a batch.
+      for (size_t axis = 1; !used[i] && axis < shapes[i].size(); ++axis) {
+        if ((*meta.inputs()[i].shape)[axis].size < 0 && shapes[i][axis] == 1)
+          shapes[i][axis] = size;
+      }
+    }
     std::mt19937 random(1);
     NamedTensors inputs;
     for (size_t i = 0; i < shapes.size(); ++i) {
@@ -159,13 +169,27 @@ class Trial {
     });
   }
 
+  // An image of one pixel is too small for most networks.
   std::string run_made_up_inputs() const {
-    const auto inputs = guarded([&]() -> Result<NamedTensors> { return made_up_inputs(); });
+    std::string note;
+    for (const int64_t size : {1, 32, 224}) {
+      bool has_elements = false;
+      note = run_at(size, has_elements);
+      if (has_elements) break;
+    }
+    return note;
+  }
+
+  std::string run_at(int64_t size, bool& has_elements) const {
+    const auto inputs = guarded([&]() -> Result<NamedTensors> { return made_up_inputs(size); });
     if (!inputs) return "no run was tried: " + inputs.error().message;
     const auto outputs = outputs_on(*method_, *inputs);
     require_no_loss();
     if (outputs) {
       require_same_answers(*inputs, *outputs);
+      has_elements = std::ranges::any_of(*outputs, [](const Tensor& output) {
+        return std::ranges::count(output.shape(), 0) == 0;
+      });
       return {};
     }
     // The fault may be the inputs' own, as when their contents decide a shape.

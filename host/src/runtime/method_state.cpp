@@ -9,6 +9,9 @@
 namespace tenon {
 namespace {
 
+// A reload's trial at such shapes would reach no backend, so they are not remembered.
+bool is_empty(const Shape& shape) { return std::ranges::count(shape, 0) > 0; }
+
 void add_sorted(std::vector<int>& set, int item) {
   const auto at = std::ranges::lower_bound(set, item);
   if (at == set.end() || *at != item) set.insert(at, item);
@@ -77,7 +80,8 @@ PlanPtr MethodState::prepare(std::span<const Shape> shapes) {
                                           : planner().plan_for(request, scratch);
   load_.program->require_intact();
   const std::lock_guard lock(mutex_);
-  latest_shapes_.emplace(shapes.begin(), shapes.end());
+  if (shapes.empty() || !std::ranges::all_of(shapes, is_empty))
+    latest_shapes_.emplace(shapes.begin(), shapes.end());
   return plan;
 }
 
@@ -108,6 +112,7 @@ std::optional<std::vector<Shape>> MethodState::latest_shapes() {
 }
 
 void MethodState::note_shapes(std::span<const Tensor> inputs) {
+  if (!inputs.empty() && std::ranges::all_of(inputs, is_empty, &Tensor::shape)) return;
   const std::lock_guard lock(mutex_);
   if (!latest_shapes_) latest_shapes_.emplace(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) (*latest_shapes_)[i] = inputs[i].shape();

@@ -112,6 +112,31 @@ TEST_P(Canary, APluginThatCrashesOrFailsIsRefusedWithTheReason) {
   EXPECT_EQ(module->counters().fallbacks, 0U);
 }
 
+TEST_P(Canary, AnEmptyLastRequestHidesNoCrash) {
+  ASSERT_OK(module->run(std::vector{random_tensor({0, 2})}));
+  site.install({.fault = "segv@execute", .build = "trial_second"});
+  EXPECT_THAT(failure_of(reload()), HasSubstr("SIGSEGV"));
+}
+
+TEST_P(Canary, ANetworkThatHasNotRunIsTriedOnAnImageThatItTakes) {
+  ModelBuilder model;
+  const ValueId pooled = model.node("MaxPool", {model.input("x", {-1, 1, -1, -1})},
+                                    {ints_attribute("kernel_shape", {5, 5})});
+  model.output(model.node("Add", {pooled, model.constant<float>({1}, {1})}));
+  module = Module::load(*host, model.program()).get();
+  site.install({.fault = "segv@execute", .build = "trial_second"});
+  EXPECT_THAT(failure_of(reload()), HasSubstr("SIGSEGV"));
+}
+
+TEST_P(Canary, ANewModelNeedNotTakeTheOldOnesSizes) {
+  ModelBuilder model;
+  model.output(
+      model.node("Add", {model.input("x", {-1, -1}), model.constant<float>({3}, {1, 1, 1})}));
+  site.dir.write("m.onnx", model.bytes());
+  record(0, {1, 2, 3}, {2, 3, 4});
+  EXPECT_OK(reload());
+}
+
 TEST_P(Canary, APluginThatHangsIsRefused) {
   configure(R"("canary_timeout_ms": 700)");
   site.install({.fault = "hang@execute", .build = "trial_second"});
