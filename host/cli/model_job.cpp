@@ -61,6 +61,16 @@ void refuse_to_replace(const std::filesystem::path& output, const std::filesyste
   bad_usage(formatted("{}: the output would replace the model", printable(output.native())));
 }
 
+LoadSettings settings_for(const Arguments& arguments, const Host& host) {
+  LoadSettings settings = arguments.load_settings();
+  for (const ModelSettings& model : deployment_of(host).models) {
+    std::error_code absent;
+    if (settings.name.empty() && equivalent(model.path, arguments.one("MODEL"), absent))
+      settings.name = model.name;
+  }
+  return settings;
+}
+
 ModelJob::ModelJob(const Arguments& arguments)
     : arguments_(arguments),
       host_(open_traced_host(arguments)),
@@ -70,7 +80,10 @@ ModelJob::ModelJob(const Arguments& arguments)
     refuse_to_replace(arguments.one(flag), arguments.one("MODEL"));
 }
 
-std::string ModelJob::name() const { return arguments_.one("--name", program_.name()); }
+std::string ModelJob::name() const {
+  const std::string given = settings_for(arguments_, host_).name;
+  return given.empty() ? program_.name() : given;
+}
 
 std::vector<Tensor> ModelJob::inputs(bool random) const {
   return gather_inputs(program_.method_meta(method_).get(), input_request(arguments_, random),
@@ -84,11 +97,11 @@ NamedTensors ModelJob::named_inputs() const {
 }
 
 Method ModelJob::load() const {
-  return program_.load_method(host_, method_, {}, arguments_.load_settings()).get();
+  return program_.load_method(host_, method_, {}, settings_for(arguments_, host_)).get();
 }
 
 Method ModelJob::load_for_inspection() const {
-  return load_unplanned(program_, host_, method_, arguments_.load_settings()).get();
+  return load_unplanned(program_, host_, method_, settings_for(arguments_, host_)).get();
 }
 
 std::vector<OutputFile> ModelJob::trace_files() const {

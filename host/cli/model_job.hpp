@@ -18,6 +18,9 @@ Host open_terminal_host(const Arguments& arguments);
 /// Throws a usage error if the two are one file.
 void refuse_to_replace(const std::filesystem::path& output, const std::filesystem::path& model);
 
+/// With no --name, the model has that of the config's section whose `path` is its file.
+LoadSettings settings_for(const Arguments& arguments, const Host& host);
+
 /// All of its calls throw.
 class ModelJob {
  public:

@@ -64,6 +64,15 @@ def test_the_rest_of_a_config_is_kept_and_other_models_are_left_alone(site: Path
     }
 
 
+def test_a_servers_config_keeps_its_model_in_another_folder(site: Path) -> None:
+    base = tools.write_json(site / "base.json", {"models": {"served": {"path": "m.onnx"}}})
+    (site / "tuned").mkdir()
+    flags = ["--shape=x=2x4", "--threads=1", "--use=portable", "--config", base]
+    report = tenon_json("tune", site / "m.onnx", *flags, "-o", site / "tuned/out.json")
+    served = {"path": str(site / "m.onnx"), "use": ["portable"]}
+    assert report["config"]["models"] == {"served": served}
+
+
 def test_the_default_stays_if_nothing_is_quicker(site: Path) -> None:
     install_mimic(site / "plugins", "slow", "slow")
     flags = ["--plugin-dir", site / "plugins", "--use=portable,slow", "--set=slow.level=0"]

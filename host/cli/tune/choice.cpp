@@ -52,6 +52,13 @@ void anchor_paths(json::object& config, const std::filesystem::path& folder) {
   if (json::value* dirs = config.if_contains("plugin_dirs")) {
     std::ranges::for_each(dirs->as_array(), anchor);
   }
+  if (json::value* models = config.if_contains("models")) {
+    for (auto& model : models->as_object()) {
+      for (const char* key : {"path", "canary"}) {
+        if (json::value* path = model.value().as_object().if_contains(key)) anchor(*path);
+      }
+    }
+  }
   config.erase("$schema");
 }
 

@@ -4,6 +4,7 @@
 #include <boost/json/serialize.hpp>
 #include <cstdlib>
 
+#include "../model_job.hpp"
 #include "base/answers.hpp"
 #include "base/error.hpp"
 #include "onnx/tensor_file.hpp"
@@ -54,7 +55,7 @@ class Subject {
     const std::string name = arguments.one("--method", program.default_method());
     std::optional<BackendOrder> order;
     if (on_fallback) order = {{{std::string(kFallbackId)}}, true, true, {}};
-    method_ = load_unplanned(program, host, name, arguments.load_settings(), order).get();
+    method_ = load_unplanned(program, host, name, settings_for(arguments, host), order).get();
     const InputRequest request = {
         arguments.all("--input"), arguments.all("--shape"), true, {}, answer_.wide_integers};
     inputs_ = gather_inputs(method_->meta(), request, log_of(host)).get();
