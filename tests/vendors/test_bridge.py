@@ -22,7 +22,7 @@ def test_an_operator_that_only_onnx_runtime_knows_needs_no_config(tmp_path: Path
     write_case(tmp_path, tools.with_a_foreign_operator(), feeds)
     assert tenon_json("verify", tmp_path)["passed"] == 1
     shown = tenon("explain", tmp_path / "model.onnx", "--shape=x=1x4").stdout
-    assert "onnxruntime.microsoft  MurmurHash3_2" in shown
+    assert "onnxruntime.microsoft  SampleOp_2" in shown
 
 
 def test_strings_cross_both_ways(tmp_path: Path) -> None:

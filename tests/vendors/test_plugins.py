@@ -87,6 +87,26 @@ def test_openvino_leaves_a_bias_that_it_would_cut(tmp_path: Path) -> None:
     assert tenon_json("verify", tmp_path, "--use=openvino")["passed"] == 1
 
 
+CEILING = "kernel_shape = [{0}, {0}], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1"
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        f"y = MaxPool <{CEILING.format(2)}> (x)",
+        f"y = AveragePool <{CEILING.format(3)}, count_include_pad = 1> (x)",
+        f"y = LpPool <{CEILING.format(3)}> (x)",
+        "s = Constant <value_float = 1e-4> () a = Mul (x, s) y = LpNormalization (a)",
+        "k = Constant <value_ints = [3]> () r = Round (x) v, i = TopK (r, k) y = Cast <to = 1> (i)",
+        "z = Sub (x, x) a = Div (x, z) b = IsInf (a) y = Where (b, x, z)",
+    ],
+)
+def test_openvino_leaves_what_it_gets_wrong_at_some_size(nodes: str, tmp_path: Path) -> None:
+    model = model_of(f"g (float[1, 2, h, w] x) => (float[1, 2, p, q] y) {{ {nodes} }}")
+    write_case(tmp_path, model, [{"x": floats(1, 2, side, side + 4)} for side in (6, 7, 8)])
+    assert tenon_json("verify", tmp_path, "--use=openvino")["passed"] == 1
+
+
 @both
 def test_a_node_that_the_runtime_refuses_goes_to_the_next_backend(
     backend: str, tmp_path: Path

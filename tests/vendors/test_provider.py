@@ -92,7 +92,7 @@ def test_every_kind_of_graph_is_taken_whole(text: str, feed: tools.Feed) -> None
 def test_what_tenon_cannot_run_is_left() -> None:
     model, feed = tools.with_a_foreign_operator(), {"x": floats(3, 4) * 9}
     session = session_of(model, alone=False)
-    assert left_by_tenon(session) == ["MurmurHash3"]
+    assert left_by_tenon(session) == ["SampleOp"]
     assert_same(session.run(None, feed), expected(model, feed))
 
 

@@ -78,13 +78,13 @@ def attentive() -> onnx.ModelProto:
 
 
 def with_a_foreign_operator() -> onnx.ModelProto:
-    """Only ONNX Runtime knows MurmurHash3."""
+    """Only ONNX Runtime knows SampleOp."""
     return model_of(
         """g (float[n, 4] x) => (float[n, 4] y) {
             a = Relu (x)
-            b = Cast <to = 6> (a)
-            c = com.microsoft.MurmurHash3 <positive = 0> (b)
-            d = Cast <to = 1> (c)
+            b = Neg (a)
+            c = com.microsoft.SampleOp (b)
+            d = Exp (c)
             y = Add (d, a)
         }"""
     )

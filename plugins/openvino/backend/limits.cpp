@@ -61,6 +61,24 @@ bool has_computed_grid(Node node) {
   return !node.input(1).is_constant() || (node.input(2) && !node.input(2).is_constant());
 }
 
+// At some sizes the last window starts past the input, and ONNX drops it.
+bool may_drop_a_window(Node node) {
+  if (node.get_int("ceil_mode") == 0) return false;
+  const auto kernel = node.get_ints("kernel_shape");
+  const auto strides = node.get_ints("strides");
+  const auto pads = node.get_ints("pads");
+  for (size_t i = 0; i < kernel.size(); ++i) {
+    const int64_t end = pads.empty() ? 0 : pads[kernel.size() + i];
+    if (end + (strides.empty() ? 1 : strides[i]) > kernel[i]) return true;
+  }
+  return false;
+}
+
+bool counts_the_overhang(Node node) {
+  return node.get_int("ceil_mode") != 0 &&
+         (node.op() == "LpPool" || node.get_int("count_include_pad") != 0);
+}
+
 constexpr kit::Limit kLimits[] = {
     {"", has_foreign_type, "OpenVINO's devices do not compute in this type"},
     {"", has_4_bit_activation, "OpenVINO takes 4-bit numbers only as weights"},
@@ -87,6 +105,11 @@ constexpr kit::Limit kLimits[] = {
      [](Node node) { return node.get_int("antialias") + node.get_int("exclude_outside") > 0; },
      "OpenVINO ignores antialias and exclude_outside"},
     {"Hardmax", nullptr, "OpenVINO may not take the first of equal maxima"},
+    {"MaxPool", may_drop_a_window, "OpenVINO keeps a window that starts past the input"},
+    {"AveragePool LpPool", counts_the_overhang, "OpenVINO counts the last window otherwise"},
+    {"TopK", nullptr, "OpenVINO may not take the first of equal elements"},
+    {"IsInf", nullptr, "OpenVINO misses some infinities"},
+    {"LpNormalization", nullptr, "OpenVINO adds to the norm of a short vector"},
     {"DFT", nullptr, "OpenVINO mistakes some axes"},
     {"Resize", kit::aligns_corners_by_scales, "OpenVINO rounds the size before it aligns"},
     {"QLinearConv QLinearMatMul ConvInteger", [](Node) { return kit::cpu_saturates(); },
