@@ -62,6 +62,8 @@ Provider::Provider(const OrtSessionOptions* options, const OrtLogger* logger)
   for (const auto& [key, value] : Ort::KeyValuePairs(entries).GetKeyValuePairs()) {
     if (key.starts_with(kPrefix)) read_option(key.substr(kPrefix.size()), value, host, model_name_);
   }
+  // The application expects ONNX Runtime's reading.
+  host.set.insert(host.set.begin(), "portable.fractional_corners=whole");
   host_ = Host::open(host).get();
 
   ort_version_supported = ORT_API_VERSION;

@@ -359,6 +359,52 @@ def optimized_model_filepath(ort):
     yield ort.InferenceSession(options.optimized_model_filepath).run(None, {"x": ROWS})
 
 
+@scenario
+def a_second_saved_copy_has_the_new_weights(ort):
+    file, feed = save_weighted(f"{ort.__name__}-twice"), {"x": np.ones(512, np.float32)}
+    options = ort.SessionOptions()
+    options.optimized_model_filepath = f"{ort.__name__}-twice/out/model.onnx"
+    Path(options.optimized_model_filepath).parent.mkdir()
+    options.add_session_config_entry(
+        "session.optimized_model_external_initializers_file_name", "w.bin"
+    )
+    for factor in (1, 2):
+        file.with_name("w.bin").write_bytes(bytes(64) + (factor * WEIGHTS).tobytes())
+        ort.InferenceSession(file, options)
+        yield ort.InferenceSession(options.optimized_model_filepath).run(None, feed)
+
+
+@scenario
+def a_constant_node_is_replaced_in_a_hubs_cache(ort):
+    stored = save_weighted(f"{ort.__name__}-blobs")
+    proto = onnx.load(stored, load_external_data=False)
+    proto.graph.node[0].input[0] = "sum"
+    proto.graph.node.insert(0, onnx.helper.make_node("Add", ["x", "c"], ["sum"]))
+    ones = onnx.numpy_helper.from_array(np.ones(512, np.float32))
+    proto.graph.node.insert(0, onnx.helper.make_node("Constant", [], ["c"], value=ones))
+    stored.write_bytes(proto.SerializeToString())
+    snapshot = Path(f"{ort.__name__}-snapshot")
+    snapshot.mkdir()
+    for name in ("model.onnx", "w.bin"):
+        (snapshot / name).symlink_to(stored.with_name(name).absolute())
+    options, value = ort.SessionOptions(), ort.OrtValue.ortvalue_from_numpy(WEIGHTS)
+    options.add_initializer("c", value)
+    yield ort.InferenceSession(snapshot / "model.onnx", options).run(None, {"x": WEIGHTS})
+
+
+@scenario
+def free_sizes_of_outputs_are_inferred(ort):
+    for declared in ("n, d", "?, ?", "n, 3"):
+        text = f"(float[n, 3] x) => (float[{declared}] y) {{ y = Neg(x) }}"
+        yield described(ort.InferenceSession(model(text)).get_outputs())
+
+
+@scenario
+def one_element_serves_as_a_scalar(ort):
+    text = "(float[n, 4] x, float k) => (float[n, 4] y) { y = Mul(x, k) }"
+    yield ort.InferenceSession(model(text)).run(None, {"x": ROWS, "k": np.float32([2])})
+
+
 @pytest.mark.parametrize("play", SCENARIOS, ids=lambda play: play.__name__)
 def test_both_engines_give_the_same(play):
     ours, theirs = (plain(list(play(ort))) for ort in (tenon, onnxruntime))

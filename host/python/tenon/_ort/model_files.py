@@ -3,6 +3,7 @@
 import importlib
 import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,18 +22,31 @@ def _onnx(purpose: str) -> Any:
         refuse(f"{purpose} without the onnx package; pip install onnx")
 
 
+def _weights(graph: Any) -> Iterator[tuple[str, Any]]:
+    """ONNX Runtime counts those of Constant nodes and of bodies as initializers too."""
+    yield from ((tensor.name, tensor) for tensor in graph.initializer)
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from _weights(attribute.g)
+            elif node.op_type == "Constant" and attribute.HasField("t"):
+                yield node.output[0], attribute.t
+
+
 def _replace_initializers(onnx: Any, graph: Any, options: SessionOptions) -> None:
-    # One set of options may serve several models, so a name that this one lacks is no error.
-    for tensor in graph.initializer:
-        if tensor.name in options._initializers:
-            given = onnx.numpy_helper.from_array(options._initializers[tensor.name].numpy())
+    # add_initializer's values may serve several models, so only the external ones must be here.
+    if unknown := options._required_names - {name for name, _ in _weights(graph)}:
+        raise InvalidArgumentError(f"the model has no initializers named {sorted(unknown)}")
+    for name, tensor in _weights(graph):
+        if name in options._initializers:
+            given = onnx.numpy_helper.from_array(options._initializers[name].numpy())
             if (given.data_type, given.dims) != (tensor.data_type, tensor.dims):
                 expected, found = (
                     f"{onnx.TensorProto.DataType.Name(one.data_type).lower()} {list(one.dims)}"
                     for one in (tensor, given)
                 )
                 raise InvalidArgumentError(
-                    f'the initializer "{tensor.name}" is {expected}, but was given as {found}'
+                    f'the initializer "{name}" is {expected}, but was given as {found}'
                 )
             given.name = tensor.name
             tensor.CopyFrom(given)
@@ -44,6 +58,20 @@ def _replace_initializers(onnx: Any, graph: Any, options: SessionOptions) -> Non
                 tensor.ClearField("external_data")
 
 
+def _read_linked_data(onnx: Any, graph: Any, file: Path) -> None:
+    """In a hub's cache the model and its data are links into one folder, which onnx refuses."""
+    store = file.resolve().parent
+    for _, tensor in _weights(graph):
+        for entry in tensor.external_data:
+            if entry.key == "location" and (data := file.parent / entry.value).is_symlink():
+                if data.resolve().parent == store:
+                    entry.value = data.resolve().name
+                    onnx.external_data_helper.load_external_data_for_tensor(tensor, str(store))
+                    tensor.ClearField("data_location")
+                    tensor.ClearField("external_data")
+                break
+
+
 def _whole_model(onnx: Any, source: str | bytes, options: SessionOptions) -> Any:
     """With all of its weights in memory."""
     try:
@@ -53,6 +81,8 @@ def _whole_model(onnx: Any, source: str | bytes, options: SessionOptions) -> Any
             model = onnx.load(source, "protobuf", load_external_data=False)
             folder = options._entries.get(_DATA_FOLDER) or str(Path(source).parent)
         _replace_initializers(onnx, model.graph, options)
+        if isinstance(source, str) and _DATA_FOLDER not in options._entries:
+            _read_linked_data(onnx, model.graph, Path(source))
         if folder:
             onnx.load_external_data_for_model(model, folder)
     except TenonError:
@@ -90,6 +120,14 @@ def read_model(source: str | bytes, options: SessionOptions) -> Source | Program
         return Program(file)
 
 
+def _is_one_file(model: Path) -> bool:
+    try:
+        Program(model.read_bytes())  # which cannot have external data
+    except TenonError:
+        return False
+    return True
+
+
 def save_copy(source: str | bytes, options: SessionOptions) -> None:
     """To `optimized_model_filepath`."""
     target = Path(options.optimized_model_filepath)
@@ -99,12 +137,9 @@ def save_copy(source: str | bytes, options: SessionOptions) -> None:
         if isinstance(source, bytes):
             target.write_bytes(source)
             return
-        shutil.copyfile(source, target)
-        try:
-            Program(target)
+        if target.parent.samefile(Path(source).parent) or _is_one_file(Path(source)):
+            shutil.copyfile(source, target)
             return
-        except TenonError:  # its external data was left behind
-            target.unlink()
     onnx = _onnx("optimized_model_filepath for a model with external data")
     data_name = Path(options._entries.get(_SAVED_DATA) or f"{target.name}.data").name
     _save(onnx, _whole_model(onnx, source, options), target, data_name)

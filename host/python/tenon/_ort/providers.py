@@ -39,9 +39,13 @@ def _paired(
     if isinstance(providers, str):
         raise InvalidArgumentError(f"providers must be a list, such as [{providers!r}]")
     pairs = [(given, {}) if isinstance(given, str) else given for given in providers]
+    for pair in pairs:
+        if not (isinstance(pair, Sequence) and len(pair) == 2 and isinstance(pair[1], Mapping)):
+            raise InvalidArgumentError(f"{pair!r} is not a provider's name, or a name and a dict")
     if options is None or not pairs:
         return dict(pairs)
-    if len(options) != len(pairs) or any(own for _, own in pairs):
+    are_dicts = all(isinstance(own, Mapping) for own in options)
+    if not are_dicts or len(options) != len(pairs) or any(own for _, own in pairs):
         raise InvalidArgumentError("provider_options must hold one dict for each provider's name")
     return {name: own for (name, _), own in zip(pairs, options, strict=True)}
 
@@ -88,6 +92,8 @@ def open_host(options: SessionOptions, providers: Providers) -> Host:
         "fallback": False if options._entries.get(NO_FALLBACK) == "1" else None,
         "set": [] if process.seed is None else [f"portable.seed={process.seed}"],
     }
+    if process.is_standing_in:  # the application expects ONNX Runtime's reading
+        common["set"].append("portable.fractional_corners=whole")
     if not providers:
         return Host(**common)
 

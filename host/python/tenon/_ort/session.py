@@ -63,13 +63,13 @@ class InferenceSession:
         self._callers: dict[int, ThreadPoolExecutor] = {}
         source = self._model_path or self._model_bytes or b""
         try:
-            self._load(read_model(source, self._sess_options), providers, provider_options)
+            self._load_module(read_model(source, self._sess_options), providers, provider_options)
             if self._sess_options.optimized_model_filepath:
                 save_copy(source, self._sess_options)
         except TenonError as error:
             raise load_error(error) from None
 
-    def _load(
+    def _load_module(
         self,
         source: Source | Program,
         providers: Sequence[Provider] | None,
@@ -87,7 +87,7 @@ class InferenceSession:
             raise CancelledError("the load was cancelled")
 
         self.module, self._host, self._signature = module, host, signature
-        self._run = module._handle.run
+        self._run_module = module._handle.run
         self._profiling_start_time_ns, self._profiling = started, bool(started)
         self._inputs_meta, self._outputs_meta = signature.inputs, signature.outputs
         self._model_meta = signature.metadata
@@ -115,8 +115,10 @@ class InferenceSession:
                 input_feed = self._checked(input_feed)
             wanted = self._signature.positions_of(output_names) if output_names else None
             limits = None if run_options is None else limits_of(run_options)
-            return self._run(input_feed, None, wanted, limits)
+            return self._run_module(input_feed, None, wanted, limits)
         except TenonError as error:
+            if isinstance(input_feed, dict) and (feed := self._signature.with_scalars(input_feed)):
+                return InferenceSession.run(self, output_names, feed, run_options)
             raise run_error(error) from None
 
     def run_with_ort_values(
@@ -199,9 +201,9 @@ class InferenceSession:
             if feed.keys() == set(names):
                 direct = iobinding._direct_buffers()
                 out = [direct.get(one.name) for one in self._outputs_meta]
-                results = self._run([feed[name] for name in names], out, wanted, limits)
+                results = self._run_module([feed[name] for name in names], out, wanted, limits)
             else:
-                results = self._run(feed, None, wanted, limits)
+                results = self._run_module(feed, None, wanted, limits)
         except TenonError as error:
             raise run_error(error, bound=True) from None
         iobinding._receive(results)
@@ -212,7 +214,7 @@ class InferenceSession:
         return copies(self._inputs_meta)
 
     def get_outputs(self) -> list[NodeArg]:
-        return copies(self._signature.described_outputs)
+        return self._signature.described_outputs()
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         return copies(self._signature.initializers)
@@ -245,7 +247,7 @@ class InferenceSession:
     ) -> None:
         """Loads the model again on these. After a failure the session is as it was."""
         try:
-            self._load(self.module.program, providers, provider_options)
+            self._load_module(self.module.program, providers, provider_options)
         except TenonError as error:
             raise load_error(error) from None
 

@@ -89,9 +89,15 @@ class SessionOptions(Settings):
     _sizes_by_name: dict[str, int] = _own(dict)
     _sizes_by_denotation: dict[str, int] = _own(dict)
     _initializers: dict[str, OrtValue] = _own(dict)
+    #: Those of them that the model must have.
+    _required_names: set[str] = _own(set)
     _data_files: dict[Path, memoryview] = _own(dict)
     _providers: dict[str, Mapping[str, Any]] = _own(dict)
     _load_is_cancelled: bool = _own(bool)
+
+    def __hash__(self) -> int:
+        """Libraries pass options to cached functions, and may change them afterwards."""
+        return 0
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         if value not in _REFUSED_UNLESS.get(key, (value,)):
@@ -118,6 +124,7 @@ class SessionOptions(Settings):
             raise InvalidArgumentError("add_external_initializers needs a value for each name")
         for name, value in zip(names, values, strict=True):
             self.add_initializer(name, value)
+        self._required_names.update(names)
 
     def add_external_initializers_from_files_in_memory(
         self, names: Sequence[PathLike], buffers: Sequence[Any], lengths: Sequence[int]

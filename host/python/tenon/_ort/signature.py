@@ -2,8 +2,8 @@
 
 import functools
 import importlib
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,20 @@ class NodeArg:
     #: As ONNX spells it: "tensor(float)".
     type: str
     shape: list[int | str | None] = field(hash=False)
+
+
+class _LateNodeArg(NodeArg):
+    """Finds its shape only when that is read, since most callers want the name alone."""
+
+    _find_shape: Callable[[], list[int | str | None]]
+
+    def __init__(self, declared: NodeArg, find_shape: Callable[[], list[int | str | None]]) -> None:
+        vars(self).update(name=declared.name, type=declared.type, _find_shape=find_shape)
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "shape":
+            raise AttributeError(name)
+        return vars(self).setdefault(name, self._find_shape())
 
 
 @dataclass(frozen=True)
@@ -61,7 +75,7 @@ def _inferred_outputs(source: str | bytes) -> dict[str, NodeArg]:
             model = onnx.load_from_string(source)
         outputs = onnx.shape_inference.infer_shapes(model).graph.output
     except Exception as error:  # the model runs all the same, and may be a .tenon program
-        logger.debug("the shapes of outputs that declare none are not inferred: %r", error)
+        logger.debug("the shapes of the outputs are not inferred: %r", error)
         return {}
     inferred = {}
     for output in outputs:
@@ -94,18 +108,44 @@ class Signature:
         self._fixed_names: dict[int | str | None, int] = {}
         self._fix_sizes(options, details["denotations"])
         self._source = source
+        self._scalars = [info.name for info in meta.inputs if info.shape == []]
         self._shapeless = {info.name for info in meta.outputs if info.shape is None}
 
     @functools.cached_property
+    def _inferred(self) -> dict[str, NodeArg]:
+        return _inferred_outputs(self._source)
+
     def described_outputs(self) -> list[NodeArg]:
-        """With the shapes that the model leaves out, which can be slow to find."""
-        inferred = _inferred_outputs(self._source) if self._shapeless else {}
-        known = [
-            inferred.get(one.name, one) if one.name in self._shapeless else one
-            for one in self.outputs
-        ]
-        fixed = self._fixed_names
-        return [replace(one, shape=[fixed.get(size, size) for size in one.shape]) for one in known]
+        """With the sizes that the model leaves out, which can be slow to find."""
+        given = [size for one in self.inputs for size in one.shape if isinstance(size, str)]
+        given += [size for size in self._fixed_names if isinstance(size, str)]
+
+        def is_settled(size: int | str | None) -> bool:
+            words = size.split() if isinstance(size, str) else []
+            return isinstance(size, int) or any(name == size or name in words for name in given)
+
+        def shape_of(one: NodeArg, *, infers: bool) -> list[int | str | None]:
+            found = self._inferred.get(one.name, one) if infers else one
+            return [self._fixed_names.get(size, size) for size in found.shape]
+
+        def described(one: NodeArg) -> NodeArg:
+            if one.name in self._shapeless:
+                spelled = self._inferred.get(one.name, one).type
+                return NodeArg(one.name, spelled, shape_of(one, infers=True))
+            if all(map(is_settled, one.shape)):
+                return NodeArg(one.name, one.type, shape_of(one, infers=False))
+            return _LateNodeArg(one, functools.partial(shape_of, one, infers=True))
+
+        return [described(one) for one in self.outputs]
+
+    def with_scalars(self, feed: Mapping[str, Any]) -> dict[str, Any] | None:
+        """ONNX Runtime takes an array of one element for a scalar. None if the feed has none."""
+        scalars = {
+            name: np.reshape(feed[name], ())
+            for name in self._scalars
+            if isinstance(feed.get(name), np.ndarray) and feed[name].ndim and feed[name].size == 1
+        }
+        return {**feed, **scalars} if scalars else None
 
     def _fix_sizes(self, options: SessionOptions, denotations: dict[str, list[str]]) -> None:
         for one in self.inputs:
