@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graph/operators.hpp"
+
 namespace tenon {
 namespace {
 
@@ -40,6 +42,10 @@ class RegionFormer {
       : graph_(graph), matches_(std::move(matches)), maker_(graph.values.size(), kNone) {
     for (size_t i = 0; i < matches_.size(); ++i) {
       backends_ = std::max(backends_, matches_[i].backend + 1);
+      owners_.push_back(matches_[i].backend);
+      // A random node's stream is in its delegate, which other nodes would make anew at some
+      // shapes. It is therefore grouped as the host's nodes are: alone.
+      if (is_random(root_of(i))) matches_[i].backend = kHostRuns;
       for_each_input(i, [&](ValueId id) { sources_.items.push_back(maker_[id]); });
       sources_.starts.push_back(sources_.items.size());
       for (const ValueId id : root_of(i).outputs) {
@@ -193,10 +199,8 @@ class RegionFormer {
   std::vector<Region> regions() {
     std::vector<Region> result(groups_.size());
     const std::vector<size_t> region_of = group_of_each_match();
-    for (size_t i = 0; i < groups_.size(); ++i) {
-      result[i].backend = groups_[i].backend;
+    for (size_t i = 0; i < groups_.size(); ++i)
       result[i].matches.reserve(groups_[i].members.size());
-    }
     std::vector<uint8_t> leaves(graph_.values.size());
     for (const ValueId id : graph_.outputs) leaves[id] = 1;
     for (size_t i = 0; i < matches_.size(); ++i) {
@@ -206,6 +210,7 @@ class RegionFormer {
     }
     for (size_t i = 0; i < matches_.size(); ++i) {
       Region& region = result[region_of[i]];
+      region.backend = owners_[i];
       for (const ValueId id : root_of(i).outputs) {
         if (id == kNone) continue;
         if (leaves[id] != 0 || !graph_.value(id).is_static()) region.outputs.push_back(id);
@@ -217,6 +222,7 @@ class RegionFormer {
 
   const Graph& graph_;
   std::vector<PlacedMatch> matches_;
+  std::vector<int> owners_;  // by match
   int backends_ = 0;
   std::vector<int> maker_;  // by value
   MatchLists sources_;

@@ -1,5 +1,7 @@
 #include "plan/region_key.hpp"
 
+#include "graph/operators.hpp"
+
 namespace tenon {
 namespace {
 
@@ -31,6 +33,8 @@ Digest region_key(const TenonGraph& region, bool any_shape) {
   }
   for (const TenonNode& node : std::span(region.nodes, region.node_count)) {
     hasher.add(std::string_view(node.op)).add(std::string_view(node.domain)).add(node.version);
+    // Two random nodes never share a delegate, which holds the stream.
+    if (is_random({.op = node.op, .domain = node.domain})) hasher.add(std::string_view(node.name));
     hasher.add_all(std::span(node.inputs, node.input_count));
     hasher.add_all(std::span(node.outputs, node.output_count)).add(node.attribute_count);
     for (const TenonAttribute& attribute : std::span(node.attributes, node.attribute_count)) {

@@ -115,6 +115,27 @@ TEST(Random, NodesAreNeitherFoldedNorMergedNorRestartedByANewShape) {
   }
 }
 
+TEST(Random, ASeededStreamGoesOnWhenANewShapeChangesItsNeighbours) {
+  ModelBuilder model;
+  const ValueId noise =
+      model.node("RandomNormalLike", {model.input("x", {-1})}, {float_attribute("seed", 3)});
+  // Up to a length of 2, the Slice is dropped.
+  const ValueId head = model.node(
+      "Slice", {noise, model.constant<int64_t>({1}, {0}), model.constant<int64_t>({1}, {2})});
+  model.output(model.node("Neg", {head}));
+  const Floats firsts = noise_of(Module::load(portable_host(), model.program()).get(), {2, 5, 1});
+  EXPECT_EQ(std::set(firsts.begin(), firsts.end()).size(), 3);
+}
+
+TEST(Random, TwoNodesOfOneSeedDrawTheSameNumbers) {
+  ModelBuilder model;
+  const std::vector seed = {float_attribute("seed", 3)};
+  const ValueId first = model.node("RandomNormalLike", {model.input("x", {-1})}, seed);
+  model.output(first).output(model.node("RandomNormalLike", {first}, seed));
+  const Floats firsts = noise_of(Module::load(portable_host(), model.program()).get(), {4});
+  EXPECT_EQ(firsts.at(0), firsts.at(1));
+}
+
 TEST(Random, TheSeedOptionMakesAModelRepeatable) {
   const Host host = portable_host();
   const Module held = noise_module(host, 7);
