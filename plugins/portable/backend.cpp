@@ -20,6 +20,7 @@ class PortableBackend final : public plugin::Backend {
     description.reentrant = true;
     description.strings = true;
     description.in_place = true;
+    description.wide_float16 = true;
     return description;
   }
 

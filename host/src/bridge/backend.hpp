@@ -44,6 +44,7 @@ struct BackendTraits {
   bool device_memory = false;
   bool only_when_named = false;
   bool declines_shapes = false;
+  bool wide_float16 = false;
 };
 
 struct OpenRequest {

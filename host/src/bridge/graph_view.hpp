@@ -20,6 +20,14 @@ struct Match {
   /// In an order that can run; the last is the root.
   std::vector<NodeId> nodes;
   std::vector<Capture> captures = {};
+
+  /// After the graph's nodes have moved. `position` is by their old ids.
+  void renumber(std::span<const NodeId> position) {
+    for (NodeId& node : nodes) node = position[node];
+    for (Capture& capture : captures) {
+      if (capture.node != kNone) capture.node = position[capture.node];
+    }
+  }
 };
 
 /// Borrows from the graph and the matches, which must not change while raw() is in use.

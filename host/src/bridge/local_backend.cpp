@@ -236,6 +236,7 @@ class LocalBackend final : public Backend {
     traits_.only_when_named = (out.flags & TENON_BACKEND_ONLY_WHEN_NAMED) != 0;
     traits_.declines_shapes =
         traits_.dynamic_shapes && (out.flags & TENON_BACKEND_DECLINES_SHAPES) != 0;
+    traits_.wide_float16 = (out.flags & TENON_BACKEND_WIDE_FLOAT16) != 0;
     traits_.max_delegates = out.max_delegates;
     if (traits_.device_memory &&
         (api_.allocate == nullptr || api_.free == nullptr || api_.copy == nullptr)) {

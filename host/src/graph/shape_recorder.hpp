@@ -32,6 +32,9 @@ class ShapeRecorder {
   bool add_parts(GraphBuilder& builder, const Node& node);
   void add_step(const Graph& graph, DoneWork work);
 
+  /// For a value that is added afterwards, and always has the shape of another.
+  void share_shape(ValueId from, ValueId to) { assign(to, program_.slot_of_value(from)); }
+
   /// Treats a per-shape constant as fixed from here on. Returns its slot, which must then not
   /// change, or kNone if it cannot.
   SlotId fix(ValueId id);

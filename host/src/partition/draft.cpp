@@ -142,10 +142,7 @@ Partition Draft::finish() && {
     partition.given_node.push_back(states_[id].given);
     PlacedMatch& placed = matches_[states_[id].match];
     if (placed.match.nodes.back() != id) continue;
-    for (NodeId& node : placed.match.nodes) node = links_.position[node];
-    for (Capture& capture : placed.match.captures) {
-      if (capture.node != kNone) capture.node = links_.position[capture.node];
-    }
+    placed.match.renumber(links_.position);
     ordered.push_back(std::move(placed));
   }
   graph_.nodes = std::move(nodes);

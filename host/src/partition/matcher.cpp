@@ -430,4 +430,15 @@ std::vector<Match> take_matches(const Graph& graph, const Links& links,
   return MatchTaker(graph, links, matcher, offered, view, reasons, may_ask).run();
 }
 
+std::optional<Match> match_only_node(const Graph& alone, const BackendMatcher& matcher) {
+  Links links;
+  links.order = {0};
+  links.index(alone);
+  std::vector<uint8_t> offered = {1};
+  GraphView view;
+  std::vector<Match> taken = take_matches(alone, links, matcher, offered, view, nullptr);
+  if (taken.empty()) return std::nullopt;
+  return std::move(taken[0]);
+}
+
 }  // namespace tenon

@@ -65,4 +65,7 @@ std::vector<Match> take_matches(const Graph& graph, const Links& links,
                                 GraphView& view, Reasons* reasons,
                                 const std::function<bool()>& may_ask = {});
 
+/// A match of a graph's only node, if the backend accepts one.
+std::optional<Match> match_only_node(const Graph& alone, const BackendMatcher& matcher);
+
 }  // namespace tenon

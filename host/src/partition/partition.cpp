@@ -6,6 +6,7 @@
 #include "graph/operators.hpp"
 #include "partition/offers.hpp"
 #include "partition/unplaced.hpp"
+#include "partition/wide_borders.hpp"
 
 namespace tenon {
 namespace {
@@ -52,19 +53,14 @@ Partitioner::Partitioner(const MethodBackends& backends, std::span<const SourceN
 
 Partition Partitioner::run(Graph graph, const PartitionRequest& request,
                            Evaluator& evaluator) const {
-  return offer_nodes(setup_, std::move(graph), request, evaluator);
+  Partition partition = offer_nodes(setup_, std::move(graph), request, evaluator);
+  widen_borders(partition, setup_, request.recorder);
+  return partition;
 }
 
 std::optional<Match> Partitioner::match_for_evaluator(const Graph& alone) const {
   if (!evaluator_ || alone.nodes.size() != 1) return std::nullopt;
-  Links links;
-  links.order = {0};
-  links.index(alone);
-  std::vector<uint8_t> offered = {1};
-  GraphView view;
-  std::vector<Match> taken = take_matches(alone, links, *evaluator_, offered, view, nullptr);
-  if (taken.empty()) return std::nullopt;
-  return std::move(taken[0]);
+  return match_only_node(alone, *evaluator_);
 }
 
 void Partitioner::check_operators(const Graph& graph) const {

@@ -55,6 +55,23 @@ Digest kernel_key(const Graph& single) {
   return hasher.digest();
 }
 
+bool is_finite(const Tensor& halves) {
+  constexpr uint16_t kExponent = 0x7C00;
+  return std::ranges::none_of(std::span(static_cast<const uint16_t*>(halves.data()), halves.size()),
+                              [](uint16_t bits) { return (bits & kExponent) == kExponent; });
+}
+
+// In a run, such a value would stay in float32, where it may be finite.
+bool overflows_float16(const Graph& single, const Tensor& result) {
+  const auto is_finite_input = [](const Value& value) {
+    return !value.constant || value.dtype != DType::Float16 || is_finite(value.constant->tensor());
+  };
+  const Node& node = single.nodes[0];
+  return result.dtype() == DType::Float16 && node.input(0) != kNone &&
+         single.value(node.inputs[0]).dtype == DType::Float16 && !only_moves_data(node) &&
+         !is_finite(result) && std::ranges::all_of(single.values, is_finite_input);
+}
+
 size_t constant_bytes_in(const Graph& graph) {
   size_t bytes = 0;
   for (const Value& value : graph.values)
@@ -71,11 +88,11 @@ size_t constant_bytes_in(const Graph& graph) {
 
 ConstantFolder::ConstantFolder(const MethodBackends& backends, const Partitioner& partitioner,
                                const MethodSetup& setup)
-    : partitioner_(partitioner), services_(setup.services) {
+    : partitioner_(partitioner), services_(setup.services), revision_(setup.rewrite_revision) {
   if (!backends.evaluator) return;
   factory_.emplace(*backends.evaluator, setup);
   Hasher hasher;
-  hasher.add(backends.evaluator->build_id);
+  hasher.add(backends.evaluator->build_id).add(revision_);
   for (const EffectiveOption& option : backends.evaluator->options) {
     hasher.add(option.key).add(option_text(option.value));
   }
@@ -154,6 +171,7 @@ std::vector<ConstantPtr> ConstantFolder::fold(const Graph& graph, const Node& no
   for (size_t i = 0; i < results.size(); ++i) {
     if (node.outputs[i] == kNone) continue;
     const Tensor& tensor = values[single.nodes[0].outputs[i]];
+    if (revision_ >= 2 && overflows_float16(single, tensor)) return {};
     const SharedBytes bytes{{static_cast<const std::byte*>(tensor.data()), tensor.byte_size()},
                             tensor.owner()};
     results[i] = ProcessCache<const Constant>::share(

@@ -34,6 +34,7 @@ class ConstantFolder {
 
   const Partitioner& partitioner_;
   std::shared_ptr<Services> services_;
+  uint32_t revision_;
   std::optional<DelegateFactory> factory_;
   /// Of its library and its options.
   Digest evaluator_id_;

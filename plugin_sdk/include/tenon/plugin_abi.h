@@ -432,7 +432,11 @@ enum {
   /* With TENON_BACKEND_DYNAMIC_SHAPES: execute may answer TENON_UNSUPPORTED to shapes that are past
    * the device's limits, and the host does that run without the backend. check may decline for
    * such a size even with TENON_BACKEND_CHECK_IGNORES_SHAPES. */
-  TENON_BACKEND_DECLINES_SHAPES = 128
+  TENON_BACKEND_DECLINES_SHAPES = 128,
+  /* Between its nodes, it keeps float16 values as float32. They then pass to another such region
+   * unrounded too: the host adds a Cast to float32, and there a Cast back with the attribute
+   * "unrounded", which changes only the type. */
+  TENON_BACKEND_WIDE_FLOAT16 = 256
 };
 
 /* The host zeroes the results and provides the sinks. */

@@ -193,6 +193,7 @@ class OneDnnBackend final : public plugin::Backend {
     description.check_ignores_shapes = true;
     description.reentrant = true;
     description.in_place = true;
+    description.wide_float16 = true;
     return description;
   }
 

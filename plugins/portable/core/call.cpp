@@ -16,7 +16,8 @@ Call::Call(Run& run, Node node, const void* prepared, bool moves)
   }
   moves_wide_ = wide > 0 && narrow <= 2 * out().size();
   for (const Value value : node.outputs()) {
-    moves_wide_ = moves_wide_ && (!value || (value.is_static() && run.may_be_wide(value)));
+    const bool is_half = value && value.dtype() == DType::Float16;
+    moves_wide_ = moves_wide_ && (!is_half || (value.is_static() && run.may_be_wide(value)));
   }
 }
 

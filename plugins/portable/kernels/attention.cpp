@@ -1,5 +1,6 @@
 // Attention's common case, a block of queries at a time. The host decomposes the others.
 #include <cmath>
+#include <tenon/kit/attention_mask.hpp>
 
 #include "core/operators.hpp"
 #include "kernels/products.hpp"
@@ -58,11 +59,8 @@ Verdict check_attention(const Node& node, const Options& /*options*/) {
 }
 
 struct AttentionMask {
-  /// With mask_hides, a mask at or below this replaces the score, even a NaN.
-  static constexpr float kHiding = -1e20F;
-
   explicit AttentionMask(Call& call)
-      : causal(call.flag("is_causal")), hides(call.flag("mask_hides")) {
+      : causal(call.flag("is_causal")), hiding_limit(kit::hiding_limit(call.node())) {
     const Value mask = call.in(3);
     if (!mask) return;
     given = true;
@@ -79,7 +77,7 @@ struct AttentionMask {
       const int64_t start = batch * strides[0] + head * strides[1] + query * strides[2];
       const int64_t step = strides[3];
       const float* bias = is_bool ? nullptr : reinterpret_cast<const float*>(data) + start;
-      const float limit = hides ? kHiding : NAN;
+      const float limit = hiding_limit;
       const auto masked = [limit](float score, float by) { return by <= limit ? by : score + by; };
       if (is_bool) {
         for (int64_t i = 0; i < covered; ++i) {
@@ -96,7 +94,7 @@ struct AttentionMask {
   }
 
   bool causal;
-  bool hides;
+  float hiding_limit;
   bool given = false;
   bool is_bool = false;
   const char* data = nullptr;

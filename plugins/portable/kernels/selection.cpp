@@ -51,7 +51,7 @@ void top_k(Call& call) {
   const Around from(call.in(0).shape(), axis);
   const Around to((call.out() ? call.out() : call.out(1)).shape(), axis);
   const bool largest = call.flag("largest");
-  const size_t width = element_size(call.in(0).dtype());
+  const size_t width = call.out() ? call.width() : 0;
   const uint64_t* keys = sort_keys(call, 0);
   const char* x = call.in_bytes(0);
   char* values = call.out_bytes(0);
@@ -242,7 +242,7 @@ Operators selection_operators() {
       {"Compress", compress, whole_bytes, true},
       {"NonMaxSuppression", non_max_suppression},
       {"NonZero", non_zero},
-      {"TopK", top_k, whole_bytes},
+      {"TopK", top_k, whole_bytes, false, nullptr, true},
       {"Unique", unique, whole_bytes, true},
   };
 }

@@ -219,6 +219,10 @@ void cast(Call& call) {
   if (call.in(0).dtype() == DType::String || call.out().dtype() == DType::String) {
     return cast_strings(call);
   }
+  if (call.flag("unrounded")) {
+    std::copy_n(call.read<float>(0), size_of(call.out()), call.write<float>());
+    return;
+  }
   Rounding rounding;
   rounding.saturate = call.integer("saturate", 1) != 0;
   if (call.text("round_mode") == "down") rounding.exponent_mode = Rounding::Mode::Down;

@@ -1,6 +1,7 @@
 // Attention, and GroupQueryAttention with its cache.
 #include <algorithm>
 #include <cmath>
+#include <tenon/kit/attention_mask.hpp>
 #include <tenon/kit/grouped_attention.hpp>
 
 #include "operators/operators.hpp"
@@ -19,6 +20,7 @@ struct Attention {
   View lasts = {};
   View sinks = {};
   int flags = 0;
+  DType dtype = DType::Float32;
   int64_t past = 0;
   int64_t window = 0;
 };
@@ -76,7 +78,7 @@ void emit_attention(Lowering& lowering, const Node& node, const Attention& atten
     p.own_offset = mask.place.offset;
     std::copy(mask.strides.begin(), mask.strides.end(), p.own_steps.begin());
     // Under precision=fp16, the lowest masks have become the lowest float16.
-    p.beta = lowering.limits().fp16 ? -65504.0F : -1e20F;
+    p.beta = kit::hiding_limit(lowering.limits().fp16 ? DType::Float16 : attention.dtype);
   }
   attach(step, kOperandE, attention.lasts);
   attach(step, kOperandF, attention.sinks);
@@ -247,6 +249,7 @@ void lower_attention(Lowering& lowering, const Node& node) {
             "its mask is shorter than its keys");
     attention.mask = lowering.readable_as_floats(lowering.view(mask));
   }
+  attention.dtype = node.input(0).dtype();
   attention.flags = (node.get_int("is_causal") != 0 ? kCausal : 0) |
                     (node.get_int("mask_hides") != 0 ? kMaskHides : 0) |
                     (node.get_int("nan_guard") != 0 ? kGuardsNan : 0);

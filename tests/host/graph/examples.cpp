@@ -132,6 +132,8 @@ constexpr std::pair<const char*, const char*> kExampleLines[] = {
     {"MatMul [3] [3]", "[]"},
     {"Gemm [3,2] [4,3] [4] transA=1 transB=1 alpha=0.5 beta=2", "[2,4]"},
     {"Einsum [5,2,3] [3,4] equation=...ij,jk", "[5,2,4]"},
+    {"Einsum [1,2,3,4] [5,4,2] [3,6] equation=...jik,...kj,il->l...j", "[6,5,2]"},
+    {"Einsum [2,3] [4] equation=ij,k->ki", "[4,2]"},
     {"Einsum [2,3] equation=ba", "[3,2]"},
     {"Einsum [5,3,3] [1,4] equation=bii,bk->kb", "[4,5]"},
     {"Det [5,3,3]", "[5]"},

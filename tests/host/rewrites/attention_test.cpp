@@ -42,6 +42,12 @@ struct SpelledOut : RewriteCase {
   }
   ValueId is_padding() { return node("Less", {padding(-1), real(0)}); }
 
+  Step cast_to(DType dtype) {
+    return [this, dtype](ValueId x) {
+      return node("Cast", {x}, {int_attribute("to", static_cast<int64_t>(dtype))});
+    };
+  }
+
   Step guard() {
     return [this](ValueId weights) {
       return node("Where", {node("IsNaN", {weights}), real(0), weights});
@@ -73,13 +79,8 @@ TEST(AttentionFusion, TakesInTheSplittingAndMergingOfHeads) {
 TEST(AttentionFusion, Float16IsFusedUnlessTwoMasksCouldOverflow) {
   for (const int masks : {1, 2}) {
     SpelledOut model;
-    const auto cast_to = [&](DType dtype) {
-      return [&model, dtype](ValueId x) {
-        return model.node("Cast", {x}, {int_attribute("to", static_cast<int64_t>(dtype))});
-      };
-    };
-    model.on_input = cast_to(DType::Float16);
-    model.on_output = cast_to(DType::Float32);
+    model.on_input = model.cast_to(DType::Float16);
+    model.on_output = model.cast_to(DType::Float32);
     model.on_scores = [&](ValueId scores) {
       scores = model.node("Div", {scores, model.on_input(model.real(3))});
       for (int i = 0; i < masks; ++i) {
@@ -92,6 +93,24 @@ TEST(AttentionFusion, Float16IsFusedUnlessTwoMasksCouldOverflow) {
     EXPECT_TRUE(model.keeps_its_answers(5e-3));
     const Names operators = model.planned_operators();
     EXPECT_EQ(std::ranges::count(operators, "Attention"), masks == 1 ? 1 : 0);
+  }
+}
+
+TEST(AttentionFusion, Float16MayBeFilledWithItsLowestAndTakeItsSoftmaxInFloat32) {
+  for (const bool widens : {false, true}) {
+    SpelledOut model;
+    model.on_input = model.cast_to(DType::Float16);
+    model.on_output = model.cast_to(DType::Float32);
+    model.on_scores = [&](ValueId scores) {
+      const ValueId lowest = model.on_input(model.real(-65504));
+      scores = model.node("Where", {model.is_padding(), lowest, scores});
+      return widens ? model.on_output(scores) : scores;
+    };
+    if (widens) model.on_weights = model.on_input;
+    model.build();
+    EXPECT_TRUE(model.keeps_its_answers(5e-3));
+    const Names operators = model.planned_operators();
+    EXPECT_EQ(std::ranges::count(operators, "Attention"), 1);
   }
 }
 

@@ -28,7 +28,7 @@ void write_traits(WireWriter& out, const BackendTraits& traits) {
     out.put(pattern.priority).put(pattern.tolerance);
   }
   out.put(traits.check_ignores_shapes).put(traits.in_place);
-  out.put(traits.chooses).put(traits.takes_strings);
+  out.put(traits.chooses).put(traits.takes_strings).put(traits.wide_float16);
   out.put(traits.device_memory).put(traits.only_when_named).put(traits.declines_shapes);
 }
 
@@ -43,6 +43,7 @@ BackendTraits read_traits(WireReader& in) {
   traits.in_place = in.flag();
   traits.chooses = in.flag();
   traits.takes_strings = in.flag();
+  traits.wide_float16 = in.flag();
   traits.device_memory = in.flag();
   traits.only_when_named = in.flag();
   traits.declines_shapes = in.flag();

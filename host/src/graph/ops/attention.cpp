@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <tenon/kit/attention_mask.hpp>
 
 #include "graph/ops/parts.hpp"
 
@@ -12,8 +13,6 @@ namespace {
 enum AttentionInput : size_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kValidKeys };
 
 constexpr double kMasked = -std::numeric_limits<double>::infinity();
-// With mask_hides, a mask at or below this replaces the score, even a NaN.
-constexpr double kHiding = -1e20;
 
 // An input as [batch, heads, length, size], whichever way it is packed.
 Shape shape_by_head(Inference& op, size_t input, const char* heads_attribute) {
@@ -173,7 +172,8 @@ bool attention_parts(Parts& parts) {
   const ValueId bias = attention_bias(parts, parts.shape(raw), type);
   ValueId biased = parts.plus(capped, bias);
   if (bias != kNone && node.get_int("mask_hides") != 0) {
-    biased = parts.emit("Where", {parts.with_number("LessOrEqual", bias, kHiding), bias, biased});
+    const double limit = kit::hiding_limit(static_cast<plugin::DType>(type));
+    biased = parts.emit("Where", {parts.with_number("LessOrEqual", bias, limit), bias, biased});
   }
   const auto precision =
       static_cast<DType>(node.get_int("softmax_precision", static_cast<int64_t>(type)));

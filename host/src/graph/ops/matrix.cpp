@@ -1,6 +1,5 @@
-// Matrix products, Einsum and determinants.
+// Matrix products and determinants.
 #include <algorithm>
-#include <map>
 
 #include "graph/ops/parts.hpp"
 
@@ -30,105 +29,6 @@ void infer_det(Inference& op) {
   const Shape& x = op.shape(0);
   if (x.back() != x[x.size() - 2]) fail("the matrices of shape {} are not square", shape_text(x));
   op.output(0, {x.begin(), x.end() - 2});
-}
-
-constexpr std::string_view kEllipsis = "...";
-
-// One operand's subscripts, with "." in place of an ellipsis.
-std::string einsum_labels(std::string_view term) {
-  std::string labels(term);
-  const size_t dots = labels.find(kEllipsis);
-  if (dots != std::string::npos) labels.erase(dots, kEllipsis.size());
-  const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); };
-  if (!std::ranges::all_of(labels, is_letter)) {
-    fail("term {} of the equation is not letters with at most one \"...\"", in_quotes(term));
-  }
-  if (dots != std::string::npos) labels.insert(dots, 1, '.');
-  return labels;
-}
-
-// What the operands say of an equation's labels.
-class EinsumLabels {
- public:
-  void add_operand(std::string_view term, Dims shape) {
-    const std::string labels = einsum_labels(term);
-    const bool has_dots = labels.find('.') != std::string::npos;
-    const size_t letters = labels.size() - (has_dots ? 1 : 0);
-    if (has_dots ? letters > shape.size() : letters != shape.size()) {
-      fail("term {} does not suit an input of shape {}", in_quotes(term), shape_text(shape));
-    }
-    std::map<char, int64_t> own;
-    size_t axis = 0;
-    for (const char label : labels) {
-      if (label == '.') {
-        ellipsis_ = broadcast(ellipsis_, shape.subspan(axis, shape.size() - letters));
-        has_ellipsis_ = true;
-        axis += shape.size() - letters;
-        continue;
-      }
-      const int64_t size = shape[axis++];
-      const int64_t on_diagonal = own.emplace(label, size).first->second;
-      Letter& letter = letters_[label];
-      if (on_diagonal != size || (letter.size != 1 && size != 1 && letter.size != size)) {
-        fail("label \"{}\" stands for both {} and {}", label,
-             on_diagonal != size ? on_diagonal : letter.size, size);
-      }
-      if (size != 1) letter.size = size;
-      ++letter.uses;
-    }
-  }
-
-  std::string implicit_output() const {
-    std::string term(has_ellipsis_ ? kEllipsis : "");
-    for (const auto& [label, letter] : letters_) {
-      if (letter.uses == 1) term += label;
-    }
-    return term;
-  }
-
-  Shape output_shape(std::string_view term) const {
-    const std::string labels = einsum_labels(term);
-    Shape shape;
-    for (const char label : labels) {
-      if (label == '.') {
-        shape = joined(shape, ellipsis_);
-      } else if (!letters_.contains(label) || std::ranges::count(labels, label) > 1) {
-        fail("output label \"{}\" must stand in an input, and only once in the output", label);
-      } else {
-        shape.push_back(letters_.at(label).size);
-      }
-    }
-    return shape;
-  }
-
- private:
-  struct Letter {
-    int64_t size = 1;
-    int uses = 0;
-  };
-
-  std::map<char, Letter> letters_;
-  Shape ellipsis_;
-  bool has_ellipsis_ = false;
-};
-
-void infer_einsum(Inference& op) {
-  std::string equation(op.node().get_string("equation"));
-  std::erase(equation, ' ');
-  const size_t arrow = std::min(equation.find("->"), equation.size());
-  std::string_view terms = std::string_view(equation).substr(0, arrow);
-  if (const size_t count = std::ranges::count(terms, ',') + 1; count != op.input_count()) {
-    fail("the equation has {} for {}", counted(count, "term"), counted(op.input_count(), "input"));
-  }
-  EinsumLabels labels;
-  for (size_t i = 0; i < op.input_count(); ++i) {
-    const std::string_view term = terms.substr(0, terms.find(','));
-    labels.add_operand(term, op.shape(i));
-    terms.remove_prefix(std::min(term.size() + 1, terms.size()));
-  }
-  if (arrow == equation.size()) equation += "->" + labels.implicit_output();
-  op.output(0, labels.output_shape(std::string_view(equation).substr(arrow + 2)));
-  op.set(string_attribute("equation", std::move(equation)));
 }
 
 }  // namespace
@@ -163,7 +63,6 @@ Rows matrix_rows() {
       {"MatMul", "A:number B:A -> Y", "", infer_matmul},
       {"Gemm", "A:number B:A C?:A -> Y", "alpha:float=1 beta:float=1 transA:flag=0 transB:flag=0",
        infer_gemm, gemm_parts},
-      {"Einsum", "inputs*:number -> output", "equation:string!", infer_einsum},
       {"Det", "X:float -> Y", "", infer_det},
   };
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <tenon/kit/attention_mask.hpp>
 
 #include "graph/literals.hpp"
 #include "graph/rewrites/rules.hpp"
@@ -52,10 +53,10 @@ bool can_mask_by_adding(const Rewriter& rewriter, const Masking& masking) {
   const ValueId scores = node.inputs[masking.side];
   if (shape_in(rewriter, scores) != shape_in(rewriter, node.outputs[0])) return false;
   if (node.is("Add")) return true;
-  // Replacing a score is the same as adding to it only if the sum rounds the score away.
-  constexpr double kSwallowsScores = -1e20;
+  // Attention replaces a score only with a mask this low.
+  const auto dtype = static_cast<plugin::DType>(rewriter.value(scores).dtype);
   const auto fill = scalar_beside(rewriter, node.inputs[3 - masking.side], scores);
-  return fill && *fill <= kSwallowsScores;
+  return fill && *fill <= kit::hiding_limit(dtype);
 }
 
 std::optional<ScorePath> trace_scores(const Rewriter& rewriter, ValueId id, ScorePath path,
@@ -86,11 +87,23 @@ std::optional<ScorePath> trace_scores(const Rewriter& rewriter, ValueId id, Scor
   return std::nullopt;
 }
 
-std::optional<ScorePath> trace_weights(const Rewriter& rewriter, ValueId id) {
+// Steps back over a Cast between float16 and float32, if that is what makes the value.
+ValueId before_cast(const Rewriter& rewriter, ValueId id, DType from, ScorePath& path) {
+  const Node* node = sole_producer(rewriter, id);
+  if (node == nullptr || !node->is("Cast") || rewriter.value(node->inputs[0]).dtype != from)
+    return id;
+  path.passed.push_back(node);
+  return node->inputs[0];
+}
+
+std::optional<ScorePath> trace_weights(const Rewriter& rewriter, ValueId weights_in) {
+  ScorePath path;
+  // A float16 model may take its softmax in float32.
+  const bool is_half = rewriter.value(weights_in).dtype == DType::Float16;
+  const ValueId id = is_half ? before_cast(rewriter, weights_in, DType::Float32, path) : weights_in;
   const Node* node = sole_producer(rewriter, id);
   if (node == nullptr || !(node->is("Softmax") || node->is("Where") || is_reshape(*node)))
     return std::nullopt;
-  ScorePath path;
   if (keeps_matrices(rewriter, *node)) {
     path.passed.push_back(node);
     node = sole_producer(rewriter, node->inputs[0]);
@@ -112,7 +125,12 @@ std::optional<ScorePath> trace_weights(const Rewriter& rewriter, ValueId id) {
     return std::nullopt;
   }
   path.passed.push_back(node);
-  return trace_scores(rewriter, node->inputs[0], std::move(path), false);
+  ValueId scores = node->inputs[0];
+  if (id != weights_in) {
+    scores = before_cast(rewriter, scores, DType::Float16, path);
+    if (scores == node->inputs[0]) return std::nullopt;
+  }
+  return trace_scores(rewriter, scores, std::move(path), false);
 }
 
 /// Q, K or V as [batch, heads, length, size], short of a factor.

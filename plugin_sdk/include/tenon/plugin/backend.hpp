@@ -39,6 +39,8 @@ struct Description {
   bool only_when_named = false;
   /// With `dynamic_shapes`: see TENON_BACKEND_DECLINES_SHAPES.
   bool declines_shapes = false;
+  /// It keeps float16 values as float32: see TENON_BACKEND_WIDE_FLOAT16.
+  bool wide_float16 = false;
 };
 
 struct Compiled {

@@ -74,6 +74,7 @@ struct Entry {
       if (description.device_memory) out->flags |= TENON_BACKEND_DEVICE_MEMORY;
       if (description.only_when_named) out->flags |= TENON_BACKEND_ONLY_WHEN_NAMED;
       if (description.declines_shapes) out->flags |= TENON_BACKEND_DECLINES_SHAPES;
+      if (description.wide_float16) out->flags |= TENON_BACKEND_WIDE_FLOAT16;
       out->max_delegates = description.max_delegates;
       return Status();
     });

@@ -52,7 +52,8 @@ HWY_INLINE Vector gelu(Vector x) {
   p = hn::Mul(p, p);
   p = hn::Mul(p, p);
   const Vector tail = hn::Div(splat(0.5F), hn::Mul(p, p));
-  return hn::Mul(x, hn::IfThenElse(hn::Lt(x, zero()), tail, hn::Sub(splat(1), tail)));
+  // Far to the left this cancels to 0, as the form with erf does.
+  return hn::Mul(x, hn::Add(splat(0.5F), hn::CopySignToAbs(hn::Sub(splat(0.5F), tail), x)));
 }
 
 /// By Abramowitz and Stegun's 7.1.26, and near 0, where that cancels, by the Taylor series.
@@ -129,9 +130,9 @@ HWY_INLINE Vector apply(Vector x, Vector alpha, Vector beta) {
   if constexpr (kFunction == F::Tanh) return hyperbolic_tangent(x);
   if constexpr (kFunction == F::Gelu) return gelu(x);
   if constexpr (kFunction == F::GeluTanh) {
-    // (1 + tanh(u)) / 2 is sigmoid(2u).
-    const Vector slope = hn::MulAdd(hn::Mul(x, x), splat(0.0713548163F), splat(1.59576912F));
-    return gated(x, hn::Mul(x, slope));
+    // (1 + tanh(u)) / 2 is 1 - sigmoid(-2u), and both cancel to 0 far to the left.
+    const Vector slope = hn::MulAdd(hn::Mul(x, x), splat(-0.0713548163F), splat(-1.59576912F));
+    return hn::Mul(x, hn::Sub(splat(1), gated(splat(1), hn::Mul(x, slope))));
   }
   if constexpr (kFunction == F::Softplus) return softplus(x);
   if constexpr (kFunction == F::Mish) return hn::Mul(x, hyperbolic_tangent(softplus(x)));

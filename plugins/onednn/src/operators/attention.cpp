@@ -2,6 +2,7 @@
 #include "steps/attention.hpp"
 
 #include <cmath>
+#include <tenon/kit/attention_mask.hpp>
 
 #include "operators/operators.hpp"
 
@@ -57,7 +58,7 @@ void lower_attention(Builder& builder, Node node) {
     attention.mask =
         with_contiguous_rows(builder, rows).broadcast_to({dims[0], dims[1], dims[2], rows.dims[3]});
   }
-  attention.mask_hides = node.get_int("mask_hides") != 0;
+  attention.hiding_limit = kit::hiding_limit(node);
   attention.nan_guard = node.get_int("nan_guard") != 0;
   attention.causal = node.get_int("is_causal") != 0;
   attention.scale = node.get_float("scale", 1 / std::sqrt(static_cast<float>(dims[3])));

@@ -172,8 +172,8 @@ void lower_dequantize(Builder& builder, Node node) {
 }
 
 void lower_cast(Builder& builder, Node node) {
-  builder.define(node.output(),
-                 emit_conversion(builder, builder.view(node.input(0)), node.output().dtype()));
+  const DType to = node.get_int("unrounded") != 0 ? DType::Float32 : node.output().dtype();
+  builder.define(node.output(), emit_conversion(builder, builder.view(node.input(0)), to));
 }
 
 Verdict check_gives_floats(Node node) {

@@ -34,7 +34,7 @@ class AttentionStep {
       const size_t visible = visible_keys(query);
       std::fill_n(row + visible, keys_ - visible, 0.0F);
       run.kernels.softmax(row, given_.scale, mask_row(run, batch, head, query, mask),
-                          given_.mask_hides ? -1e20F : NAN, 0, row, keys_);
+                          given_.hiding_limit, 0, row, keys_);
       // One NaN reaches the whole row, through its sum.
       if (given_.nan_guard && std::isnan(row[0])) std::fill_n(row, keys_, 0.0F);
     };

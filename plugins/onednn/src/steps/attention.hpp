@@ -1,6 +1,8 @@
 // Scaled dot-product attention, one head and a few queries at a time, so the scores stay in cache.
 #pragma once
 
+#include <cmath>
+
 #include "engine/builder.hpp"
 
 namespace tenon::onednn {
@@ -13,8 +15,8 @@ struct Attention {
   /// [batch, heads, queries, keys] of float32 or bool, or absent. One of a single key stands for
   /// all of them, and any other short one hides the rest.
   View mask;
-  /// Whether a hugely negative mask stands in for the score, even for a NaN.
-  bool mask_hides = false;
+  /// A mask at or below this stands in for the score, even for a NaN.
+  float hiding_limit = NAN;
   /// Whether weights that are NaN count as 0.
   bool nan_guard = false;
   bool causal = false;
