@@ -84,7 +84,8 @@ def test_the_default_stays_if_nothing_is_quicker(site: Path) -> None:
 def test_every_backend_and_fewer_threads_are_tried(site: Path) -> None:
     flags = ["--shape=x=2x4", "--threads=2", "-o", site / "out.json"]
     done = tenon("tune", site / "m.onnx", *flags)
-    for label in ("default", "openvino", "onnxruntime", "onednn winograd=false", ", 1 thread"):
+    # An earlier option that seemed to help stays in the later labels.
+    for label in ("default", "openvino", "onnxruntime", " winograd=false", ", 1 thread"):
         assert label in done.stdout
         assert label in done.stderr
     tenon("config", "check", site / "out.json")

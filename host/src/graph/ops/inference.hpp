@@ -106,6 +106,8 @@ class Inference {
 /// Rules that several families share.
 void like_input(Inference& op);
 void infer_gemm(Inference& op);
+/// Of input 0 times input `b`, after `transA` and `transB`.
+Shape gemm_shape(Inference& op, size_t b);
 /// Of a recurrent layer's W and R: ONNX's is [directions, gates * hidden, width].
 enum class WeightOrder { GatesFirst, GatesLast };
 void infer_lstm(Inference& op, WeightOrder order);

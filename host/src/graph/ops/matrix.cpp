@@ -44,7 +44,7 @@ Shape matmul_shape(const Shape& a, const Shape& b) {
   return shape;
 }
 
-void infer_gemm(Inference& op) {
+Shape gemm_shape(Inference& op, size_t b) {
   const auto operand = [&](size_t input, std::string_view transposed) {
     op.expect_rank(input, 2);
     Shape shape = op.shape(input);
@@ -52,7 +52,11 @@ void infer_gemm(Inference& op) {
     return shape;
   };
   const Shape a = operand(0, "transA");
-  const Shape shape = matmul_shape(a, operand(1, "transB"));
+  return matmul_shape(a, operand(b, "transB"));
+}
+
+void infer_gemm(Inference& op) {
+  const Shape shape = gemm_shape(op, 1);
   if (op.has(2) && op.count(2) == 0) op.omit(2);
   op.expect_broadcast(2, shape);
   op.output(0, shape);

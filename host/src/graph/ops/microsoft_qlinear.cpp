@@ -192,14 +192,7 @@ bool qlinear_conv_parts(Parts& parts) {
 }
 
 void infer_qgemm(Inference& op) {
-  const auto operand = [&](size_t input, std::string_view transposed) {
-    op.expect_rank(input, 2);
-    Shape shape = op.shape(input);
-    if (op.node().get_int(transposed) != 0) std::swap(shape[0], shape[1]);
-    return shape;
-  };
-  const Shape a = operand(0, "transA");
-  const Shape shape = matmul_shape(a, operand(3, "transB"));
+  const Shape shape = gemm_shape(op, 3);
   expect_single_parameters(op, {1, 7});
   for (const size_t input : {4, 5}) op.expect_one_or_each(input, shape[1]);
   op.expect_broadcast(6, shape);
