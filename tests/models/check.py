@@ -147,6 +147,7 @@ def main() -> int:
     parser.add_argument("--tenon", type=Path, default=Path("build/bin/tenon"))
     parser.add_argument("--backend", action="append", help="default: onednn, then portable")
     arguments = parser.parse_args()
+    onnxruntime.set_default_logger_severity(3)  # a cut model has hundreds of unused weights
     passed = failed = 0
     for entry in arguments.models or ENTRIES.values():
         for backend in arguments.backend or ["onednn", "portable"]:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/text.hpp"
 #include "graph/shape_recorder.hpp"
 
 namespace tenon {

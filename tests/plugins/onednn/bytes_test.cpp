@@ -6,7 +6,6 @@
 namespace tenon::test {
 namespace {
 
-using ::testing::Contains;
 using ::testing::Each;
 using ::testing::StartsWith;
 

@@ -16,6 +16,7 @@ inline constexpr bool kUsesOnednnsConvolutions = false;
 inline constexpr bool kUsesOnednnsConvolutions = true;
 #endif
 
+using ::testing::Contains;
 using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 using Ints = std::vector<int64_t>;
