@@ -123,9 +123,8 @@ class Multiplier {
       Tile tile = tile_at(slice, 1, 0, reinterpret_cast<uintptr_t>(widened), 0);
       tile.widened = widened;
       const Packing packing = product_.weights.packing;
-      const bool is_wide = columns > kPanel;
-      const TileKernel kernel =
-          is_wide ? widening_kernel<kTileWidth / kLanes>(packing) : widening_kernel<2>(packing);
+      TileKernel kernel = widening_kernel<2>(packing);
+      if (columns > kPanel) kernel = widening_kernel<kTileWidth / kLanes>(packing);
       return columns % kPanel == 0 ? kernel(tile) : multiply_edge(tile, kTileRows, columns, kernel);
     }
     widen(DType::Float16, slice.weights.data, widened, (slice.end - slice.begin) * kPanel);
