@@ -379,6 +379,8 @@ job_sanitize() {
   local fixed_addresses=()
   ! setarch -R true 2>/dev/null || fixed_addresses=(setarch -R)
   local ctest=("${fixed_addresses[@]}" ctest --parallel "$(nproc)" --output-on-failure --no-tests=error)
+  # Its leak check can misread a plugin's thread-local storage, and crash (google/sanitizers#1322).
+  export ASAN_OPTIONS=intercept_tls_get_addr=0
   job_build_sanitized
   say "Testing under asan"
   LSAN_OPTIONS="suppressions='$PWD/tests/leaks.txt':print_suppressions=0" \
