@@ -15,13 +15,19 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenon::onednn::HWY_NAMESPACE {
 
+inline bool is_amd() {
+#if HWY_ARCH_X86
+  return __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
 /// Whether 16-bit weights are widened once for all tiles. AMD's CPUs convert in units that the
 /// multiplications leave idle, and need not. Without that instruction, no kernel reads float16.
 inline bool widens_once(Packing packing, size_t rows) {
   if constexpr (!kConvertsFloat16) return packing == Packing::Float16;
-#if HWY_ARCH_X86
-  if (__builtin_cpu_is("amd")) return false;
-#endif
+  if (is_amd()) return false;
   return is_half(packing) && rows > (packing == Packing::Float16 ? 2 : 4) * kTileRows;
 }
 
@@ -225,7 +231,9 @@ inline void multiply_unpacked(const Product& product, size_t weights_stride) {
   }
   const Rows<const float> weights = {product.weights.data, weights_stride};
   size_t k = 0;
-  for (; k + 4 <= product.depth; k += 4) add_unpacked<4>(product, weights, k);
+  // One row only waits for memory, and AMD's CPUs read one run of it faster than four.
+  const size_t in_fours = product.rows == 1 && is_amd() ? 0 : product.depth;
+  for (; k + 4 <= in_fours; k += 4) add_unpacked<4>(product, weights, k);
   for (; k < product.depth; ++k) add_unpacked<1>(product, weights, k);
   for (size_t r = 0; r < product.rows; ++r) {
     activate(product.activation, product.output.row(r), product.output.row(r), product.columns);
