@@ -41,8 +41,8 @@ TEST(Convolution, WinogradTakesAnyPaddingAndActivation) {
 TEST(Convolution, AFewFeaturesTakeTheirTapsSideBySide) {
   Network net;
   const ValueId image = net.random({2, 17, 21, 30});
-  const ValueId rgb = net.node("Conv", {image, net.weights({2, 17, 3, 9}), net.weights({2})},
-                               {ints("pads", {1, 7, 0, 2}), ints("strides", {2, 1})});
+  const ValueId rgb = net.node("Conv", {image, net.weights({2, 17, 3, 10}), net.weights({2})},
+                               {ints("pads", {1, 7, 0, 3}), ints("strides", {2, 1})});
   net.output(net.node("Tanh", {net.node("Add", {net.random({2, 2, 10, 31}), rgb})}));
   net.output(net.node("Conv", {net.random({1, 32, 2500}), net.weights({1, 32, 7})},
                       {ints("pads", {9, 9}), ints("dilations", {3})}));
