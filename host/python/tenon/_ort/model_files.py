@@ -33,6 +33,11 @@ def _weights(graph: Any) -> Iterator[tuple[str, Any]]:
                 yield node.output[0], attribute.t
 
 
+def _mark_as_read(tensor: Any) -> None:
+    tensor.ClearField("data_location")
+    tensor.ClearField("external_data")
+
+
 def _replace_initializers(onnx: Any, graph: Any, options: SessionOptions) -> None:
     # add_initializer's values may serve several models, so only the external ones must be here.
     if unknown := options._required_names - {name for name, _ in _weights(graph)}:
@@ -54,22 +59,20 @@ def _replace_initializers(onnx: Any, graph: Any, options: SessionOptions) -> Non
             place = onnx.external_data_helper.ExternalDataInfo(tensor)
             if (file := options._data_files.get(Path(place.location))) is not None:
                 tensor.raw_data = bytes(file[place.offset or 0 :][: place.length])
-                tensor.ClearField("data_location")
-                tensor.ClearField("external_data")
+                _mark_as_read(tensor)
 
 
 def _read_linked_data(onnx: Any, graph: Any, file: Path) -> None:
     """In a hub's cache the model and its data are links into one folder, which onnx refuses."""
     store = file.resolve().parent
     for _, tensor in _weights(graph):
-        for entry in tensor.external_data:
-            if entry.key == "location" and (data := file.parent / entry.value).is_symlink():
-                if data.resolve().parent == store:
-                    entry.value = data.resolve().name
-                    onnx.external_data_helper.load_external_data_for_tensor(tensor, str(store))
-                    tensor.ClearField("data_location")
-                    tensor.ClearField("external_data")
-                break
+        location = next((one for one in tensor.external_data if one.key == "location"), None)
+        if location is None or not (link := file.parent / location.value).is_symlink():
+            continue
+        if (data := link.resolve()).parent == store:
+            location.value = data.name
+            onnx.external_data_helper.load_external_data_for_tensor(tensor, str(store))
+            _mark_as_read(tensor)
 
 
 def _whole_model(onnx: Any, source: str | bytes, options: SessionOptions) -> Any:
