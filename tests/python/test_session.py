@@ -162,3 +162,10 @@ def test_a_bound_buffer_of_another_shape_is_an_error_even_where_it_aliases_an_in
     with pytest.raises(tenon.InvalidArgumentError, match=r"\[2, 4\].*\[1, 4\]"):
         session.run_with_iobinding(binding)
     assert_array_equal(rows, ROWS)
+
+
+def test_an_output_whose_shape_is_inferred_equals_a_plain_one():
+    source = model("(float[n, 3] x) => (float[n, d] y) { y = Neg(x) }")
+    session, plain = tenon.InferenceSession(source), tenon.NodeArg("y", "tensor(float)", ["n", 3])
+    assert session.get_outputs() == [plain] == session.get_outputs() == session.get_outputs()
+    assert hash(session.get_outputs()[0]) == hash(plain)

@@ -32,6 +32,12 @@ class _LateNodeArg(NodeArg):
     def __init__(self, declared: NodeArg, find_shape: Callable[[], list[int | str | None]]) -> None:
         vars(self).update(name=declared.name, type=declared.type, _find_shape=find_shape)
 
+    def __eq__(self, other: object) -> bool:
+        """A dataclass equals only its own class."""
+        return other == NodeArg(self.name, self.type, self.shape)
+
+    __hash__ = NodeArg.__hash__
+
     def __getattr__(self, name: str) -> Any:
         if name != "shape":
             raise AttributeError(name)
